@@ -1,0 +1,1 @@
+//! An HDFS client: failover, retries, and read and write streams.

@@ -1,0 +1,1 @@
+//! Hadoop's site files, as typed settings.

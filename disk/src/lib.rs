@@ -1,0 +1,1 @@
+//! Storage directories, locks, format versions, durable writes and a simulated disk.

@@ -1,0 +1,1 @@
+//! The journal protocol: the server, the quorum writer and the follower.

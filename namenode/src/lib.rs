@@ -1,0 +1,1 @@
+//! The NameNode: the namespace, its edits and images, and where blocks are.

@@ -1,0 +1,17 @@
+//! Messages, id types, packet framing and checksums. Knows no daemon.
+
+mod ids;
+
+pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
+
+/// Hadoop's wire messages, which clients speak.
+#[allow(clippy::all)]
+pub mod hadoop {
+    include!(concat!(env!("OUT_DIR"), "/hadoop.rs"));
+}
+
+/// What Staddle's daemons say to each other, over gRPC.
+#[allow(clippy::all)]
+pub mod peer {
+    include!(concat!(env!("OUT_DIR"), "/staddle.rs"));
+}

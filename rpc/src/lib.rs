@@ -1,0 +1,1 @@
+//! The Hadoop RPC server and client, and the connections between daemons.

@@ -1,0 +1,1 @@
+//! The failover controller: health, election and failover.
