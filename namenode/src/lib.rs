@@ -1,1 +1,4 @@
 //! The NameNode: the namespace, its edits and images, and where blocks are.
+
+pub mod clock;
+pub mod namespace;

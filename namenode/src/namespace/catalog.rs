@@ -1,0 +1,44 @@
+//! What the block manager sees of the namespace: blocks, and no paths.
+
+use staddle_proto::{Block, BlockId, GenStamp};
+
+/// A block's place in its arena. Slots are dense, differ between NameNodes, and are reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockSlot(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlockState {
+    /// Its length is a lower bound.
+    UnderConstruction,
+    /// The writer has given the final length, but too few replicas had been reported.
+    Committed,
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockInfo {
+    pub block: Block,
+    pub state: BlockState,
+    pub replication: u16,
+}
+
+/// One block added (no `before`), removed (no `after`) or altered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockChange {
+    pub slot: BlockSlot,
+    pub before: Option<BlockInfo>,
+    pub after: Option<BlockInfo>,
+}
+
+pub trait BlockCatalog {
+    fn find_block(&self, id: BlockId) -> Option<BlockSlot>;
+    /// `None` for a free slot.
+    fn block_info(&self, slot: BlockSlot) -> Option<BlockInfo>;
+    /// One more than the highest slot ever used.
+    fn block_slots(&self) -> u32;
+    fn complete_blocks(&self) -> u64;
+    /// The highest id issued so far.
+    fn last_block_id(&self) -> BlockId;
+    /// The highest stamp issued so far.
+    fn last_stamp(&self) -> GenStamp;
+}

@@ -1,0 +1,5 @@
+//! The tree of files and directories.
+
+mod catalog;
+
+pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
