@@ -1,0 +1,190 @@
+//! A daemon's storage directory: private, held by one process, and of a known role and format.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io,
+    os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    create_private_directory,
+    properties::{self, Properties},
+    replace_file,
+};
+
+const VERSION_FILE: &str = "VERSION";
+const LOCK_FILE: &str = "in_use.lock";
+const KIND: &str = "kind";
+const FORMAT_VERSION: &str = "format_version";
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("cannot use storage directory {path:?}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("storage directory {path:?} is locked by {holder}")]
+    Locked { path: PathBuf, holder: String },
+    #[error("storage directory {path:?} belongs to a {found}, not a {expected}")]
+    OtherKind { path: PathBuf, found: String, expected: String },
+    #[error("storage directory {path:?} has format version {found}, and this build reads version {expected}")]
+    UnknownVersion { path: PathBuf, found: String, expected: u32 },
+    #[error("storage directory {path:?} holds Apache HDFS's data and is left untouched: choose an empty one")]
+    Apache { path: PathBuf },
+    #[error("the VERSION file in storage directory {path:?} is damaged")]
+    Damaged { path: PathBuf },
+    #[error("property {key:?} cannot be stored with the value {value:?}")]
+    BadProperty { key: String, value: String },
+}
+
+/// Holds the directory's lock until it is dropped or the process dies.
+#[derive(Debug)]
+pub struct StorageDirectory {
+    path: PathBuf,
+    properties: Properties,
+    _lock: File,
+}
+
+impl StorageDirectory {
+    /// Opens the directory for a daemon of this `kind`, creating it if need be.
+    pub fn open(path: impl AsRef<Path>, kind: &str, format_version: u32) -> Result<Self, StorageError> {
+        let path = path.as_ref().to_owned();
+        create_private_directory(&path).map_err(io_error(&path))?;
+        if holds_apache_data(&path).map_err(io_error(&path))? {
+            return Err(StorageError::Apache { path });
+        }
+        let mut directory = Self { _lock: lock(&path, kind)?, properties: Properties::new(), path };
+        match fs::read(directory.path.join(VERSION_FILE)) {
+            Ok(bytes) => directory.load(&bytes, kind, format_version)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                fs::set_permissions(&directory.path, Permissions::from_mode(0o700))
+                    .map_err(io_error(&directory.path))?;
+                directory.set_all(&[(KIND, kind), (FORMAT_VERSION, &format_version.to_string())])?;
+            }
+            Err(error) => return Err(io_error(&directory.path)(error)),
+        }
+        Ok(directory)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str)
+    }
+
+    /// Durably stores one property.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), StorageError> {
+        self.set_all(&[(key, value)])
+    }
+
+    /// Durably stores several properties: all of them or none.
+    pub fn set_all(&mut self, pairs: &[(&str, &str)]) -> Result<(), StorageError> {
+        let mut changed = self.properties.clone();
+        for &(key, value) in pairs {
+            if key.contains(['=', '\r', '\n']) || value.contains(['\r', '\n']) {
+                return Err(StorageError::BadProperty { key: key.into(), value: value.into() });
+            }
+            changed.insert(key.into(), value.into());
+        }
+        replace_file(&self.path.join(VERSION_FILE), properties::encode(&changed).as_bytes())
+            .map_err(io_error(&self.path))?;
+        self.properties = changed;
+        Ok(())
+    }
+
+    fn load(&mut self, bytes: &[u8], kind: &str, format_version: u32) -> Result<(), StorageError> {
+        let path = self.path.clone();
+        self.properties = properties::decode(bytes).unwrap_or_default();
+        match (self.get(KIND), self.get(FORMAT_VERSION)) {
+            (None, _) | (_, None) => Err(StorageError::Damaged { path }),
+            (Some(found), _) if found != kind => {
+                Err(StorageError::OtherKind { path, found: found.into(), expected: kind.into() })
+            }
+            (_, Some(found)) if found != format_version.to_string() => {
+                Err(StorageError::UnknownVersion { path, found: found.into(), expected: format_version })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn io_error(path: &Path) -> impl FnOnce(io::Error) -> StorageError {
+    move |cause| StorageError::Io { path: path.to_owned(), cause }
+}
+
+/// Apache's daemons keep `current/VERSION`; its JournalNodes keep it one level down, for each journal.
+fn holds_apache_data(path: &Path) -> io::Result<bool> {
+    let marked = |directory: &Path| directory.join("current").join(VERSION_FILE).exists();
+    Ok(marked(path) || fs::read_dir(path)?.flatten().any(|entry| marked(&entry.path())))
+}
+
+/// The kernel frees the lock when its holder dies. The file's text only names the holder.
+fn lock(path: &Path, kind: &str) -> Result<File, StorageError> {
+    let lock_path = path.join(LOCK_FILE);
+    let opened = File::options().write(true).create(true).truncate(false).mode(0o600).open(&lock_path);
+    let file = opened.map_err(io_error(path))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::Error(cause)) => return Err(io_error(path)(cause)),
+        Err(TryLockError::WouldBlock) => {
+            let text = fs::read_to_string(&lock_path).map_err(io_error(path))?;
+            let holder = text.lines().next().unwrap_or("another process").escape_debug().to_string();
+            return Err(StorageError::Locked { path: path.to_owned(), holder });
+        }
+    }
+    // Overwritten in place, so that a daemon can still start on a full disk.
+    let holder = format!("{kind} process {}\n", std::process::id());
+    file.write_all_at(holder.as_bytes(), 0)
+        .and_then(|()| file.set_len(holder.len() as u64))
+        .map_err(io_error(path))?;
+    Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn properties_survive_reopening_and_the_directory_is_private() {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join("a/b");
+        StorageDirectory::open(&path, "datanode", 1).unwrap().set("id", "checksum=x").unwrap();
+        let mut directory = StorageDirectory::open(&path, "datanode", 1).unwrap();
+        assert_eq!(directory.get("id"), Some("checksum=x"));
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o700);
+        assert!(matches!(directory.set("id", "a\nb"), Err(StorageError::BadProperty { .. })));
+    }
+
+    #[test]
+    fn a_second_opener_learns_who_holds_the_lock() {
+        let root = tempfile::tempdir().unwrap();
+        let _held = StorageDirectory::open(root.path(), "namenode", 1).unwrap();
+        let error = StorageDirectory::open(root.path(), "namenode", 1).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("is locked by namenode process {}", std::process::id())), "{error}");
+    }
+
+    #[test]
+    fn another_role_another_version_and_damage_are_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let open = |kind, version| StorageDirectory::open(root.path(), kind, version);
+        open("namenode", 1).unwrap();
+        assert!(matches!(open("datanode", 1), Err(StorageError::OtherKind { .. })));
+        assert!(matches!(open("namenode", 2), Err(StorageError::UnknownVersion { .. })));
+        let version = root.path().join(VERSION_FILE);
+        fs::write(&version, fs::read_to_string(&version).unwrap().replace("=1", "=2")).unwrap();
+        assert!(matches!(open("namenode", 2), Err(StorageError::Damaged { .. })));
+    }
+
+    #[test]
+    fn apache_data_is_left_untouched() {
+        for current in ["current", "mycluster/current"] {
+            let root = tempfile::tempdir().unwrap();
+            fs::create_dir_all(root.path().join(current)).unwrap();
+            fs::write(root.path().join(current).join("VERSION"), "layoutVersion=-67\n").unwrap();
+            let opened = StorageDirectory::open(root.path(), "journalnode", 1);
+            assert!(matches!(opened, Err(StorageError::Apache { .. })));
+            assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+        }
+    }
+}
