@@ -1,6 +1,8 @@
 //! Messages, id types, packet framing and checksums. Knows no daemon.
 
+pub mod checksum;
 mod ids;
+pub mod packet;
 
 pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
 
