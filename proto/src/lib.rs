@@ -1,6 +1,7 @@
 //! Messages, id types, packet framing and checksums. Knows no daemon.
 
 pub mod checksum;
+pub mod digest;
 mod ids;
 pub mod packet;
 
