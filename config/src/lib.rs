@@ -1,1 +1,18 @@
-//! Hadoop's site files, as typed settings.
+//! Hadoop's site files, as typed settings. Knows no daemon.
+
+mod address;
+mod config;
+mod error;
+mod login;
+mod old_keys;
+mod settings;
+mod site_file;
+mod typed;
+mod variables;
+
+pub use address::split_address;
+pub use config::Config;
+pub use error::ConfigError;
+pub use login::login_name;
+pub use settings::*;
+pub use site_file::render_site_file;

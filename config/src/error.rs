@@ -1,0 +1,27 @@
+//! What can be wrong with a configuration. Every message fits on one line.
+
+use std::{io, path::PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} holds neither core-site.xml nor hdfs-site.xml", dir.display())]
+    NoSiteFiles { dir: PathBuf },
+    #[error("{}, line {line}: {problem}", path.display())]
+    Malformed { path: PathBuf, line: u32, problem: String },
+    #[error("{key} is {value:?}: expected {expected}")]
+    Invalid { key: String, value: String, expected: String },
+    #[error("{key} is not set: expected {expected}")]
+    Missing { key: String, expected: String },
+}
+
+impl ConfigError {
+    pub fn invalid(key: &str, value: impl Into<String>, expected: impl Into<String>) -> Self {
+        Self::Invalid { key: key.to_owned(), value: value.into(), expected: expected.into() }
+    }
+
+    pub fn missing(key: &str, expected: impl Into<String>) -> Self {
+        Self::Missing { key: key.to_owned(), expected: expected.into() }
+    }
+}
