@@ -1,1 +1,84 @@
-fn main() {}
+//! The one binary, `staddle`: its commands, and how each ends.
+
+mod daemon;
+mod options;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use staddle_config::Config;
+
+use options::{HadoopArgs, Options};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXAMPLES: &str = "\
+Examples:
+  staddle cluster start                       start a cluster in ./staddle-cluster
+  staddle fs -put README.md /                 store a file in it
+  staddle haadmin -failover nn1 nn2           make nn2 the active NameNode
+  staddle cluster stop                        stop it, and keep its data
+  staddle datanode --conf /etc/hadoop/conf    run one daemon";
+
+/// A highly available file system that HDFS clients use unchanged
+#[derive(Parser)]
+#[command(name = "staddle", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a NameNode in the foreground
+    Namenode,
+    /// Run a JournalNode in the foreground
+    Journalnode,
+    /// Run a DataNode in the foreground
+    Datanode,
+    /// Run a NameNode's failover controller in the foreground
+    Zkfc,
+    #[command(hide = true, aliases = ["balancer", "getconf", "oiv", "oev", "import", "bench"])]
+    Dfsadmin(HadoopArgs),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("staddle: {}", format!("{error:#}").replace(['\n', '\r'], " "));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Namenode => bail!("namenode is unsupported in this version"),
+        Command::Journalnode => bail!("journalnode is unsupported in this version"),
+        Command::Datanode => bail!("datanode is unsupported in this version"),
+        Command::Zkfc => bail!("zkfc is unsupported in this version"),
+        Command::Dfsadmin(_) => {
+            bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
+        }
+    }
+}
+
+/// Runs a command that parses its own Hadoop-style arguments.
+fn hadoop_command(
+    mut options: Options,
+    args: HadoopArgs,
+    command: impl AsyncFnOnce(Config, Vec<String>) -> Result<ExitCode>,
+) -> Result<ExitCode> {
+    let args = options.take_generic(args)?;
+    block_on(command(options.load()?, args))
+}
+
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // Dropping the runtime would wait for a blocked read of standard input.
+    runtime.shutdown_background();
+    outcome
+}

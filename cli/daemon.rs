@@ -1,0 +1,88 @@
+//! What surrounds every daemon: its runtime, its log, its limits and its signals.
+
+use std::{
+    cell::Cell,
+    io,
+    num::NonZero,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use staddle_config::Config;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::options::Options;
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+const MEMORY_RETURN_PERIOD: Duration = Duration::from_secs(1);
+
+pub fn all_cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Runs `daemon` until it fails or SIGTERM or SIGINT stops it.
+pub fn run(
+    options: &Options,
+    threads: usize,
+    daemon: impl AsyncFnOnce(Config, CancellationToken) -> Result<()>,
+) -> Result<ExitCode> {
+    let config = options.load()?;
+    start_log(&config)?;
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .context("cannot raise the open-file limit")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .on_thread_park(return_freed_memory)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async {
+        let shutdown = CancellationToken::new();
+        tokio::select! {
+            biased;
+            outcome = stop_on_signal(&shutdown) => outcome,
+            outcome = daemon(config, shutdown.clone()) => outcome,
+        }
+    });
+    // Whatever was acknowledged is on disk already, so blocked threads need not be waited for.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn start_log(config: &Config) -> Result<()> {
+    let level =
+        config.parsed("staddle.log.level", "error, warn, info, debug or trace", |text| text.parse().ok())?;
+    let targets = Targets::new().with_target("staddle", level.unwrap_or(LevelFilter::INFO));
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+    Ok(())
+}
+
+/// Returns only if the daemon outlasts the time that it has to stop.
+async fn stop_on_signal(shutdown: &CancellationToken) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    shutdown.cancel();
+    tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
+    bail!("still busy {SHUTDOWN_TIMEOUT:?} after the signal to stop; exiting anyway")
+}
+
+/// mimalloc hands pages back only while it is being called, which an idle daemon would put off.
+fn return_freed_memory() {
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() >= MEMORY_RETURN_PERIOD {
+        LAST.set(Instant::now());
+        mimalloc::collect(false);
+    }
+}

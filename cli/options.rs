@@ -1,0 +1,66 @@
+//! The options that every command takes, and the configuration that they name.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use staddle_config::Config;
+
+pub const DEFAULT_CLUSTER_DIR: &str = "staddle-cluster";
+
+#[derive(Args)]
+pub struct Options {
+    /// The directory with core-site.xml and hdfs-site.xml [default: $HADOOP_CONF_DIR, then ./staddle-cluster/conf]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub conf: Option<PathBuf>,
+    /// A setting, which wins over the files
+    #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+}
+
+/// Arguments in Hadoop's style, which clap must not interpret.
+#[derive(Args)]
+pub struct HadoopArgs {
+    /// Hadoop's flags and arguments; -help lists them
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<String>,
+}
+
+impl Options {
+    pub fn load(&self) -> Result<Config> {
+        let from_environment =
+            || env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        let local_cluster = || Some(Path::new(DEFAULT_CLUSTER_DIR).join("conf")).filter(|dir| dir.is_dir());
+        let dir = self.conf.clone().or_else(from_environment).or_else(local_cluster);
+        Ok(Config::load(dir.as_deref(), &self.settings)?)
+    }
+
+    /// Takes Hadoop's generic `-D` and `-fs` from the front and `--conf` from anywhere, and returns
+    /// the command's own arguments.
+    pub fn take_generic(&mut self, args: HadoopArgs) -> Result<Vec<String>> {
+        let mut own = Vec::new();
+        let mut args = args.args.into_iter();
+        while let Some(arg) = args.next() {
+            let mut value = || args.next().with_context(|| format!("{arg} needs a value"));
+            match arg.as_str() {
+                "--conf" => self.conf = Some(value()?.into()),
+                "-fs" if own.is_empty() => self.settings.push(("fs.defaultFS".to_owned(), value()?)),
+                "-D" if own.is_empty() => self.settings.push(setting(&value()?)?),
+                joined if own.is_empty() && joined.starts_with("-D") => {
+                    self.settings.push(setting(&joined[2..])?)
+                }
+                _ => own.push(arg),
+            }
+        }
+        Ok(own)
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String)> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    let (key, value) = pair.ok_or_else(|| anyhow!("-D takes KEY=VALUE, not {text:?}"))?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
