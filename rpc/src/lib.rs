@@ -1,1 +1,19 @@
 //! The Hadoop RPC server and client, and the connections between daemons.
+//! Knows who a caller is, but not what the calls mean.
+
+mod call;
+mod client;
+pub mod exception;
+mod frame;
+pub mod http;
+pub mod peer;
+pub mod protocol;
+mod server;
+mod socket;
+pub mod status;
+
+pub use call::{Call, CallError, Caller, Name, RemoteError, Service};
+pub use client::{CallTag, Connection, RpcError};
+pub use frame::MAX_FRAME_BYTES;
+pub use server::serve;
+pub use socket::{accept, connect, listen};

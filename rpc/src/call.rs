@@ -1,0 +1,118 @@
+//! What a Hadoop RPC service sees: one call, who made it, and the ways it can fail.
+
+use std::{borrow::Cow, fmt, net::SocketAddr, ops::Deref, str::Utf8Error, sync::Arc};
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::exception;
+
+pub trait Service: Send + Sync + 'static {
+    /// Answers with the encoded response message.
+    ///
+    /// The future runs on its connection's task, so it must not block. A connection's calls are
+    /// first polled in the order sent. The future is dropped, at any await, if the connection closes.
+    fn call(self: Arc<Self>, call: Call) -> impl Future<Output = Result<Bytes, CallError>> + Send;
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub caller: Arc<Caller>,
+    pub protocol: Name,
+    pub method: Name,
+    /// With `call_id`, names the call across resends. `None` unless the client sent 16 bytes.
+    pub client_id: Option<[u8; 16]>,
+    pub call_id: i32,
+    /// How often the call was sent before. Negative from a client that does not count.
+    pub retry_count: i32,
+    /// The highest txid that the client has seen.
+    pub state_id: Option<i64>,
+    /// The request message. It shares the connection's read buffer, so copy what outlives the call.
+    pub arguments: Bytes,
+}
+
+impl Call {
+    pub fn decode<M: Message + Default>(&self) -> Result<M, CallError> {
+        M::decode(&self.arguments[..]).map_err(|error| {
+            let message = format!("malformed arguments to {}: {error}", self.method);
+            RemoteError::new(exception::RPC_SERVER, message).into()
+        })
+    }
+}
+
+/// Who opened a connection, by their own word.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub user: String,
+    /// The user who acts on behalf of `user`, if another.
+    pub real_user: Option<String>,
+    pub address: SocketAddr,
+}
+
+/// A protocol's or method's name, left in the buffer that it arrived in.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Name(Bytes);
+
+impl TryFrom<Bytes> for Name {
+    type Error = Utf8Error;
+
+    fn try_from(bytes: Bytes) -> Result<Self, Utf8Error> {
+        str::from_utf8(&bytes)?;
+        Ok(Self(bytes))
+    }
+}
+
+impl From<&'static str> for Name {
+    fn from(name: &'static str) -> Self {
+        Self(Bytes::from_static(name.as_bytes()))
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        str::from_utf8(&self.0).expect("a name is checked when it is made")
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&**self, formatter)
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    #[error("unsupported method")]
+    NoSuchMethod,
+    #[error("unsupported protocol")]
+    NoSuchProtocol,
+    /// Closes the connection with no answer, for a call whose outcome is in doubt.
+    #[error("disconnected without an answer")]
+    Disconnect,
+}
+
+/// A Java exception, as it crosses the wire.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+// Apache's servers append a stack trace to the message.
+#[error("{}", message.lines().next().unwrap_or(class))]
+pub struct RemoteError {
+    /// One of [`exception`]'s names, when Staddle sends it.
+    pub class: Cow<'static, str>,
+    pub message: String,
+}
+
+impl RemoteError {
+    pub fn new(class: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
+        Self { class: class.into(), message: message.into() }
+    }
+}

@@ -1,0 +1,149 @@
+//! gRPC between daemons. Every such connection is made or served here.
+
+use std::{
+    convert::Infallible,
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{Stream, StreamExt, future::BoxFuture, stream};
+use hyper::Uri;
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tonic::{
+    service::Routes,
+    transport::{
+        Channel, Endpoint, Server,
+        server::{Connected, TcpConnectInfo},
+    },
+};
+
+use crate::socket;
+
+const STREAM_WINDOW_BYTES: u32 = 8 << 20;
+/// Several streams' worth, so that a stalled image transfer leaves room for edits.
+const CONNECTION_WINDOW_BYTES: u32 = 4 * STREAM_WINDOW_BYTES;
+const FRAME_BYTES: u32 = 256 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
+const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A channel that connects on first use, and again after a failure, resolving `address` each time.
+pub fn channel(address: &str) -> Channel {
+    // The URI only fills the request's authority; the connector knows where to go.
+    Endpoint::from_static("http://peer")
+        .connect_timeout(CONNECT_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(FRAME_BYTES)
+        .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
+        .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+        .connect_with_connector_lazy(Connector(address.into()))
+}
+
+/// Serves `routes` until `shutdown`, which also closes every open connection.
+pub async fn serve(listener: TcpListener, routes: Routes, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let incoming = stream::repeat(()).then(|()| async { socket::accept(&listener).await.0 });
+    serve_streams(incoming, routes, shutdown).await
+}
+
+pub(crate) async fn serve_streams(
+    incoming: impl Stream<Item = TcpStream>,
+    routes: Routes,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let incoming = incoming.map(|stream| {
+        Ok::<_, Infallible>(UntilShutdown { stream, shutdown: Box::pin(shutdown.clone().cancelled_owned()) })
+    });
+    let server = Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(FRAME_BYTES)
+        .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
+        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .add_routes(routes)
+        .serve_with_incoming(incoming);
+    Ok(shutdown.run_until_cancelled(server).await.unwrap_or(Ok(()))?)
+}
+
+struct Connector(Arc<str>);
+
+impl tonic::codegen::Service<Uri> for Connector {
+    type Response = TokioIo<TcpStream>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let address = self.0.clone();
+        Box::pin(async move { socket::connect(&address).await.map(TokioIo::new) })
+    }
+}
+
+/// A socket whose reads fail at shutdown. Tonic's graceful shutdown waits for open streams to end,
+/// and those between daemons never do.
+struct UntilShutdown {
+    stream: TcpStream,
+    shutdown: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl Connected for UntilShutdown {
+    type ConnectInfo = TcpConnectInfo;
+
+    fn connect_info(&self) -> TcpConnectInfo {
+        self.stream.connect_info()
+    }
+}
+
+impl AsyncRead for UntilShutdown {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.shutdown.as_mut().poll(context).is_ready() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for UntilShutdown {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

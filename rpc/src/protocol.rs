@@ -1,0 +1,7 @@
+//! The names by which a call says which protocol it belongs to.
+
+pub const CLIENT: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
+pub const CLIENT_DATANODE: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
+pub const HA_SERVICE: &str = "org.apache.hadoop.ha.HAServiceProtocol";
+pub const ZKFC: &str = "org.apache.hadoop.ha.ZKFCProtocol";
+pub const GET_USER_MAPPINGS: &str = "org.apache.hadoop.tools.GetUserMappingsProtocol";
