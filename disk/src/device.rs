@@ -3,10 +3,14 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::FileExt,
+    net::TcpStream,
+    ops::Range,
+    os::{fd::AsRawFd, unix::fs::FileExt},
     path::PathBuf,
     sync::Arc,
 };
+
+use rustix::io::retry_on_intr;
 
 use crate::{create_file, sync_directory};
 
@@ -28,6 +32,12 @@ pub trait DiskFile: Send + Sync {
     /// Fills the whole buffer.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Shortens the file to `size`.
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Starts writing `range` out without waiting, so that a later `sync` has less to do.
+    fn start_writeback(&self, range: Range<u64>) -> io::Result<()>;
+    /// Sends the whole of `range` to a blocking socket.
+    fn send(&self, range: Range<u64>, socket: &TcpStream) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -83,6 +93,31 @@ impl DiskFile for File {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    #[allow(unsafe_code)]
+    fn start_writeback(&self, range: Range<u64>) -> io::Result<()> {
+        let (offset, length) = (range.start as i64, (range.end - range.start) as i64);
+        // SAFETY: the call takes no pointer, and `self` keeps the descriptor open.
+        match unsafe { libc::sync_file_range(self.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) }
+        {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    fn send(&self, Range { mut start, end }: Range<u64>, socket: &TcpStream) -> io::Result<()> {
+        while start < end {
+            let left = (end - start) as usize;
+            if retry_on_intr(|| rustix::fs::sendfile(socket, self, Some(&mut start), left))? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -1,7 +1,13 @@
 //! A disk in memory that loses power on demand. It then keeps any subset of the unsynced sectors, and any
 //! prefix of the unsynced directory changes.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    net::TcpStream,
+    ops::Range,
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use rand::{Rng, RngExt};
@@ -171,6 +177,30 @@ impl DiskFile for SimulatedFile {
         overwrite(&mut file.visible, offset as usize, bytes);
         file.unsynced.push((offset as usize, bytes.to_vec()));
         Ok(())
+    }
+
+    /// Durable at once, which is the worst case for the bytes that it cuts.
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        let mut state = self.disk.0.lock();
+        state.spend_change()?;
+        let (file, size) = (&mut state.files[self.index], size as usize);
+        file.visible.truncate(size);
+        file.durable.truncate(size);
+        file.unsynced.retain_mut(|(offset, bytes)| {
+            bytes.truncate(size.saturating_sub(*offset));
+            !bytes.is_empty()
+        });
+        Ok(())
+    }
+
+    fn start_writeback(&self, _: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn send(&self, range: Range<u64>, mut socket: &TcpStream) -> io::Result<()> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read(range.start, &mut bytes)?;
+        socket.write_all(&bytes)
     }
 
     fn sync(&self) -> io::Result<()> {
