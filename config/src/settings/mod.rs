@@ -1,5 +1,7 @@
 //! The typed settings of each role, read and checked once at start.
 
+mod datanode;
 mod nameservice;
 
+pub use datanode::DataNodeSettings;
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
