@@ -1,1 +1,18 @@
-//! An HDFS client: failover, retries, and read and write streams.
+//! An HDFS client: failover, retries, and read and write streams. It speaks only Hadoop's
+//! protocols, so it works against Apache HDFS too, and knows no server's internals.
+
+mod backoff;
+mod client;
+mod datanode;
+mod error;
+mod failover;
+mod namespace;
+pub mod path;
+mod read;
+mod write;
+
+pub use client::Client;
+pub use error::ClientError;
+pub use namespace::{FileStatus, Listing};
+pub use read::FileReader;
+pub use write::{CreateOptions, FileWriter};

@@ -1,7 +1,9 @@
 //! The typed settings of each role, read and checked once at start.
 
+mod client;
 mod datanode;
 mod nameservice;
 
+pub use client::ClientSettings;
 pub use datanode::DataNodeSettings;
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};

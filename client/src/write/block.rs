@@ -1,0 +1,276 @@
+//! Writes one block. Every packet is kept until the whole pipeline has acknowledged it, so when a
+//! DataNode fails, the others go on under a new generation stamp and nothing is lost.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bytes::Bytes;
+use staddle_proto::{
+    hadoop::{op_write_block_proto::BlockConstructionStage as Stage, *},
+    packet::{HEARTBEAT_SEQNO, PacketHeader},
+};
+use staddle_rpc::exception;
+use tokio::time::Instant;
+
+use super::{
+    OpenFile,
+    pipeline::{Event, Failure, Pipeline},
+};
+use crate::{ClientError, backoff::Backoff, datanode};
+
+const MAX_UNACKED_PACKETS: usize = 80;
+/// How many pipelines may fail to open for one block.
+const MAX_SETUP_ATTEMPTS: usize = 8;
+/// After this long, a DataNode that failed gets another chance.
+const EXCLUSION_TIME: Duration = Duration::from_secs(600);
+
+/// The DataNodes that failed this file, which its next blocks avoid.
+#[derive(Default)]
+pub(super) struct Exclusions(Vec<(DatanodeInfoProto, String, Instant)>);
+
+impl Exclusions {
+    fn add(&mut self, node: DatanodeInfoProto, cause: String) {
+        self.0.push((node, cause, Instant::now()));
+    }
+
+    fn nodes(&mut self) -> Vec<DatanodeInfoProto> {
+        self.0.retain(|(_, _, since)| since.elapsed() < EXCLUSION_TIME);
+        self.0.iter().map(|(node, ..)| node.clone()).collect()
+    }
+
+    fn causes(&self) -> String {
+        let causes = self.0.iter().map(|(node, cause, _)| format!("{}: {cause}", datanode::name(node)));
+        causes.collect::<Vec<_>>().join("; ")
+    }
+}
+
+struct Packet {
+    header: PacketHeader,
+    /// The encoded header, and the checksums.
+    head: Bytes,
+    data: Bytes,
+}
+
+pub(super) struct BlockWriter {
+    /// Its length is what has been acknowledged, and its locations are the pipeline.
+    located: LocatedBlockProto,
+    pipeline: Pipeline,
+    unacked: VecDeque<Packet>,
+    sent_bytes: u64,
+    next_seqno: i64,
+}
+
+impl BlockWriter {
+    /// Adds a block to the file and opens its pipeline.
+    pub async fn add(
+        file: &OpenFile,
+        previous: Option<&ExtendedBlockProto>,
+        excluded: &mut Exclusions,
+    ) -> Result<Self, ClientError> {
+        for _ in 0..MAX_SETUP_ATTEMPTS {
+            let mut located = allocate(file, previous, excluded).await?;
+            located.b.num_bytes = Some(0);
+            match Pipeline::open(file, &located, Stage::PipelineSetupCreate, 0, 0).await {
+                Ok(pipeline) => {
+                    return Ok(Self {
+                        located,
+                        pipeline,
+                        unacked: VecDeque::new(),
+                        sent_bytes: 0,
+                        next_seqno: 0,
+                    });
+                }
+                Err(failure) => excluded.add(located.locs.swap_remove(failure.node), failure.cause),
+            }
+            let request = AbandonBlockRequestProto {
+                b: located.b,
+                src: file.path.clone(),
+                holder: file.client.name().into(),
+                file_id: file.id,
+            };
+            let Empty {} = file.client.call("abandonBlock", &request).await?;
+        }
+        Err(file.failure(format!("no pipeline could be opened ({})", excluded.causes())))
+    }
+
+    pub fn sent_bytes(&self) -> u64 {
+        self.sent_bytes
+    }
+
+    /// Queues a packet, and waits while too many are unacknowledged.
+    pub async fn send(
+        &mut self,
+        file: &OpenFile,
+        offset: u64,
+        data: Bytes,
+        sync: bool,
+        excluded: &mut Exclusions,
+    ) -> Result<(), ClientError> {
+        let header = PacketHeader { offset, seqno: self.next_seqno, last: false, sync };
+        let mut head = Vec::new();
+        header.encode_with_sums(file.checksum, &data, &mut head);
+        self.next_seqno += 1;
+        self.sent_bytes = offset + data.len() as u64;
+        self.queue(Packet { header, head: head.into(), data });
+        self.drain(file, MAX_UNACKED_PACKETS - 1, excluded).await
+    }
+
+    /// Waits until at most `limit` packets are unacknowledged.
+    pub async fn drain(
+        &mut self,
+        file: &OpenFile,
+        limit: usize,
+        excluded: &mut Exclusions,
+    ) -> Result<(), ClientError> {
+        while self.unacked.len() > limit {
+            if let Err(failure) = self.step().await {
+                self.recover(file, failure, excluded).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the pipeline moving until it fails. Cancel-safe.
+    pub async fn tend(&mut self) -> Failure {
+        loop {
+            if let Err(failure) = self.step().await {
+                return failure;
+            }
+        }
+    }
+
+    /// Has the DataNodes finalize the block, and returns it as it ended.
+    pub async fn finish(
+        mut self,
+        file: &OpenFile,
+        excluded: &mut Exclusions,
+    ) -> Result<ExtendedBlockProto, ClientError> {
+        // With all data acknowledged first, a failure from here on leaves only the closing to redo.
+        self.drain(file, 0, excluded).await?;
+        self.queue_empty(PacketHeader {
+            offset: self.sent_bytes,
+            seqno: self.next_seqno,
+            last: true,
+            sync: false,
+        });
+        self.drain(file, 0, excluded).await?;
+        Ok(self.located.b)
+    }
+
+    fn queue(&mut self, packet: Packet) {
+        self.pipeline.queue(&packet.head, &packet.data);
+        self.unacked.push_back(packet);
+    }
+
+    fn queue_empty(&mut self, header: PacketHeader) {
+        let mut head = Vec::new();
+        header.encode(0, 0, &mut head);
+        self.queue(Packet { header, head: head.into(), data: Bytes::new() });
+    }
+
+    async fn step(&mut self) -> Result<(), Failure> {
+        match self.pipeline.next_event().await? {
+            Event::Idle => {
+                self.queue_empty(PacketHeader { seqno: HEARTBEAT_SEQNO, ..PacketHeader::default() })
+            }
+            Event::Acked(seqno) => {
+                let packet = self.unacked.pop_front_if(|packet| packet.header.seqno == seqno);
+                let packet = packet
+                    .ok_or_else(|| Failure::first(format!("acknowledged packet {seqno} out of turn")))?;
+                let end = packet.header.offset + packet.data.len() as u64;
+                self.located.b.num_bytes = Some(end.max(self.located.b.num_bytes()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the DataNode that failed, and carries on with the rest.
+    pub async fn recover(
+        &mut self,
+        file: &OpenFile,
+        mut failure: Failure,
+        excluded: &mut Exclusions,
+    ) -> Result<(), ClientError> {
+        self.pipeline.shut_down().await;
+        let client_name = file.client.name().to_owned();
+        let closing = self.unacked.pop_back_if(|packet| packet.header.last).is_some();
+        let stage =
+            if closing { Stage::PipelineCloseRecovery } else { Stage::PipelineSetupStreamingRecovery };
+        let stamp = loop {
+            excluded.add(self.located.locs.remove(failure.node), failure.cause);
+            self.located.storage_i_ds.remove(failure.node);
+            if self.located.locs.is_empty() {
+                return Err(
+                    file.failure(format!("every DataNode of the pipeline failed ({})", excluded.causes()))
+                );
+            }
+            let request = UpdateBlockForPipelineRequestProto {
+                block: self.located.b.clone(),
+                client_name: client_name.clone(),
+            };
+            let updated: UpdateBlockForPipelineResponseProto =
+                file.client.call("updateBlockForPipeline", &request).await?;
+            let stamp = updated.block.b.generation_stamp;
+            match Pipeline::open(file, &self.located, stage, self.sent_bytes, stamp).await {
+                Ok(pipeline) => {
+                    self.pipeline = pipeline;
+                    break stamp;
+                }
+                Err(next) => failure = next,
+            }
+        };
+        let old_block = self.located.b.clone();
+        self.located.b.generation_stamp = stamp;
+        let request = UpdatePipelineRequestProto {
+            client_name,
+            old_block,
+            new_block: self.located.b.clone(),
+            new_nodes: self.located.locs.iter().map(|node| node.id.clone()).collect(),
+            storage_i_ds: self.located.storage_i_ds.clone(),
+        };
+        let Empty {} = file.client.call("updatePipeline", &request).await?;
+        for packet in &self.unacked {
+            self.pipeline.queue(&packet.head, &packet.data);
+        }
+        Ok(())
+    }
+}
+
+async fn allocate(
+    file: &OpenFile,
+    previous: Option<&ExtendedBlockProto>,
+    excluded: &mut Exclusions,
+) -> Result<LocatedBlockProto, ClientError> {
+    let request = AddBlockRequestProto {
+        src: file.path.clone(),
+        client_name: file.client.name().into(),
+        previous: previous.cloned(),
+        exclude_nodes: excluded.nodes(),
+        file_id: file.id,
+        ..Default::default()
+    };
+    let mut backoff = Backoff::default();
+    loop {
+        let error = match file.client.call("addBlock", &request).await {
+            Ok(AddBlockResponseProto { block }) if block.block_indices.is_some() => {
+                return Err(file.failure("erasure coding is unsupported"));
+            }
+            Ok(AddBlockResponseProto { block })
+                if block.locs.is_empty() || block.locs.len() != block.storage_i_ds.len() =>
+            {
+                return Err(ClientError::BadAnswer(
+                    "a new block lacks DataNodes or their storage ids".into(),
+                ));
+            }
+            Ok(AddBlockResponseProto { block }) => return Ok(block),
+            Err(error) => error,
+        };
+        if error.is(exception::IO) && !request.exclude_nodes.is_empty() {
+            return Err(file.failure(format!("{error} ({})", excluded.causes())));
+        }
+        if !(error.is(exception::NOT_REPLICATED_YET)
+            && backoff.pause(file.client.settings().retry_timeout).await)
+        {
+            return Err(error);
+        }
+    }
+}
