@@ -1,6 +1,8 @@
 //! The one binary, `staddle`: its commands, and how each ends.
 
 mod daemon;
+mod fs;
+mod fsck;
 mod options;
 
 use std::process::ExitCode;
@@ -42,6 +44,12 @@ enum Command {
     Datanode,
     /// Run a NameNode's failover controller in the foreground
     Zkfc,
+    /// Work with files, as with `hadoop fs`
+    #[command(disable_help_flag = true)]
+    Fs(HadoopArgs),
+    /// Check the blocks under a path, as with `hdfs fsck`
+    #[command(disable_help_flag = true)]
+    Fsck(HadoopArgs),
     #[command(hide = true, aliases = ["balancer", "getconf", "oiv", "oev", "import", "bench"])]
     Dfsadmin(HadoopArgs),
 }
@@ -59,6 +67,8 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Journalnode => bail!("journalnode is unsupported in this version"),
         Command::Datanode => bail!("datanode is unsupported in this version"),
         Command::Zkfc => bail!("zkfc is unsupported in this version"),
+        Command::Fs(args) => hadoop_command(options, args, fs::run),
+        Command::Fsck(args) => hadoop_command(options, args, fsck::run),
         Command::Dfsadmin(_) => {
             bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
         }

@@ -1,0 +1,173 @@
+//! `staddle fsck`: prints the active NameNode's report on a path, and exits by its verdict.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use futures::TryStreamExt;
+use staddle_client::path::{self, Uri};
+use staddle_config::Config;
+use tokio::time::timeout;
+
+use crate::fs::{USAGE_EXIT_CODE, client_for};
+
+const USAGE: &str = "\
+Usage: staddle fsck [--conf DIR] [-fs URI] [-D key=value]... [<path>] [FLAG]...
+  -files                    list each file
+  -blocks                   with -files, list each block
+  -locations, -racks        with -blocks, show where its replicas are
+  -openforwrite             check open files too
+  -list-corruptfileblocks   list only the blocks without a good replica
+Hadoop's other flags are passed to the NameNode.";
+
+/// Each flag, and its parameter on the NameNode's page.
+const FLAGS: &[(&str, &str)] = &[
+    ("-move", "move"),
+    ("-delete", "delete"),
+    ("-files", "files"),
+    ("-openforwrite", "openforwrite"),
+    ("-blocks", "blocks"),
+    ("-locations", "locations"),
+    ("-racks", "racks"),
+    ("-replicaDetails", "replicadetails"),
+    ("-upgradedomains", "upgradedomains"),
+    ("-storagepolicies", "storagepolicies"),
+    ("-showprogress", "showprogress"),
+    (LIST_CORRUPT, "listcorruptfileblocks"),
+    ("-includeSnapshots", "includeSnapshots"),
+    ("-maintenance", "maintenance"),
+    ("-replicate", "replicate"),
+];
+const LIST_CORRUPT: &str = "-list-corruptfileblocks";
+
+/// How a report's last line may end, and the exit code for it.
+const VERDICTS: &[(&str, u8)] = &[
+    ("is HEALTHY", 0),
+    ("is EXCESS", 0),
+    ("is CORRUPT", 1),
+    ("is DECOMMISSIONED", 2),
+    ("is DECOMMISSIONING", 3),
+    ("is IN MAINTENANCE", 4),
+    ("is ENTERING MAINTENANCE", 5),
+    ("is STALE", 6),
+];
+/// For a missing path, a check that failed and a report that was cut short.
+const NO_VERDICT_EXIT_CODE: u8 = 255;
+/// A healthy tree gives no output until its summary, so this allows for a large one.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
+    if arguments.iter().any(|word| matches!(word.as_str(), "-help" | "--help" | "-h")) {
+        println!("{USAGE}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (operand, parameters) = match parse(&arguments) {
+        Ok(parsed) => parsed,
+        Err(problem) => {
+            eprintln!("fsck: {problem}\n{USAGE}");
+            return Ok(USAGE_EXIT_CODE.into());
+        }
+    };
+    let uri = Uri::parse(operand);
+    let client = client_for(&config, uri)?;
+    let path = path::resolve(&client.home(), uri.path);
+    // Only the active answers, so this finds it too.
+    if client.status(&path).await?.is_none() {
+        eprintln!("fsck: Path '{path}' does not exist");
+        return Ok(NO_VERDICT_EXIT_CODE.into());
+    }
+    let address = &client.last_active().http;
+    let page = format!("/fsck?ugi={}{parameters}&path={}", encode(&client.settings().user), encode(&path));
+    eprintln!("Connecting to namenode via http://{address}{page}");
+    if arguments.iter().any(|word| word == LIST_CORRUPT) {
+        return list_corrupt(address, &page, operand).await;
+    }
+    let mut exit_code = NO_VERDICT_EXIT_CODE;
+    for_each_line(address, &page, |line| {
+        let verdict = VERDICTS.iter().find(|(ending, _)| line.ends_with(ending));
+        exit_code = verdict.map_or(NO_VERDICT_EXIT_CODE, |(_, code)| *code);
+        Ok(writeln!(io::stdout(), "{line}")?)
+    })
+    .await?;
+    Ok(exit_code.into())
+}
+
+/// The path, and the flags as query parameters.
+fn parse(arguments: &[String]) -> Result<(&str, String), String> {
+    let (mut operand, mut parameters) = (None, String::new());
+    let mut words = arguments.iter().map(String::as_str).peekable();
+    while let Some(word) = words.next() {
+        if let Some((_, parameter)) = FLAGS.iter().find(|(flag, _)| *flag == word) {
+            parameters += &format!("&{parameter}=1");
+        } else if word == "-blockId" {
+            let ids: Vec<_> = std::iter::from_fn(|| words.next_if(|id| !id.starts_with('-'))).collect();
+            parameters += &format!("&blockId={}", encode(&ids.join(" ")));
+        } else if word.starts_with('-') || word.is_empty() {
+            return Err(format!("Illegal option '{word}'"));
+        } else if operand.replace(word).is_some() {
+            return Err(format!("can only operate on one path at a time '{word}'"));
+        }
+    }
+    Ok((operand.unwrap_or("/"), parameters))
+}
+
+/// The NameNode lists corrupt blocks a page at a time, each with a cookie that asks for the next.
+async fn list_corrupt(address: &str, page: &str, operand: &str) -> Result<ExitCode> {
+    const FRAMING: [&str; 3] = ["FSCK started by", "FSCK ended at", "The filesystem under path"];
+    let (mut blocks, mut cookie, mut finished) = (0, 0u64, false);
+    while !finished {
+        let asked = cookie;
+        let page = if cookie == 0 { page.into() } else { format!("{page}&startblockafter={cookie}") };
+        let mut lines = Vec::new();
+        for_each_line(address, &page, |line| {
+            if let Some(next) = line.strip_prefix("Cookie:") {
+                cookie = next.trim().parse().unwrap_or(cookie);
+            } else if line.ends_with("has no CORRUPT files") || line.ends_with("has no more CORRUPT files") {
+                finished = true;
+            } else if !line.is_empty() && !FRAMING.iter().any(|start| line.starts_with(start)) {
+                lines.push(line.to_owned());
+            }
+            Ok(())
+        })
+        .await?;
+        anyhow::ensure!(
+            finished || cookie != asked,
+            "the NameNode did not list the corrupt blocks: {}",
+            lines.join(" ")
+        );
+        for line in lines {
+            if blocks == 0 {
+                writeln!(io::stdout(), "The list of corrupt blocks under path '{operand}' are:")?;
+            }
+            blocks += 1;
+            writeln!(io::stdout(), "{line}")?;
+        }
+    }
+    writeln!(io::stdout(), "The filesystem under path '{operand}' has {blocks} CORRUPT blocks")?;
+    Ok(if blocks == 0 { ExitCode::SUCCESS } else { NO_VERDICT_EXIT_CODE.into() })
+}
+
+async fn for_each_line(address: &str, page: &str, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
+    let mut body =
+        timeout(SILENCE_TIMEOUT, staddle_rpc::http::get(address, page)).await.with_context(silent)??;
+    let mut unread = Vec::new();
+    while let Some(piece) = timeout(SILENCE_TIMEOUT, body.try_next()).await.with_context(silent)?? {
+        unread.extend_from_slice(&piece);
+        let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        String::from_utf8_lossy(&unread[..whole]).lines().try_for_each(&mut take)?;
+        unread.drain(..whole);
+    }
+    String::from_utf8_lossy(&unread).lines().try_for_each(take)
+}
+
+fn encode(text: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    text.bytes().map(encode).collect()
+}
