@@ -14,6 +14,9 @@ use rustix::io::retry_on_intr;
 
 use crate::{create_file, sync_directory};
 
+/// The unit that a disk writes whole or not at all.
+pub const SECTOR_BYTES: u64 = 512;
+
 /// One flat directory. A creation, rename or removal is durable only after `sync`.
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
@@ -38,6 +41,8 @@ pub trait DiskFile: Send + Sync {
     fn start_writeback(&self, range: Range<u64>) -> io::Result<()>;
     /// Sends the whole of `range` to a blocking socket.
     fn send(&self, range: Range<u64>, socket: &TcpStream) -> io::Result<()>;
+    /// Gives an empty file this many zeros, and reserves their space.
+    fn allocate(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -118,6 +123,10 @@ impl DiskFile for File {
             }
         }
         Ok(())
+    }
+
+    fn allocate(&self, length: u64) -> io::Result<()> {
+        Ok(rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, length)?)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -12,10 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use rand::{Rng, RngExt};
 
-use crate::{Disk, DiskFile};
-
-/// Far smaller than a real sector, so that small records tear too.
-const SECTOR_BYTES: usize = 32;
+use crate::{Disk, DiskFile, SECTOR_BYTES};
 
 /// Clones share one disk.
 #[derive(Clone, Default)]
@@ -65,10 +62,14 @@ impl SimulatedDisk {
         }
         for file in &mut state.files {
             let survival = [0.0, 0.5, 0.9, 1.0][random.random_range(0..4)];
+            // A sector is stored as it was after one of its writes, so it holds the earlier ones too.
+            let mut cached = file.durable.clone();
             for (offset, bytes) in file.unsynced.drain(..) {
-                for (index, sector) in bytes.chunks(SECTOR_BYTES).enumerate() {
+                overwrite(&mut cached, offset, &bytes);
+                let sector = SECTOR_BYTES as usize;
+                for start in (offset / sector * sector..offset + bytes.len()).step_by(sector) {
                     if random.random_bool(survival) {
-                        overwrite(&mut file.durable, offset + index * SECTOR_BYTES, sector);
+                        overwrite(&mut file.durable, start, &cached[start..cached.len().min(start + sector)]);
                     }
                 }
             }
@@ -203,6 +204,10 @@ impl DiskFile for SimulatedFile {
         socket.write_all(&bytes)
     }
 
+    fn allocate(&self, length: u64) -> io::Result<()> {
+        self.write(0, &vec![0; length as usize])
+    }
+
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.0.lock();
         state.spend_change()?;
@@ -228,15 +233,15 @@ mod tests {
         for seed in 0..50 {
             let disk = SimulatedDisk::default();
             let file = disk.create("file").unwrap();
-            file.write(0, &[1; 512]).unwrap();
+            file.write(0, &[1; 4096]).unwrap();
             file.sync().unwrap();
             disk.sync().unwrap();
-            file.write(256, &[2; 256]).unwrap();
+            file.write(2048, &[2; 2048]).unwrap();
             disk.lose_power(&mut StdRng::seed_from_u64(seed));
-            let mut bytes = [0; 512];
+            let mut bytes = [0; 4096];
             disk.open("file").unwrap().read(0, &mut bytes).unwrap();
-            assert_eq!(bytes[..256], [1; 256]);
-            outcomes.insert((bytes[256..].contains(&1), bytes[256..].contains(&2)));
+            assert_eq!(bytes[..2048], [1; 2048]);
+            outcomes.insert((bytes[2048..].contains(&1), bytes[2048..].contains(&2)));
         }
         assert_eq!(outcomes, [(true, false), (true, true), (false, true)].into());
     }

@@ -2,8 +2,10 @@
 
 mod client;
 mod datanode;
+mod journal;
 mod nameservice;
 
 pub use client::ClientSettings;
 pub use datanode::DataNodeSettings;
+pub use journal::{JournalNodeSettings, JournalSettings};
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};

@@ -1,0 +1,113 @@
+//! Tails the committed log.
+//!
+//! A request waits on a node, which answers the moment a later batch commits. The node that answered last is asked
+//! first and the others soon after, so a dead, frozen or lagging one costs one head start, and an idle journal
+//! costs nothing.
+
+use std::{collections::VecDeque, time::Duration};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use staddle_proto::{TxId, peer::JournalFollow};
+use tokio::time::{sleep, timeout};
+
+use super::{Journal, Remote};
+use crate::batch::{Batch, MESSAGE_BYTES, SealedBatch};
+
+const HEAD_START: Duration = Duration::from_millis(20);
+/// Now and then no node gets a head start, so one that is steady but far behind loses its place.
+const FAIR_RACE_EVERY: u32 = 256;
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+/// A follower that is up to date asks no more often than this, or each commit would wake it and a node.
+const PACE: Duration = Duration::from_millis(1);
+/// When one node has purged the position, the others have this long to supply it.
+const PURGED_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FollowError {
+    #[error("the JournalNodes have purged the edits that come next; a newer image is needed")]
+    Purged,
+}
+
+/// A node's index, and a run of batches from it that is not empty.
+type Fetched = Result<(usize, Vec<SealedBatch>), FollowError>;
+
+pub struct Follower {
+    journal: Journal,
+    /// The end of what has been fetched.
+    after: TxId,
+    ready: VecDeque<SealedBatch>,
+    /// Kept across calls, so that a cancelled `next` loses nothing. The lock only makes a follower `Sync`.
+    fetching: parking_lot::Mutex<Option<BoxFuture<'static, Fetched>>>,
+    favorite: usize,
+    fetches: u32,
+    up_to_date: bool,
+}
+
+impl Follower {
+    pub(super) fn new(journal: Journal, after: TxId) -> Self {
+        let (ready, fetching) = Default::default();
+        Self { journal, after, ready, fetching, favorite: 0, fetches: 0, up_to_date: false }
+    }
+
+    /// The next committed batch, however long that takes. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Batch, FollowError> {
+        loop {
+            if let Some(batch) = self.ready.pop_front() {
+                return Ok(batch.into());
+            }
+            let favorite = Some(self.favorite).filter(|_| !self.fetches.is_multiple_of(FAIR_RACE_EVERY));
+            let start = || fetch(self.journal.clone(), self.after, favorite, self.up_to_date).boxed();
+            let fetched = self.fetching.get_mut().get_or_insert_with(start).await;
+            *self.fetching.get_mut() = None;
+            self.fetches = self.fetches.wrapping_add(1);
+            let (node, batches) = fetched?;
+            self.favorite = node;
+            self.after = batches[batches.len() - 1].last().txid;
+            self.up_to_date =
+                batches.iter().map(|batch| batch.bytes.len()).sum::<usize>() < MESSAGE_BYTES / 8;
+            self.ready = batches.into();
+        }
+    }
+}
+
+async fn fetch(journal: Journal, after: TxId, favorite: Option<usize>, up_to_date: bool) -> Fetched {
+    if up_to_date {
+        sleep(PACE).await;
+    }
+    let cluster = loop {
+        match journal.cluster().await {
+            Ok(cluster) => break cluster.token,
+            Err(_) => sleep(RETRY_DELAY).await,
+        }
+    };
+    let mut racers = FuturesUnordered::new();
+    for (index, node) in journal.0.nodes.iter().enumerate() {
+        racers.push(async move {
+            if favorite.is_some_and(|favorite| favorite != index) {
+                sleep(HEAD_START).await;
+            }
+            fetch_from(node, JournalFollow { cluster, after: after.0 }).await.map(|batches| (index, batches))
+        });
+    }
+    let mut answer = racers.next().await;
+    while let Some(Err(FollowError::Purged)) = answer {
+        answer = timeout(PURGED_GRACE, racers.next()).await.ok().flatten();
+    }
+    answer.unwrap_or(Err(FollowError::Purged))
+}
+
+async fn fetch_from(node: &Remote, request: JournalFollow) -> Result<Vec<SealedBatch>, FollowError> {
+    loop {
+        if let Ok(answer) = node.client().follow(request).await.map(tonic::Response::into_inner) {
+            if answer.purged.is_some() {
+                return Err(FollowError::Purged);
+            }
+            match SealedBatch::verify_run(TxId(request.after), answer.batches) {
+                Some(batches) if !batches.is_empty() => return Ok(batches),
+                Some(_) => {}
+                None => tracing::warn!("{}", node.blame("it sent a damaged batch")),
+            }
+        }
+        sleep(RETRY_DELAY).await;
+    }
+}

@@ -1,0 +1,56 @@
+//! The manifest holds the member id, the promise and the lists of segments and images. It is stored twice and
+//! overwritten in place, one copy after the other, so neither a crash, nor damage to one copy, nor a full disk
+//! loses a promise.
+
+use std::{io, sync::Arc};
+
+use bytes::{Buf, BufMut};
+use prost::Message;
+use staddle_disk::{Disk, DiskFile};
+use staddle_proto::peer::JournalManifest;
+
+const COPIES: [&str; 2] = ["manifest_a", "manifest_b"];
+const RESERVED_BYTES: u64 = 4 << 10;
+
+pub(super) struct ManifestFiles(Vec<Arc<dyn DiskFile>>);
+
+impl ManifestFiles {
+    /// Also returns the newest intact copy, if there is one.
+    pub fn open(disk: &dyn Disk) -> io::Result<(Self, Option<JournalManifest>)> {
+        let mut copies = Vec::new();
+        for name in COPIES {
+            let file = match disk.open(name) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    disk.create(name).and_then(|file| file.allocate(RESERVED_BYTES).map(|()| file))?
+                }
+                opened => opened?,
+            };
+            // An earlier process may have died before its sync.
+            file.sync()?;
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read(0, &mut bytes)?;
+            copies.push((decode(&bytes), file));
+        }
+        disk.sync()?;
+        // The better copy is overwritten last.
+        copies.sort_by_key(|(manifest, _)| manifest.as_ref().map(|manifest| manifest.revision));
+        let (mut manifests, files): (Vec<_>, _) = copies.into_iter().unzip();
+        Ok((Self(files), manifests.pop().flatten()))
+    }
+
+    pub fn save(&self, manifest: &mut JournalManifest) -> io::Result<()> {
+        manifest.revision += 1;
+        let body = manifest.encode_to_vec();
+        let mut bytes = Vec::new();
+        bytes.put_u32_le(crc32fast::hash(&body));
+        bytes.put_u32_le(body.len() as u32);
+        bytes.extend(body);
+        self.0.iter().try_for_each(|file| file.write(0, &bytes).and_then(|()| file.sync()))
+    }
+}
+
+fn decode(mut bytes: &[u8]) -> Option<JournalManifest> {
+    let (checksum, length) = (bytes.try_get_u32_le().ok()?, bytes.try_get_u32_le().ok()?);
+    let body = bytes.get(..length as usize)?;
+    (length > 0 && crc32fast::hash(body) == checksum).then(|| JournalManifest::decode(body).ok())?
+}

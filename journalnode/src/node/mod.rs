@@ -1,0 +1,71 @@
+//! The JournalNode daemon.
+
+mod acceptor;
+mod frame;
+mod images;
+mod log;
+mod manifest;
+mod segment;
+mod service;
+mod upkeep;
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use staddle_config::{Config, JournalNodeSettings};
+use staddle_disk::{RealDisk, StorageDirectory};
+use staddle_proto::peer::journal_service_server::JournalServiceServer;
+use staddle_rpc::{listen, peer, status};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use self::{acceptor::Acceptor, service::Node, upkeep::Upkeep};
+use crate::{batch::MAX_MESSAGE_BYTES, lease};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Runs a JournalNode until `shutdown`, or until its disk fails.
+pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
+    // One thread reads a request, syncs it and answers: waking another would cost as much as the sync.
+    tokio::task::spawn_blocking(move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(config, shutdown))
+    })
+    .await?
+}
+
+async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let settings = JournalNodeSettings::from_config(&config)?;
+    let directory = StorageDirectory::open(&settings.directory, "journalnode", FORMAT_VERSION)?;
+    let rpc_listener = listen(&settings.rpc_address, JournalNodeSettings::RPC_ADDRESS).await?;
+    let http_listener = listen(&settings.http_address, JournalNodeSettings::HTTP_ADDRESS).await?;
+    let disk = Arc::new(RealDisk::new(directory.path()));
+    let acceptor = Acceptor::open(disk, settings.segment_bytes, rand::random(), lease::now())
+        .with_context(|| format!("cannot open the journal in {:?}", directory.path()))?;
+    let node = Node::new(acceptor);
+
+    let journal = JournalServiceServer::new(node.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let routes = Routes::new(journal);
+    let observed = node.clone();
+    let report = move || status::Status {
+        detail: observed.with(|acceptor| Ok(trouble(acceptor))).ok().flatten().map(String::from),
+        ..status::Status::new("up")
+    };
+    tokio::select! {
+        served = peer::serve(rpc_listener, routes, shutdown.clone()) => served,
+        served = status::serve(http_listener, Default::default(), report, shutdown) => served,
+        cause = node.failure() => Err(anyhow!("the disk under {:?} failed: {cause}", directory.path())),
+        never = Upkeep::new(node.clone(), settings.reserved_bytes).run() => match never {},
+    }
+}
+
+fn trouble(acceptor: &Acceptor) -> Option<&'static str> {
+    let manifest = &acceptor.log.manifest;
+    let is_member = crate::members::includes(acceptor.log.members(), manifest.member_id);
+    let troubles = [
+        (manifest.cluster.is_none(), "empty, and waiting for a NameNode"),
+        (manifest.lost_through.is_some(), "refilling a damaged log"),
+        (!is_member, "copying the journal, and not yet a member"),
+        (acceptor.nearly_full, "the disk is nearly full"),
+    ];
+    troubles.into_iter().find_map(|(applies, text)| applies.then_some(text))
+}
