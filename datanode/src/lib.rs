@@ -1,1 +1,12 @@
-//! The DataNode: replicas, pipelines and reports.
+//! The DataNode: stores replicas, moves their bytes, and reports them to every NameNode. Knows no paths.
+
+mod files;
+mod namenode;
+mod node;
+mod recovery;
+mod replica;
+mod rpc;
+mod store;
+mod transfer;
+
+pub use node::run;

@@ -1,0 +1,117 @@
+//! Carries out what the active NameNode orders, off the stream that brought the order.
+
+use std::sync::Arc;
+
+use staddle_proto::{
+    Block, BlockId, Epoch, GenStamp, digest,
+    hadoop::{DatanodeIdProto, DatanodeInfoProto},
+    peer::{CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, from_data_node::Message},
+};
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
+
+use crate::{
+    node::{Node, unblock},
+    recovery, transfer,
+};
+
+/// Orders to delete, each of many replicas, that wait for the disks.
+const MAX_QUEUED_DELETIONS: usize = 1024;
+/// Copies and recoveries that are running or waiting to.
+const MAX_JOBS: usize = 65_536;
+/// Each recovery holds a connection to every other holder.
+const MAX_RUNNING_RECOVERIES: usize = 64;
+
+/// What goes to one NameNode.
+pub type Outbox = mpsc::Sender<Message>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it sent orders faster than they could be carried out")]
+pub struct Overloaded;
+
+pub struct Commands {
+    pub node: Arc<Node>,
+    /// The highest epoch seen. A deletion holds it for reading, so none of a lower epoch outlasts a rise.
+    epoch: Arc<RwLock<Epoch>>,
+    deletions: mpsc::Sender<(Epoch, DeleteReplicas)>,
+    jobs: Arc<Semaphore>,
+    recoveries: Arc<Semaphore>,
+}
+
+impl Commands {
+    /// The future carries out the deletions, and must be kept running.
+    pub fn new(node: Arc<Node>) -> (Self, impl Future<Output = ()>) {
+        let (deletions, mut queued) = mpsc::channel(MAX_QUEUED_DELETIONS);
+        let (jobs, recoveries) =
+            (Semaphore::new(MAX_JOBS).into(), Semaphore::new(MAX_RUNNING_RECOVERIES).into());
+        let commands = Self { node: node.clone(), epoch: Arc::default(), deletions, jobs, recoveries };
+        let highest = commands.epoch.clone();
+        let deleter = async move {
+            while let Some((epoch, order)) = queued.recv().await {
+                let (node, highest) = (node.clone(), highest.clone());
+                unblock(move || delete(&node, &highest, epoch, order)).await;
+            }
+        };
+        (commands, deleter)
+    }
+
+    /// Notes a NameNode's epoch, and returns the highest so far.
+    pub async fn observe(&self, epoch: Epoch) -> Epoch {
+        let highest = *self.epoch.read().await;
+        if epoch <= highest {
+            return highest;
+        }
+        let mut highest = self.epoch.write().await;
+        *highest = epoch.max(*highest);
+        *highest
+    }
+
+    pub fn delete(&self, epoch: Epoch, order: DeleteReplicas) -> Result<(), Overloaded> {
+        self.deletions.try_send((epoch, order)).map_err(|_| Overloaded)
+    }
+
+    pub fn copy(&self, order: CopyReplica, outbox: Outbox) -> Result<(), Overloaded> {
+        let (node, job) = (self.node.clone(), self.job()?);
+        let block = Block { id: BlockId(order.block_id), stamp: GenStamp(order.stamp), length: order.length };
+        let addresses = order.targets.into_iter().filter_map(|target| target.address);
+        let targets = addresses.map(|address| {
+            let (ip_addr, host_name, xfer_port) = (address.ip, address.host_name, address.transfer_port);
+            let id = DatanodeIdProto { ip_addr, host_name, xfer_port, ..Default::default() };
+            DatanodeInfoProto { id, ..Default::default() }
+        });
+        let targets = targets.collect();
+        tokio::spawn(async move {
+            let error = transfer::copy_finalized(node, block, targets).await.err().unwrap_or_default();
+            _ = outbox.send(Message::CopyResult(CopyResult { block_id: block.id.0, error })).await;
+            drop(job);
+        });
+        Ok(())
+    }
+
+    pub fn recover(&self, order: RecoverBlock, outbox: Outbox) -> Result<(), Overloaded> {
+        let (node, job, recoveries) = (self.node.clone(), self.job()?, self.recoveries.clone());
+        tokio::spawn(async move {
+            let _running = recoveries.acquire().await;
+            _ = outbox.send(Message::RecoveryResult(recovery::lead(node, order).await)).await;
+            drop(job);
+        });
+        Ok(())
+    }
+
+    fn job(&self) -> Result<OwnedSemaphorePermit, Overloaded> {
+        self.jobs.clone().try_acquire_owned().map_err(|_| Overloaded)
+    }
+}
+
+fn delete(node: &Node, highest: &RwLock<Epoch>, epoch: Epoch, order: DeleteReplicas) {
+    let gone = order.block_ids.into_iter().map(|id| (BlockId(id), None));
+    let exact = order.replicas.into_iter().filter_map(|replica| digest::Replica::try_from(replica).ok());
+    for (id, expected) in gone.chain(exact.map(|replica| (replica.block().id, Some(replica)))) {
+        let highest = highest.blocking_read();
+        if epoch < *highest {
+            return;
+        }
+        if let Err(error) = node.store.delete(id, expected) {
+            tracing::warn!("cannot delete block {id}: {error}");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Keeps a stream open to every NameNode, as `staddle/datanode.proto` lays down.
+
+mod commands;
+mod session;
+
+use std::{collections::BTreeMap, time::Duration};
+
+pub use commands::Commands;
+use parking_lot::Mutex;
+use session::SessionError;
+use staddle_rpc::status::Status;
+
+/// Retries start quick and stay frequent: a cluster is not writable until its DataNodes have found it.
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const SLOWEST_RETRY: Duration = Duration::from_millis(160);
+/// A refusal lasts until an operator acts.
+const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(3);
+
+/// How this DataNode stands with the NameNodes.
+#[derive(Default)]
+pub struct Membership(Mutex<Standing>);
+
+#[derive(Default)]
+struct Standing {
+    has_registered: bool,
+    /// Why there is no stream, by NameNode address.
+    problems: BTreeMap<String, String>,
+}
+
+impl Membership {
+    pub fn status(&self) -> Status {
+        let standing = self.0.lock();
+        let problems = standing.problems.iter().map(|(address, why)| format!("NameNode {address}: {why}"));
+        let detail = Some(problems.collect::<Vec<_>>().join("; ")).filter(|detail| !detail.is_empty());
+        Status { detail, ..Status::new(if standing.has_registered { "up" } else { "starting" }) }
+    }
+
+    fn registered(&self, address: &str) {
+        let mut standing = self.0.lock();
+        standing.has_registered = true;
+        standing.problems.remove(address);
+    }
+
+    /// Returns whether this is news.
+    fn failed(&self, address: &str, why: &str) -> bool {
+        self.0.lock().problems.insert(address.to_owned(), why.to_owned()).is_none_or(|before| before != why)
+    }
+}
+
+/// Serves one NameNode for ever, reconnecting as needed.
+pub async fn attach(address: &str, commands: &Commands, membership: &Membership) {
+    let mut retry = FIRST_RETRY;
+    loop {
+        let mut was_registered = false;
+        let Err(error) = session::run(address, commands, || {
+            membership.registered(address);
+            was_registered = true;
+        })
+        .await;
+        let is_news = membership.failed(address, &error.to_string());
+        retry = if was_registered { FIRST_RETRY } else { SLOWEST_RETRY.min(2 * retry) };
+        match error {
+            SessionError::OtherCluster { .. } | SessionError::Storage(_) | SessionError::Disk(_) => {
+                if is_news {
+                    tracing::error!("cannot serve NameNode {address}: {error}");
+                }
+                retry = RETRY_AFTER_REFUSAL;
+            }
+            _ if was_registered => tracing::info!("lost NameNode {address}: {error}"),
+            _ => tracing::debug!("cannot reach NameNode {address}: {error}"),
+        }
+        tokio::time::sleep(retry).await;
+    }
+}

@@ -1,0 +1,212 @@
+//! One stream to one NameNode. Whatever describes replicas leaves in the order in which the map held it.
+
+use std::{collections::VecDeque, convert::Infallible, io};
+
+use staddle_disk::StorageError;
+use staddle_proto::{
+    ClusterIdentity, Epoch, digest,
+    peer::{
+        Digests, FromDataNode, Heartbeat, Registered, Registration, ReplicaChange, ReplicaChanges, ReportEnd,
+        ToDataNode, block_service_client::BlockServiceClient, from_data_node::Message as Outgoing,
+        to_data_node::Message as Incoming,
+    },
+};
+use tokio::{sync::mpsc, time::MissedTickBehavior};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tonic::{Code, Status, Streaming};
+
+use super::commands::{Commands, Outbox, Overloaded};
+use crate::{node::unblock, store::ReplicaMap};
+
+/// Messages that wait for the network.
+const MAX_QUEUED_MESSAGES: usize = 16;
+const MAX_CHANGES_IN_MESSAGE: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{}", describe(.0))]
+    Stream(Status),
+    #[error("it ended the stream")]
+    Ended,
+    #[error("it answered a registration with something else")]
+    NotRegistered,
+    #[error(
+        "it belongs to another cluster ({theirs}). This DataNode has cluster id {:?} and block pool {:?}, and keeps \
+         its data: point it at its own NameNodes, or give it an empty dfs.datanode.data.dir to join this one",
+        ours.cluster_id,
+        ours.block_pool_id
+    )]
+    OtherCluster { ours: ClusterIdentity, theirs: String },
+    #[error("it fell too far behind the changes to replicas")]
+    Behind,
+    #[error(transparent)]
+    Overloaded(#[from] Overloaded),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("cannot measure a data directory: {0}")]
+    Disk(#[from] io::Error),
+}
+
+fn describe(status: &Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+}
+
+/// Registers, and then serves the NameNode until the stream fails.
+pub async fn run(
+    address: &str,
+    commands: &Commands,
+    registered: impl FnOnce(),
+) -> Result<Infallible, SessionError> {
+    let (outbox, queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
+    let mut incoming = register(address, commands, queued).await?;
+    registered();
+    let changes = commands.node.store.map().subscribe();
+    let mut session = Session { commands, outbox: outbox.clone(), changes, report: None };
+    // The first heartbeat goes before anything that the NameNode asks for.
+    send_heartbeat(commands, &outbox).await?;
+    tokio::select! {
+        failed = session.serve(&mut incoming) => failed,
+        failed = keep_beating(commands, &outbox) => failed,
+    }
+}
+
+async fn register(
+    address: &str,
+    commands: &Commands,
+    queued: mpsc::Receiver<Outgoing>,
+) -> Result<Streaming<ToDataNode>, SessionError> {
+    let node = commands.node.clone();
+    let ours = node.store.identity.cluster().cloned().unwrap_or_default();
+    let registration = Outgoing::Registration(Registration {
+        cluster_id: ours.cluster_id.clone(),
+        block_pool_id: ours.block_pool_id.clone(),
+        address: Some(node.address.clone()),
+        storage_ids: node.store.identity.storage_ids.clone(),
+    });
+    let outgoing = tokio_stream::once(registration).chain(ReceiverStream::new(queued));
+    let outgoing = outgoing.map(|message| FromDataNode { message: Some(message) });
+    let refused = |status: Status| match status.code() {
+        Code::FailedPrecondition => {
+            SessionError::OtherCluster { ours: ours.clone(), theirs: status.message().into() }
+        }
+        _ => SessionError::Stream(status),
+    };
+    let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(address));
+    let mut incoming = client.attach(outgoing).await.map_err(refused)?.into_inner();
+    let first = incoming.message().await.map_err(refused)?.ok_or(SessionError::Ended)?;
+    let Some(Incoming::Registered(Registered { cluster_id, block_pool_id })) = first.message else {
+        return Err(SessionError::NotRegistered);
+    };
+
+    let theirs = ClusterIdentity { cluster_id, block_pool_id };
+    let offered = theirs.clone();
+    let ours = unblock(move || node.store.identity.join(offered).cloned()).await?;
+    if ours != theirs {
+        let theirs = format!("cluster id {:?}, block pool {:?}", theirs.cluster_id, theirs.block_pool_id);
+        return Err(SessionError::OtherCluster { ours, theirs });
+    }
+    commands.observe(Epoch(first.epoch)).await;
+    Ok(incoming)
+}
+
+async fn keep_beating(commands: &Commands, outbox: &Outbox) -> Result<Infallible, SessionError> {
+    let mut beats = tokio::time::interval(commands.node.settings.heartbeat_interval);
+    beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    beats.reset();
+    loop {
+        beats.tick().await;
+        send_heartbeat(commands, outbox).await?;
+    }
+}
+
+async fn send_heartbeat(commands: &Commands, outbox: &Outbox) -> Result<(), SessionError> {
+    let node = commands.node.clone();
+    let transfers = node.threads.busy() as u32;
+    let disks = unblock(move || node.store.usage()).await?;
+    send(outbox, Outgoing::Heartbeat(Heartbeat { disks, transfers })).await
+}
+
+async fn send(outbox: &Outbox, message: Outgoing) -> Result<(), SessionError> {
+    outbox.send(message).await.map_err(|_| SessionError::Ended)
+}
+
+struct Session<'a> {
+    commands: &'a Commands,
+    outbox: Outbox,
+    changes: mpsc::Receiver<ReplicaChange>,
+    /// The (disk, bucket) pairs that the report in progress has yet to send.
+    report: Option<VecDeque<(u32, u32)>>,
+}
+
+impl Session<'_> {
+    async fn serve(&mut self, incoming: &mut Streaming<ToDataNode>) -> Result<Infallible, SessionError> {
+        loop {
+            tokio::select! {
+                message = incoming.message() => {
+                    self.obey(message.map_err(SessionError::Stream)?.ok_or(SessionError::Ended)?).await?;
+                }
+                change = self.changes.recv() => {
+                    let mut changes = vec![change.ok_or(SessionError::Behind)?];
+                    changes.extend(std::iter::from_fn(|| self.changes.try_recv().ok()).take(MAX_CHANGES_IN_MESSAGE - 1));
+                    self.send_changes(&changes).await?;
+                }
+                () = tokio::task::yield_now(), if self.report.is_some() => self.continue_report().await?,
+            }
+        }
+    }
+
+    async fn obey(&mut self, ToDataNode { epoch, message }: ToDataNode) -> Result<(), SessionError> {
+        let (epoch, highest) = (Epoch(epoch), self.commands.observe(Epoch(epoch)).await);
+        match message {
+            Some(Incoming::SendDigests(_)) => {
+                let digests =
+                    |map: &ReplicaMap| map.volumes().iter().map(|totals| (&totals.digest).into()).collect();
+                let disks = self.look(digests).await?;
+                send(&self.outbox, Outgoing::Digests(Digests { epoch: highest.0, disks })).await?;
+            }
+            Some(Incoming::SendReport(request)) => {
+                let disks = request.disks.into_iter();
+                let pairs =
+                    disks.flat_map(|each| each.buckets.into_iter().map(move |bucket| (each.disk, bucket)));
+                self.report = Some(pairs.collect());
+            }
+            _ if epoch < highest => {}
+            Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
+            Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,
+            Some(Incoming::Recover(order)) => self.commands.recover(order, self.outbox.clone())?,
+            Some(Incoming::Registered(_)) | None => {}
+        }
+        Ok(())
+    }
+
+    /// Sends one bucket, so that changes and commands get their turn in a long report.
+    async fn continue_report(&mut self) -> Result<(), SessionError> {
+        let Some((disk, bucket)) = self.report.as_mut().and_then(VecDeque::pop_front) else {
+            self.report = None;
+            return send(&self.outbox, Outgoing::ReportEnd(ReportEnd {})).await;
+        };
+        let replicas = self.look(|map| map.report(disk, bucket as usize)).await?;
+        for chunk in digest::pack(disk, &replicas) {
+            send(&self.outbox, Outgoing::ReportChunk(chunk)).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads the map, and sends every change that came before that moment.
+    async fn look<T>(&mut self, read: impl FnOnce(&ReplicaMap) -> T) -> Result<T, SessionError> {
+        let (earlier, seen) = {
+            let map = self.commands.node.store.map();
+            (std::iter::from_fn(|| self.changes.try_recv().ok()).collect::<Vec<_>>(), read(&map))
+        };
+        self.send_changes(&earlier).await?;
+        Ok(seen)
+    }
+
+    async fn send_changes(&self, changes: &[ReplicaChange]) -> Result<(), SessionError> {
+        for changes in changes.chunks(MAX_CHANGES_IN_MESSAGE) {
+            send(&self.outbox, Outgoing::Changes(ReplicaChanges { changes: changes.to_vec() })).await?;
+        }
+        Ok(())
+    }
+}

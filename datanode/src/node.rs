@@ -1,0 +1,103 @@
+//! Starts and stops one DataNode, and holds what its parts share.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use staddle_config::{Config, DataNodeSettings, Nameservice};
+use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
+use staddle_rpc::listen;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::{
+    namenode::{self, Commands, Membership},
+    recovery::Holder,
+    rpc::ClientService,
+    store::{Identity, Store},
+    transfer::{self, Threads},
+};
+
+/// How long a stopping DataNode waits for transfers that are stuck on a disk or a peer.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Node {
+    pub settings: DataNodeSettings,
+    pub address: DataNodeAddress,
+    pub store: Store,
+    pub threads: Threads,
+}
+
+impl Node {
+    /// The host to connect to for another DataNode.
+    pub fn host_of<'a>(&self, ip: &'a str, host_name: &'a str) -> &'a str {
+        if self.settings.use_host_names { host_name } else { ip }
+    }
+}
+
+/// Runs a DataNode until `shutdown`.
+pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let settings = DataNodeSettings::from_config(&config)?;
+    let nameservice = Nameservice::from_config(&config)?;
+    let identity = unblock({
+        let paths = settings.data_directories.clone();
+        move || Identity::open(&paths)
+    })
+    .await?;
+    let transfers = listen(&settings.transfer_address, DataNodeSettings::TRANSFER_ADDRESS_KEY).await?;
+    let ipc = listen(&settings.ipc_address, DataNodeSettings::IPC_ADDRESS_KEY).await?;
+    let http = listen(&settings.http_address, DataNodeSettings::HTTP_ADDRESS_KEY).await?;
+
+    let bound = transfers.local_addr()?;
+    let (ip, port) = settings.advertised_address.clone().unwrap_or((bound.ip().to_string(), bound.port()));
+    let address = DataNodeAddress {
+        uuid: identity.uuid.clone(),
+        ip,
+        host_name: settings.host_name.clone().unwrap_or_default(),
+        transfer_port: port.into(),
+        ipc_port: ipc.local_addr()?.port().into(),
+        http_port: http.local_addr()?.port().into(),
+    };
+    let membership = Arc::new(Membership::default());
+    let status = {
+        let membership = membership.clone();
+        move || membership.status()
+    };
+    let status = staddle_rpc::status::serve(http, axum::Router::new(), status, shutdown.clone());
+
+    let serve = async {
+        let node = unblock(move || {
+            let store = Store::open(identity, &settings)?;
+            anyhow::Ok(Arc::new(Node {
+                threads: Threads::new(settings.max_transfers),
+                settings,
+                address,
+                store,
+            }))
+        })
+        .await?;
+        let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
+        let rpc =
+            staddle_rpc::serve(ipc, Arc::new(ClientService(node.clone())), Some(peers), shutdown.clone());
+        let (commands, deletions) = Commands::new(node.clone());
+        let attached =
+            nameservice.namenodes.iter().map(|each| namenode::attach(&each.rpc, &commands, &membership));
+        let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, join_all(attached)) };
+        let served = tokio::select! {
+            served = rpc => served,
+            _ = work => Ok(()),
+        };
+        _ = tokio::time::timeout(STOP_GRACE, node.threads.stop()).await;
+        served
+    };
+    tokio::try_join!(status, serve).map(|_| ())
+}
+
+/// Runs disk work off the async threads.
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(done) => done,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is stopping, and is about to drop the caller too.
+        Err(_) => std::future::pending().await,
+    }
+}

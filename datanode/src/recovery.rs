@@ -1,0 +1,151 @@
+//! Carries out block recovery, as its primary and as a holder. The rules are in `replica::recovery`.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use staddle_proto::{
+    BlockId, GenStamp,
+    peer::{
+        DataNodeAddress, FinishAnswer, FinishRecovery, FreezeAnswer, RecoverBlock, RecoveredReplica,
+        RecoveryResult, RecoveryTarget, recovery_service_client::RecoveryServiceClient,
+        recovery_service_server::RecoveryService,
+    },
+};
+use tonic::{Request, Response, Status, transport::Channel};
+
+use crate::{
+    node::{Node, unblock},
+    replica::recovery::agree_on_length,
+    store::{Store, StoreError},
+};
+
+/// A holder that takes longer to freeze counts as unreachable.
+const FREEZE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Finishing syncs the replica.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// This DataNode's part in a recovery, whoever leads it.
+pub struct Holder(pub Arc<Node>);
+
+impl Holder {
+    async fn with_store<T: Send + 'static>(
+        &self,
+        target: RecoveryTarget,
+        work: impl FnOnce(&Store, BlockId, GenStamp) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<Response<T>, Status> {
+        let node = self.0.clone();
+        let done = unblock(move || {
+            node.store.check_pool(&target.block_pool_id)?;
+            work(&node.store, BlockId(target.block_id), GenStamp(target.recovery_stamp))
+        });
+        done.await.map(Response::new).map_err(|error| Status::failed_precondition(error.to_string()))
+    }
+}
+
+#[tonic::async_trait]
+impl RecoveryService for Holder {
+    async fn freeze(&self, request: Request<RecoveryTarget>) -> Result<Response<FreezeAnswer>, Status> {
+        let stamp = GenStamp(request.get_ref().stamp);
+        self.with_store(request.into_inner(), move |store, id, recovery| store.freeze(id, stamp, recovery))
+            .await
+    }
+
+    async fn finish(&self, request: Request<FinishRecovery>) -> Result<Response<FinishAnswer>, Status> {
+        let FinishRecovery { target, length } = request.into_inner();
+        self.with_store(target.unwrap_or_default(), move |store, id, recovery| {
+            Ok(FinishAnswer { storage_id: store.finish_recovery(id, recovery, length)? })
+        })
+        .await
+    }
+}
+
+/// A holder as the primary sees it.
+struct Participant<'a> {
+    uuid: &'a str,
+    /// `None` for the primary itself.
+    client: Option<RecoveryServiceClient<Channel>>,
+}
+
+impl<'a> Participant<'a> {
+    fn remote(node: &Node, address: &'a DataNodeAddress) -> Self {
+        let host = node.host_of(&address.ip, &address.host_name);
+        let host =
+            if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() };
+        let channel = staddle_rpc::peer::channel(&format!("{host}:{}", address.ipc_port));
+        Self { uuid: &address.uuid, client: Some(RecoveryServiceClient::new(channel)) }
+    }
+
+    async fn freeze(&self, local: &Holder, target: RecoveryTarget) -> Result<FreezeAnswer, String> {
+        match self.client.clone() {
+            Some(mut client) => self.answer(FREEZE_TIMEOUT, client.freeze(target)).await,
+            None => self.answer(FREEZE_TIMEOUT, local.freeze(Request::new(target))).await,
+        }
+    }
+
+    async fn finish(&self, local: &Holder, request: FinishRecovery) -> Result<RecoveredReplica, String> {
+        let FinishAnswer { storage_id } = match self.client.clone() {
+            Some(mut client) => self.answer(FINISH_TIMEOUT, client.finish(request)).await?,
+            None => self.answer(FINISH_TIMEOUT, local.finish(Request::new(request))).await?,
+        };
+        Ok(RecoveredReplica { datanode_uuid: self.uuid.to_owned(), storage_id })
+    }
+
+    async fn answer<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, String> {
+        let answer = tokio::time::timeout(limit, call).await;
+        let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
+        answer
+            .map(Response::into_inner)
+            .map_err(|status| format!("DataNode {}: {}", self.uuid, status.message()))
+    }
+}
+
+/// Leads one recovery to its end.
+pub async fn lead(node: Arc<Node>, order: RecoverBlock) -> RecoveryResult {
+    let (block_id, recovery_stamp) = (order.block_id, order.recovery_stamp);
+    let result = RecoveryResult { block_id, recovery_stamp, ..Default::default() };
+    match recover(&Holder(node), &order).await {
+        Ok((length, holders)) => RecoveryResult { length, holders, ..result },
+        Err(reasons) => RecoveryResult { error: reasons.join("; "), ..result },
+    }
+}
+
+async fn recover(local: &Holder, order: &RecoverBlock) -> Result<(u64, Vec<RecoveredReplica>), Vec<String>> {
+    let node = &local.0;
+    let target = RecoveryTarget {
+        block_pool_id: node.store.pool().to_owned(),
+        block_id: order.block_id,
+        stamp: order.stamp,
+        recovery_stamp: order.recovery_stamp,
+    };
+    let mut participants = vec![Participant { uuid: &node.address.uuid, client: None }];
+    participants.extend(order.others.iter().map(|address| Participant::remote(node, address)));
+
+    let answers = join_all(participants.iter().map(|each| each.freeze(local, target.clone()))).await;
+    let mut reasons = Vec::new();
+    let mut frozen = Vec::new();
+    for (participant, answer) in participants.iter().zip(answers) {
+        match answer {
+            Ok(answer) => frozen.extend(answer.replica.map(|replica| (participant, replica))),
+            Err(reason) => reasons.push(reason),
+        }
+    }
+    let replicas: Vec<_> = frozen.iter().map(|(_, replica)| *replica).collect();
+    let length = match agree_on_length(&replicas, reasons.is_empty(), order.length) {
+        Ok(0) => return Ok((0, Vec::new())),
+        Ok(length) => length,
+        Err(error) => return Err([vec![error.to_string()], reasons].concat()),
+    };
+
+    let request = FinishRecovery { target: Some(target), length };
+    let long_enough = frozen.iter().filter(|(_, replica)| replica.length >= length);
+    let finished = join_all(long_enough.map(|(each, _)| each.finish(local, request.clone()))).await;
+    let holders: Vec<_> = finished
+        .into_iter()
+        .filter_map(|holder| holder.map_err(|reason| reasons.push(reason)).ok())
+        .collect();
+    if holders.is_empty() { Err(reasons) } else { Ok((length, holders)) }
+}

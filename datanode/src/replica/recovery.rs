@@ -1,0 +1,130 @@
+//! The rules of block recovery. They never choose a length below one that some replica has synced.
+
+use staddle_proto::{GenStamp, peer::FrozenReplica};
+
+use super::{Refusal, Replica, State, current};
+
+/// The replica as `recovery` leaves it, or `None` if there is none of `stamp` or later.
+pub fn freeze(
+    replica: Option<Replica>,
+    stamp: GenStamp,
+    recovery: GenStamp,
+) -> Result<Option<Replica>, Refusal> {
+    let Ok(replica) = current(replica, stamp) else { return Ok(None) };
+    match replica.frozen_by {
+        Some(later) if later > recovery => Err(Refusal::Frozen(later)),
+        _ if replica.stamp >= recovery => Err(Refusal::Newer(replica.stamp)),
+        _ => Ok(Some(Replica { writer: None, frozen_by: Some(recovery), ..replica })),
+    }
+}
+
+impl From<Replica> for FrozenReplica {
+    fn from(replica: Replica) -> Self {
+        Self {
+            length: if replica.corrupt { 0 } else { replica.stored.length },
+            synced: replica.synced,
+            complete: replica.state == State::Writing && !replica.corrupt,
+        }
+    }
+}
+
+/// The replica, if `recovery` may finalize it at `length`.
+pub fn check_finish(replica: Option<Replica>, recovery: GenStamp, length: u64) -> Result<Replica, Refusal> {
+    let replica = replica.ok_or(Refusal::NotFound)?;
+    if replica.frozen_by != Some(recovery) {
+        Err(Refusal::NotFrozen(recovery))
+    } else if replica.corrupt {
+        Err(Refusal::Corrupt)
+    } else if length < replica.synced {
+        Err(Refusal::BelowSynced { length, synced: replica.synced })
+    } else if length > replica.stored.length {
+        Err(Refusal::Length { length: replica.stored.length, least: length, most: u64::MAX })
+    } else {
+        Ok(replica)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoAgreement {
+    #[error("{synced} bytes were synced, but the longest intact replica has {longest}")]
+    SyncedBytesMissing { synced: u64, longest: u64 },
+    #[error("the longest replica has {longest} bytes, and a DataNode that did not answer may have more")]
+    Unanswered { longest: u64 },
+}
+
+/// The block's final length, given the replicas that were frozen and what the NameNode knows was `written`.
+/// All replicas are prefixes of one stream of bytes, so any that is long enough can be cut to it.
+pub fn agree_on_length(
+    replicas: &[FrozenReplica],
+    all_answered: bool,
+    written: u64,
+) -> Result<u64, NoAgreement> {
+    let longest = replicas.iter().map(|replica| replica.length).max().unwrap_or(0);
+    let synced = replicas.iter().map(|replica| replica.synced).max().unwrap_or(0);
+    if longest < synced {
+        return Err(NoAgreement::SyncedBytesMissing { synced, longest });
+    }
+    let acknowledged = replicas.iter().filter(|replica| replica.complete).map(|replica| replica.length).min();
+    match acknowledged {
+        // No more than this was acknowledged, and stopping here keeps the most replicas.
+        Some(length) => Ok(length.max(synced).max(written.min(longest))),
+        None if !all_answered && longest < written.max(1) => Err(NoAgreement::Unanswered { longest }),
+        None => Ok(longest),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::replica::{Extent, WriterId};
+
+    fn writing(length: u64, synced: u64) -> FrozenReplica {
+        FrozenReplica { length, synced, complete: true }
+    }
+
+    fn restarted(length: u64, synced: u64) -> FrozenReplica {
+        FrozenReplica { length, synced, complete: false }
+    }
+
+    #[test]
+    fn the_shortest_replica_that_lost_nothing_wins() {
+        assert_eq!(agree_on_length(&[writing(900, 0), writing(700, 0), restarted(100, 0)], true, 0), Ok(700));
+    }
+
+    #[test]
+    fn synced_bytes_are_never_cut() {
+        assert_eq!(agree_on_length(&[writing(900, 800), writing(700, 0)], true, 0), Ok(800));
+        assert_eq!(agree_on_length(&[restarted(900, 800), restarted(512, 0)], true, 0), Ok(900));
+        let missing = NoAgreement::SyncedBytesMissing { synced: 800, longest: 512 };
+        assert_eq!(agree_on_length(&[restarted(0, 800), restarted(512, 0)], true, 0), Err(missing));
+    }
+
+    #[test]
+    fn an_unreachable_replica_is_not_an_empty_one() {
+        assert_eq!(agree_on_length(&[], true, 0), Ok(0));
+        assert_eq!(agree_on_length(&[], false, 0), Err(NoAgreement::Unanswered { longest: 0 }));
+        assert_eq!(
+            agree_on_length(&[restarted(5, 0)], false, 9),
+            Err(NoAgreement::Unanswered { longest: 5 })
+        );
+        assert_eq!(agree_on_length(&[restarted(5, 0)], true, 9), Ok(5));
+        assert_eq!(agree_on_length(&[writing(0, 0)], false, 0), Ok(0));
+    }
+
+    #[test]
+    fn a_later_recovery_overrides_an_earlier_one() {
+        let open = Replica::at_rest(0, GenStamp(5), State::Writing, Extent { length: 100, last_sum: 0 });
+        let open = Replica { writer: Some(WriterId(1)), synced: 50, ..open };
+        assert_eq!(freeze(Some(open), GenStamp(6), GenStamp(7)), Ok(None));
+        let first = freeze(Some(open), GenStamp(5), GenStamp(7)).unwrap();
+        assert_eq!(first.unwrap().writer, None);
+        let second = freeze(first, GenStamp(5), GenStamp(8)).unwrap();
+        assert_eq!(freeze(second, GenStamp(5), GenStamp(7)), Err(Refusal::Frozen(GenStamp(8))));
+        assert_eq!(check_finish(second, GenStamp(7), 60), Err(Refusal::NotFrozen(GenStamp(7))));
+        assert_eq!(
+            check_finish(second, GenStamp(8), 49),
+            Err(Refusal::BelowSynced { length: 49, synced: 50 })
+        );
+        assert_eq!(check_finish(second, GenStamp(8), 60).ok(), second);
+    }
+}

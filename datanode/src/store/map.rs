@@ -1,0 +1,135 @@
+//! Every replica on this DataNode, in memory, with the digests and the changes that the NameNodes are sent.
+
+use std::collections::HashMap;
+
+use staddle_proto::{
+    BlockId, GenStamp,
+    digest::{self, BUCKETS, Digest, bucket_of},
+    peer::{ReplicaChange, ReplicaStatus},
+};
+use tokio::sync::mpsc;
+
+use crate::replica::Replica;
+
+/// A NameNode that falls this many changes behind is dropped, and catches up by digest.
+pub const MAX_QUEUED_CHANGES: usize = 65_536;
+
+/// A finalized replica that nothing is happening to: 24 bytes with its id.
+#[derive(Clone, Copy)]
+struct Settled {
+    stamp: GenStamp,
+    /// The length in the upper 48 bits.
+    length_and_volume: u64,
+}
+
+impl Settled {
+    fn of(replica: &Replica) -> Option<Self> {
+        let length_and_volume = replica.stored.length << u16::BITS | u64::from(replica.volume);
+        Some(Self { stamp: replica.stamp, length_and_volume }).filter(|settled| settled.replica() == *replica)
+    }
+
+    fn replica(self) -> Replica {
+        Replica::finalized(self.length_and_volume as u16, self.stamp, self.length_and_volume >> u16::BITS)
+    }
+}
+
+/// One digest bucket. Small tables also keep the pause short when one grows.
+#[derive(Default)]
+struct Bucket {
+    settled: HashMap<BlockId, Settled>,
+    unsettled: HashMap<BlockId, Replica>,
+}
+
+#[derive(Clone, Default)]
+pub struct VolumeTotals {
+    pub digest: Digest,
+    pub used_bytes: u64,
+}
+
+pub struct ReplicaMap {
+    buckets: Vec<Bucket>,
+    volumes: Vec<VolumeTotals>,
+    subscribers: Vec<mpsc::Sender<ReplicaChange>>,
+}
+
+impl ReplicaMap {
+    pub fn new(volumes: usize) -> Self {
+        let buckets = (0..BUCKETS).map(|_| Bucket::default()).collect();
+        Self { buckets, volumes: vec![VolumeTotals::default(); volumes], subscribers: Vec::new() }
+    }
+
+    pub fn get(&self, id: BlockId) -> Option<Replica> {
+        let bucket = &self.buckets[bucket_of(id)];
+        bucket
+            .unsettled
+            .get(&id)
+            .copied()
+            .or_else(|| bucket.settled.get(&id).map(|settled| settled.replica()))
+    }
+
+    /// Adds, replaces or removes a replica, and tells the subscribers if it now reports differently.
+    pub fn set(&mut self, id: BlockId, new: Option<Replica>) {
+        let bucket = &mut self.buckets[bucket_of(id)];
+        let old = bucket.unsettled.remove(&id).or_else(|| bucket.settled.remove(&id).map(Settled::replica));
+        if let Some(old) = old {
+            self.volumes[usize::from(old.volume)].used_bytes -= old.stored.length;
+        }
+        if let Some(new) = new {
+            self.volumes[usize::from(new.volume)].used_bytes += new.stored.length;
+            match Settled::of(&new) {
+                Some(settled) => _ = bucket.settled.insert(id, settled),
+                None => _ = bucket.unsettled.insert(id, new),
+            }
+        }
+
+        let reported = |replica: Replica| Some((replica.volume, replica.reported(id)?));
+        let (before, after) = (old.and_then(reported), new.and_then(reported));
+        if before == after {
+            return;
+        }
+        if let Some((volume, before)) = before {
+            self.volumes[usize::from(volume)].digest.remove(&before);
+            if after.is_none_or(|(new_volume, _)| new_volume != volume) {
+                self.announce(volume, digest::Replica::new(before.block(), ReplicaStatus::Deleted));
+            }
+        }
+        if let Some((volume, after)) = after {
+            self.volumes[usize::from(volume)].digest.add(&after);
+            self.announce(volume, after);
+        }
+    }
+
+    /// Changes the replica if there is one.
+    pub fn update(&mut self, id: BlockId, change: impl FnOnce(&mut Replica)) {
+        if let Some(mut replica) = self.get(id) {
+            change(&mut replica);
+            self.set(id, Some(replica));
+        }
+    }
+
+    fn announce(&mut self, volume: u16, replica: digest::Replica) {
+        let change = ReplicaChange { disk: volume.into(), replica: Some(replica.into()) };
+        self.subscribers.retain(|subscriber| subscriber.try_send(change).is_ok());
+    }
+
+    /// Every change from now on, in order. The channel closes if it overflows.
+    pub fn subscribe(&mut self) -> mpsc::Receiver<ReplicaChange> {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_CHANGES);
+        self.subscribers.retain(|subscriber| !subscriber.is_closed());
+        self.subscribers.push(sender);
+        receiver
+    }
+
+    pub fn volumes(&self) -> &[VolumeTotals] {
+        &self.volumes
+    }
+
+    /// The replicas that one volume has in one bucket. A volume or bucket that does not exist has none.
+    pub fn report(&self, volume: u32, bucket: usize) -> Vec<digest::Replica> {
+        let Some(bucket) = self.buckets.get(bucket) else { return Vec::new() };
+        let settled = bucket.settled.iter().map(|(id, settled)| (*id, settled.replica()));
+        let all = settled.chain(bucket.unsettled.iter().map(|(id, replica)| (*id, *replica)));
+        let on_volume = all.filter(|(_, replica)| u32::from(replica.volume) == volume);
+        on_volume.filter_map(|(id, replica)| replica.reported(id)).collect()
+    }
+}

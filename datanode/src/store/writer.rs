@@ -1,0 +1,119 @@
+//! The right to write one replica. A later writer, a recovery or a deletion takes it away without waiting for
+//! the old writer's connection to end: that writer's next step fails and changes nothing.
+
+use std::sync::atomic::Ordering;
+
+use staddle_proto::{BlockId, GenStamp};
+
+use super::{Store, StoreError, name};
+use crate::{
+    files::{Piece, ReplicaWriter},
+    replica::{
+        Extent, Refusal, Replica, State, WriterId,
+        admission::{Admission, Stage, WriteRequest, admit},
+    },
+};
+
+/// The free space that a new replica needs when its writer gives no size.
+const MIN_ROOM_BYTES: u64 = 1 << 20;
+
+/// What must be true of some packets before they are acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    Written,
+    Synced,
+    /// Synced, and the last of the write, which ends at this length.
+    Closed(u64),
+}
+
+pub struct Writer<'a> {
+    store: &'a Store,
+    id: BlockId,
+    stamp: GenStamp,
+    writer: Option<WriterId>,
+    /// The state that closing leaves the replica in.
+    closed: State,
+    files: ReplicaWriter,
+}
+
+impl Store {
+    /// Starts a write. An existing replica is durable under its new stamp when this returns.
+    pub fn write(&self, request: &WriteRequest) -> Result<Writer<'_>, StoreError> {
+        let (id, stamp) = (request.block.id, request.new_stamp);
+        let _claim = self.claims.claim(id);
+        let existing = self.map().get(id);
+        let writer = Some(WriterId(self.next_writer.fetch_add(1, Ordering::Relaxed)));
+        let files = match admit(existing, request)? {
+            Admission::Create => {
+                let volume = self.choose_volume(request.block.length.max(MIN_ROOM_BYTES))?;
+                if let Some(old) = existing {
+                    self.remove(id, &old)?;
+                }
+                let is_copy = matches!(request.stage, Stage::CopyFinalized | Stage::CopyOpen);
+                let state = if is_copy { State::Copying } else { State::Writing };
+                let replica =
+                    Replica { writer, ..Replica::at_rest(volume as u16, stamp, state, Extent::default()) };
+                let directory = self.volumes[volume].prepare_directory(id)?;
+                let files = ReplicaWriter::create(directory, name(id, &replica), request.checksum)?;
+                self.map().set(id, Some(replica));
+                files
+            }
+            Admission::Continue(replica) => {
+                let visible = replica.visible.max(*request.expected.start());
+                self.map().set(id, Some(Replica { writer, visible, ..replica }));
+                let mut files = self.reopen(id, &replica, replica.stored.length)?;
+                let state =
+                    if request.stage == Stage::ResumeClose { State::Finalized } else { State::Writing };
+                self.commit(&mut files, stamp, state)?;
+                files
+            }
+        };
+        let closed = if request.stage == Stage::CopyOpen { State::Writing } else { State::Finalized };
+        Ok(Writer { store: self, id, stamp, writer, closed, files })
+    }
+}
+
+impl Writer<'_> {
+    pub fn append(&mut self, pieces: &[Piece], durability: Durability) -> Result<(), StoreError> {
+        let _claim = self.store.claims.claim(self.id);
+        self.replica().ok_or(Refusal::Superseded)?;
+        self.files.append(pieces)?;
+        let stored = self.files.extent();
+        self.store.map().update(self.id, |replica| replica.stored = stored);
+        let state = match durability {
+            Durability::Written => return Ok(()),
+            Durability::Synced => State::Writing,
+            Durability::Closed(length) if length == stored.length => self.closed,
+            Durability::Closed(end) => {
+                return Err(Refusal::Length { length: stored.length, least: end, most: end }.into());
+            }
+        };
+        Ok(self.store.commit(&mut self.files, self.stamp, state)?)
+    }
+
+    /// Shows readers the first `length` bytes, which the whole pipeline now holds.
+    pub fn acknowledge(&self, length: u64) {
+        self.store.map().update(self.id, |replica| {
+            if replica.writer == self.writer {
+                replica.visible = replica.visible.max(length);
+            }
+        });
+    }
+
+    /// The replica, while it is this writer's.
+    fn replica(&self) -> Option<Replica> {
+        self.store.map().get(self.id).filter(|replica| replica.writer == self.writer)
+    }
+}
+
+impl Drop for Writer<'_> {
+    /// An unfinished copy is of no use. An unfinished write stays, for its recovery.
+    fn drop(&mut self) {
+        let _claim = self.store.claims.claim(self.id);
+        if let Some(replica) = self.replica().filter(|replica| replica.state == State::Copying)
+            && let Err(error) = self.store.remove(self.id, &replica)
+        {
+            tracing::warn!("cannot remove the unfinished copy of block {}: {error}", self.id);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Copies a replica to other DataNodes as an ordinary pipelined write. Every byte is verified before it is
+//! sent, so damage is found here, and reported, instead of being blamed on a target.
+
+use std::sync::Arc;
+
+use staddle_proto::{
+    Block, BlockId,
+    hadoop::{
+        BaseHeaderProto, BlockOpResponseProto, ClientOperationHeaderProto, DatanodeInfoProto,
+        ExtendedBlockProto, OpTransferBlockProto, OpWriteBlockProto,
+        op_write_block_proto::BlockConstructionStage as WireStage,
+    },
+    packet::{Ack, PacketHeader},
+};
+use tokio::sync::oneshot;
+
+use super::{Connection, TransferError, error::ForBlock, write::Downstream};
+use crate::{
+    files::ReplicaReader,
+    node::Node,
+    replica::{Refusal, Replica, State},
+};
+
+const PACKET_BYTES: usize = 256 << 10;
+const MAX_UNACKED_PACKETS: i64 = 32;
+
+/// Copies exactly this finalized replica, as a NameNode ordered.
+pub async fn copy_finalized(
+    node: Arc<Node>,
+    block: Block,
+    targets: Vec<DatanodeInfoProto>,
+) -> Result<(), String> {
+    let copy = move |node: &Node| {
+        let (replica, reader) = node.store.read(block.id, block.stamp).for_block(block.id)?;
+        let refusal = match reader.length() {
+            _ if replica.stamp != block.stamp => Refusal::Newer(replica.stamp),
+            _ if replica.state != State::Finalized => Refusal::NotFinalized,
+            length if length != block.length => {
+                Refusal::Length { length, least: block.length, most: block.length }
+            }
+            _ => return send(node, block.id, &replica, &reader, targets),
+        };
+        Err(refusal).for_block(block.id)
+    };
+    let ((done, result), shared) = (oneshot::channel(), node.clone());
+    node.threads.spawn(None, move || _ = done.send(copy(&shared))).map_err(|error| error.to_string())?;
+    result.await.expect("a panic stops the process").map_err(|error| error.to_string())
+}
+
+/// Copies the replica as it is, open or not, to the DataNode that a client is adding to its pipeline.
+pub fn serve(
+    node: &Node,
+    request: &OpTransferBlockProto,
+    connection: &Connection,
+) -> Result<(), TransferError> {
+    let named = &request.header.base_header.block;
+    let id = BlockId(named.block_id);
+    let block = node.store.block(named).for_block(id)?;
+    let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
+    send(node, id, &replica, &reader, request.targets.clone())?;
+    Ok(connection.respond(&BlockOpResponseProto::default())?)
+}
+
+/// Returns once every target has the replica on its disk.
+fn send(
+    node: &Node,
+    id: BlockId,
+    replica: &Replica,
+    reader: &ReplicaReader,
+    targets: Vec<DatanodeInfoProto>,
+) -> Result<(), TransferError> {
+    if replica.corrupt {
+        return Err(Refusal::Corrupt).for_block(id);
+    }
+    let block = ExtendedBlockProto {
+        pool_id: node.store.pool().to_owned(),
+        block_id: id.0,
+        generation_stamp: replica.stamp.0,
+        num_bytes: Some(reader.length()),
+    };
+    let stage =
+        if replica.state == State::Finalized { WireStage::TransferFinalized } else { WireStage::TransferRbw };
+    let request = OpWriteBlockProto {
+        header: ClientOperationHeaderProto {
+            base_header: BaseHeaderProto { block },
+            client_name: String::new(),
+        },
+        pipeline_size: targets.len() as u32,
+        targets,
+        stage: stage.into(),
+        requested_checksum: reader.checksum().into(),
+        ..Default::default()
+    };
+    let downstream = Downstream::connect(node, request)?;
+    let mut downstream = downstream.ok_or_else(|| TransferError::Invalid("a copy needs a target".into()))?;
+    downstream.confirm()?;
+
+    let (mut out, mut seqno) = (Vec::new(), 0);
+    let last = reader.length()..reader.length();
+    for window in reader.windows(PACKET_BYTES).chain([last]) {
+        let data_bytes = window.end - window.start;
+        let header = PacketHeader { offset: window.start, seqno, last: window.is_empty(), sync: false };
+        out.clear();
+        header.encode(reader.checksum().sums_bytes(data_bytes) as usize, data_bytes as usize, &mut out);
+        if !header.last {
+            node.store.note_damage(id, replica, reader.read_verified(window, &mut out)).for_block(id)?;
+        }
+        downstream.connection.send(&out).map_err(|error| downstream.blame(0, error))?;
+        seqno += 1;
+        if seqno > MAX_UNACKED_PACKETS {
+            receive_ack(&mut downstream)?;
+        }
+    }
+    (0..seqno.min(MAX_UNACKED_PACKETS)).try_for_each(|_| receive_ack(&mut downstream))
+}
+
+fn receive_ack(downstream: &mut Downstream) -> Result<(), TransferError> {
+    let ack = downstream.connection.receive(Ack::parse).map_err(|error| downstream.blame(0, error))?;
+    downstream.check(&ack)
+}

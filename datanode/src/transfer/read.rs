@@ -1,0 +1,103 @@
+//! Serves a range of a replica, widened to whole chunks, with the stored checksums. The reader verifies them.
+
+use std::{
+    ops::Range,
+    thread,
+    time::{Duration, Instant},
+};
+
+use prost::Message;
+use staddle_proto::{
+    Block, BlockId,
+    checksum::Checksum,
+    hadoop::{BlockOpResponseProto, ClientReadStatusProto, OpReadBlockProto, ReadOpChecksumInfoProto},
+    packet::{PacketHeader, parse_delimited},
+};
+
+use super::{Connection, TransferError, error::ForBlock};
+use crate::{
+    files::ReplicaReader,
+    node::Node,
+    replica::{Refusal, State},
+};
+
+/// Packets start small, for readers that ask for the rest of a block and then seek, and double from there.
+const FIRST_PACKET_BYTES: usize = 64 << 10;
+const LARGEST_PACKET_BYTES: usize = 512 << 10;
+/// Less data than this is copied, so that a whole reply takes one send.
+const SENDFILE_FROM_BYTES: u64 = 16 << 10;
+/// A reader may have learnt the length from a DataNode further down, which can store a packet first.
+const CATCH_UP_TIME: Duration = Duration::from_secs(3);
+const CATCH_UP_STEP: Duration = Duration::from_millis(2);
+
+pub fn serve(
+    node: &Node,
+    request: &OpReadBlockProto,
+    connection: &mut Connection,
+) -> Result<(), TransferError> {
+    let named = &request.header.base_header.block;
+    let id = BlockId(named.block_id);
+    let block = node.store.block(named).for_block(id)?;
+    // Java asks for "the rest" with a negative length.
+    let end = i64::try_from(request.len).ok().map(|_| request.offset.saturating_add(request.len));
+    wait_for_length(node, block, end.unwrap_or(request.offset));
+
+    let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
+    let (end, length) = (end.unwrap_or(replica.visible).max(request.offset), reader.length());
+    if end > length {
+        return Err(Refusal::Length { length, least: end, most: u64::MAX }).for_block(id);
+    }
+    let stored = reader.checksum();
+    let range =
+        stored.chunk_start(request.offset)..length.min(end.next_multiple_of(stored.chunk_bytes() as u64));
+    let checksum =
+        if request.send_checksums() { stored } else { Checksum::new(0, stored.chunk_bytes() as u32)? };
+    send(id, &reader, range, checksum, connection).map_err(TransferError::streaming)?;
+    // A reader that means to use the connection again says how the read went.
+    connection.receive(parse_delimited::<ClientReadStatusProto>).map(drop)
+}
+
+fn wait_for_length(node: &Node, block: Block, length: u64) {
+    let deadline = Instant::now() + CATCH_UP_TIME;
+    let is_behind = || {
+        let replica = node.store.find(block.id, block.stamp);
+        replica.is_ok_and(|replica| replica.state == State::Writing && replica.stored.length < length)
+    };
+    while is_behind() && Instant::now() < deadline {
+        thread::sleep(CATCH_UP_STEP);
+    }
+}
+
+fn send(
+    id: BlockId,
+    reader: &ReplicaReader,
+    range: Range<u64>,
+    checksum: Checksum,
+    connection: &Connection,
+) -> Result<(), TransferError> {
+    let info = ReadOpChecksumInfoProto { checksum: checksum.into(), chunk_offset: range.start };
+    let response = BlockOpResponseProto { read_op_checksum_info: Some(info), ..Default::default() };
+    let mut out = response.encode_length_delimited_to_vec();
+    let mut header = PacketHeader { offset: range.start, ..PacketHeader::default() };
+    let mut packet_bytes = FIRST_PACKET_BYTES;
+    while header.offset < range.end {
+        let window = reader.window(header.offset, packet_bytes, range.end);
+        let data_bytes = window.end - window.start;
+        let sums_bytes = checksum.sums_bytes(data_bytes);
+        header.encode(sums_bytes as usize, data_bytes as usize, &mut out);
+        if sums_bytes > 0 {
+            reader.read_sums(window.clone(), &mut out).for_block(id)?;
+        }
+        if data_bytes < SENDFILE_FROM_BYTES {
+            reader.read_data(window.clone(), &mut out).for_block(id)?;
+        } else {
+            connection.send_before_more(&out)?;
+            out.clear();
+            reader.send_data(window.clone(), connection.socket())?;
+        }
+        (header.offset, header.seqno) = (window.end, header.seqno + 1);
+        packet_bytes = LARGEST_PACKET_BYTES.min(2 * packet_bytes);
+    }
+    PacketHeader { last: true, ..header }.encode(0, 0, &mut out);
+    Ok(connection.send(&out)?)
+}
