@@ -6,6 +6,8 @@ mod history;
 mod lease;
 mod members;
 mod node;
+#[cfg(test)]
+mod simulation;
 mod transfer;
 mod writer;
 

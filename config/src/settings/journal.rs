@@ -8,11 +8,13 @@ use crate::{Config, ConfigError};
 pub struct JournalSettings {
     /// How long a writer goes without a majority before it says so.
     pub quorum_timeout: Duration,
+    /// Committed edits that a writer keeps for slower nodes. Older ones are read back from a peer.
+    pub retained_bytes: usize,
 }
 
 impl Default for JournalSettings {
     fn default() -> Self {
-        Self { quorum_timeout: Duration::from_secs(5) }
+        Self { quorum_timeout: Duration::from_secs(5), retained_bytes: 16 << 20 }
     }
 }
 
@@ -25,7 +27,9 @@ impl JournalSettings {
             let value = config.get(KEY).unwrap_or_default();
             return Err(ConfigError::invalid(KEY, value, "at least 500ms, to outlast a read lease"));
         }
-        Ok(Self { quorum_timeout })
+        let retained_bytes =
+            config.size("staddle.journal.retained.size", Self::default().retained_bytes, ..)?;
+        Ok(Self { quorum_timeout, retained_bytes })
     }
 }
 

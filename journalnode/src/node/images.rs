@@ -24,7 +24,7 @@ pub(super) fn staged_name(cluster: u64) -> String {
     format!("{STAGED_PREFIX}{cluster:016x}")
 }
 
-pub(crate) fn incoming_name(unique: u64) -> String {
+pub(super) fn incoming_name(unique: u64) -> String {
     format!("{INCOMING_PREFIX}{unique:016x}")
 }
 

@@ -1,6 +1,6 @@
 //! The JournalNode daemon.
 
-mod acceptor;
+pub(crate) mod acceptor;
 mod frame;
 mod images;
 mod log;

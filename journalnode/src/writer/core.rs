@@ -6,6 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use staddle_config::JournalSettings;
 use staddle_proto::{
     Epoch, TxId,
     peer::{JournalCluster, JournalPromise, JournalState, from_journal::Response, to_journal::Request},
@@ -54,7 +55,7 @@ pub(crate) struct WriterCore {
     cluster: JournalCluster,
     /// Tells this writer's promises from a rival's for the same epoch.
     token: u64,
-    quorum_timeout: Duration,
+    settings: JournalSettings,
     backlog: Arc<Mutex<Backlog>>,
     links: Vec<Link>,
     /// Chosen once a majority has told its promises.
@@ -73,14 +74,14 @@ impl WriterCore {
         addresses: &[String],
         cluster: JournalCluster,
         token: u64,
-        quorum_timeout: Duration,
+        settings: JournalSettings,
         backlog: Arc<Mutex<Backlog>>,
         now: Time,
     ) -> Self {
         Self {
             cluster,
             token,
-            quorum_timeout,
+            settings,
             backlog,
             links: addresses.iter().map(|address| Link::new(address.clone(), now)).collect(),
             epoch: None,
@@ -140,22 +141,21 @@ impl WriterCore {
                         Work::Send(index, Request::Hello(self.cluster.clone())),
                     ]);
                 }
-                _ if now > link.heard.max(self.awake_since) + self.quorum_timeout => {
+                _ if now > link.heard.max(self.awake_since) + self.settings.quorum_timeout => {
                     link.fail("no answer".into(), now);
                 }
                 _ => {}
             }
         }
-        match &mut self.term {
-            Some(term) => next.min(term.poll(&mut self.links, &self.backlog, work, now)),
-            None => next,
-        }
+        let Some(term) = &mut self.term else { return next };
+        term.forget(&self.links, self.settings.retained_bytes);
+        next.min(term.poll(&mut self.links, &self.backlog, work, now))
     }
 
     pub fn standing(&self, now: Time) -> Standing {
         let mut standing = self.term.as_ref().map(|term| term.standing(&self.links)).unwrap_or_default();
         let progress = self.term.as_ref().map_or(Time::ZERO, Term::last_progress);
-        standing.stalled = now > progress.max(self.awake_since) + self.quorum_timeout;
+        standing.stalled = now > progress.max(self.awake_since) + self.settings.quorum_timeout;
         if let Some(epoch) = self.superseded_by {
             (standing.end, standing.lease_until) = (Some(End::Superseded(epoch)), Time::ZERO);
         }

@@ -1,7 +1,7 @@
 //! The journal's one writer: the handle that a NameNode holds, over a core that a task drives.
 
-mod backlog;
-mod core;
+pub(crate) mod backlog;
+pub(crate) mod core;
 mod driver;
 mod election;
 mod gate;
@@ -92,19 +92,23 @@ impl Writer {
     pub(crate) async fn elect(
         addresses: Vec<String>,
         cluster: JournalCluster,
-        &JournalSettings { quorum_timeout }: &JournalSettings,
+        settings: &JournalSettings,
     ) -> Result<Self, JournalError> {
         let shared = Arc::new(Shared::default());
         let stop_on_drop = Arc::new(shared.stop.clone().drop_guard());
         let backlog = shared.backlog.clone();
         let core =
-            WriterCore::new(&addresses, cluster, rand::random(), quorum_timeout, backlog, lease::now());
+            WriterCore::new(&addresses, cluster, rand::random(), settings.clone(), backlog, lease::now());
         tokio::spawn(Driver::new(core, shared.clone(), addresses).run());
         match shared.health_when(|now| now.start.is_some() || now.stalled || now.end.is_some()).await {
             (Standing { end: Some(End::Superseded(epoch)), .. }, _) => Err(JournalError::Superseded(epoch)),
-            (Standing { start: Some(start), epoch, .. }, _) => {
-                Ok(Self { shared, epoch, start, quorum_timeout, _stop_on_drop: stop_on_drop })
-            }
+            (Standing { start: Some(start), epoch, .. }, _) => Ok(Self {
+                shared,
+                epoch,
+                start,
+                quorum_timeout: settings.quorum_timeout,
+                _stop_on_drop: stop_on_drop,
+            }),
             (_, shortfall) => Err(JournalError::NoQuorum(shortfall)),
         }
     }

@@ -29,9 +29,8 @@ use crate::{
 const BATCHES_IN_FLIGHT: usize = 2;
 /// A batch that is full gains nothing by waiting.
 const FULL_BATCHES_IN_FLIGHT: usize = 16;
-/// Committed batches are kept for slower nodes up to these bounds, and beyond them are read back from a peer.
-const RETAINED_BYTES: usize = 16 << 20;
-const RETAINED_BATCHES: usize = if cfg!(test) { 8 } else { 4096 };
+/// What a batch costs in memory beyond its length.
+const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const RENEWAL_PERIOD: Duration = Duration::from_millis(50);
 /// A commit rides on the next append. It is sent alone if none has come by then.
 const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(1);
@@ -224,7 +223,6 @@ impl Term {
                 work.push(Work::Send(index, self.append(replica, batches, now)));
             }
         }
-        self.forget_sent(links);
         next
     }
 
@@ -330,11 +328,11 @@ impl Term {
         self.retained.push_back(batch);
     }
 
-    fn forget_sent(&mut self, links: &[Link]) {
+    /// Drops the committed batches that every live node has stored, and those beyond `max_bytes`.
+    pub fn forget(&mut self, links: &[Link], max_bytes: usize) {
         let stored_by_all = replicas(links).map(|replica| replica.matched).min().unwrap_or_default();
         while let Some(oldest) = self.retained.front().filter(|batch| batch.last().txid <= self.committed) {
-            let within_bounds =
-                self.retained_bytes <= RETAINED_BYTES && self.retained.len() <= RETAINED_BATCHES;
+            let within_bounds = self.retained_bytes + self.retained.len() * BATCH_OVERHEAD_BYTES <= max_bytes;
             if within_bounds && oldest.last().txid > stored_by_all {
                 break;
             }
