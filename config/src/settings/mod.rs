@@ -1,10 +1,12 @@
 //! The typed settings of each role, read and checked once at start.
 
+mod blocks;
 mod client;
 mod datanode;
 mod journal;
 mod nameservice;
 
+pub use blocks::BlockSettings;
 pub use client::ClientSettings;
 pub use datanode::DataNodeSettings;
 pub use journal::{JournalNodeSettings, JournalSettings};

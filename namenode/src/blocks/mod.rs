@@ -1,0 +1,29 @@
+//! DataNodes, and where the replicas of each block are. Knows no paths.
+//!
+//! [`BlockManager`] owns no socket and reads no clock. It shares the namespace's lock, so none of
+//! its methods runs long: reports, scans and repairs go in slices. `service` is its only edge.
+
+mod census;
+mod locate;
+mod manager;
+mod pipelines;
+mod placement;
+mod registry;
+mod repair;
+mod repair_queue;
+mod replica_map;
+mod reports;
+mod safe_mode;
+mod scan;
+mod service;
+mod sessions;
+mod slot_set;
+
+pub use census::Census;
+pub use locate::{Located, Stats};
+pub use manager::BlockManager;
+pub use placement::{NoTargets, TargetRequest};
+pub use registry::DiskId;
+pub use safe_mode::SafeMode;
+pub use service::{Host, drive, routes};
+pub use staddle_config::BlockSettings;

@@ -1,0 +1,93 @@
+//! The blocks that need a copy or a deletion, most endangered first.
+//!
+//! A block stays queued until something is done about it, and millions may be stuck for want of a
+//! DataNode. So each look at one spends credit, and only events that may unblock repairs grant it.
+
+use super::census::Census;
+use super::slot_set::SlotSet;
+use crate::namespace::BlockSlot;
+
+/// Looks granted at each level by a tick, or by the end of a copy.
+const RETRY_CREDIT: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    LastReplica,
+    FewReplicas,
+    /// It has enough good replicas, and others besides.
+    Surplus,
+}
+
+const NEEDS: [Need; 3] = [Need::LastReplica, Need::FewReplicas, Need::Surplus];
+
+impl Need {
+    /// A block without a good replica needs nothing: whatever is left of it is kept.
+    pub fn of(census: Census, replication: u16) -> Option<Self> {
+        let wanted = usize::from(replication);
+        match census.good {
+            0 => None,
+            1 if wanted > 1 => Some(Self::LastReplica),
+            good if good < wanted => Some(Self::FewReplicas),
+            good => {
+                (good + census.unsettled + census.stale + census.corrupt > wanted).then_some(Self::Surplus)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Level {
+    slots: SlotSet,
+    /// Goes round, so that stuck blocks do not hide the others.
+    cursor: u32,
+    /// At most the number of slots.
+    credit: usize,
+}
+
+impl Level {
+    fn grant(&mut self, credit: usize) {
+        self.credit = self.credit.saturating_add(credit).min(self.slots.len());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct RepairQueue([Level; NEEDS.len()]);
+
+impl RepairQueue {
+    pub fn set(&mut self, slot: BlockSlot, need: Option<Need>) {
+        for (index, level) in self.0.iter_mut().enumerate() {
+            let belongs = need.is_some_and(|need| need as usize == index);
+            if belongs {
+                level.slots.insert(slot);
+            } else {
+                level.slots.remove(slot);
+            }
+            level.grant(belongs.into());
+        }
+    }
+
+    pub fn need_of(&self, slot: BlockSlot) -> Option<Need> {
+        NEEDS.into_iter().find(|&need| self.0[need as usize].slots.contains(slot))
+    }
+
+    pub fn retry_some(&mut self) {
+        self.0.iter_mut().for_each(|level| level.grant(RETRY_CREDIT));
+    }
+
+    pub fn retry_all(&mut self) {
+        self.0.iter_mut().for_each(|level| level.grant(usize::MAX));
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.0.iter().any(|level| level.credit > 0)
+    }
+
+    /// The next block to look at. It stays queued.
+    pub fn next(&mut self) -> Option<BlockSlot> {
+        let level = self.0.iter_mut().find(|level| level.credit > 0)?;
+        let slot = level.slots.next_from(BlockSlot(level.cursor))?;
+        level.credit -= 1;
+        level.cursor = slot.0.wrapping_add(1);
+        Some(slot)
+    }
+}

@@ -1,0 +1,94 @@
+//! Safe mode: no change to the namespace, and no replica copied or deleted.
+//!
+//! A NameNode starts in it, and leaves as soon as DataNodes have reported its blocks. It does not
+//! return by itself, so that losing a DataNode never stops writes.
+
+use std::time::Duration;
+
+use super::manager::BlockManager;
+use super::registry::Node;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SafeMode {
+    /// An operator turned it on, so it will not end by itself.
+    pub manual: bool,
+    pub reason: String,
+}
+
+impl BlockManager {
+    pub fn safe_mode(&self) -> Option<SafeMode> {
+        let reason = if self.manual_safe_mode {
+            "an operator turned it on; `hdfs dfsadmin -safemode leave` turns it off".into()
+        } else if self.starting {
+            self.awaited_at_start()?
+        } else {
+            return None;
+        };
+        Some(SafeMode { manual: self.manual_safe_mode, reason })
+    }
+
+    /// Turning it off also ends start-up safe mode, whatever that was waiting for.
+    pub fn set_manual_safe_mode(&mut self, on: bool) {
+        self.manual_safe_mode = on;
+        if !on {
+            self.finish_starting();
+        }
+    }
+
+    pub(super) fn in_safe_mode(&self) -> bool {
+        self.starting || self.manual_safe_mode
+    }
+
+    /// Whether DataNodes that were up before this NameNode may still be about to register.
+    pub(super) fn is_newly_started(&self, now: Duration) -> bool {
+        self.starting || now < self.started_at + self.settings.safe_mode_extension
+    }
+
+    pub(super) fn review_safe_mode(&mut self) {
+        // A standby's catalog may be small only because it has not replayed the journal yet.
+        let caught_up = || self.early.is_empty() && self.registry.links().any(|link| link.has_reported);
+        if self.starting && (self.epoch.is_some() || caught_up()) && self.awaited_at_start().is_none() {
+            self.finish_starting();
+        }
+        if self.tally.replicated == self.tally.complete && !self.starting || !self.is_newly_started(self.now)
+        {
+            self.awaits_latecomers = false;
+        }
+    }
+
+    fn finish_starting(&mut self) {
+        if self.starting {
+            (self.starting, self.started_at) = (false, self.now);
+            if self.epoch.is_some() {
+                self.scan.request();
+            }
+        }
+        // Their deletions were held back.
+        self.registry.links_mut().for_each(|link| link.wake());
+    }
+
+    /// What start-up safe mode still waits for.
+    fn awaited_at_start(&self) -> Option<String> {
+        let (safe, complete) = (self.tally.safe, self.tally.complete);
+        let needed = (complete as f64 * self.settings.safe_mode_threshold).ceil() as u64;
+        let (live, needed_nodes) = (self.live_datanodes(), self.settings.safe_mode_min_datanodes);
+        let is_reporting = |node: &&Node| {
+            self.is_responsive(node, self.now) && node.link.as_ref().is_some_and(|link| !link.has_reported)
+        };
+        let reporting = self.registry.nodes().filter(is_reporting).count();
+        if safe < needed {
+            Some(format!(
+                "waiting for DataNodes to report blocks: {safe} of {complete} are reported and {needed} are needed, \
+                 with {live} DataNodes live; if the rest are lost, `hdfs dfsadmin -safemode leave` ends the wait"
+            ))
+        } else if live < needed_nodes {
+            Some(format!(
+                "waiting for {needed_nodes} DataNodes (dfs.namenode.safemode.min.datanodes): {live} are live"
+            ))
+        } else if safe < complete && needed > 0 && reporting > 0 {
+            Some(format!("waiting for {reporting} DataNodes to finish their reports"))
+        } else {
+            None
+        }
+    }
+}
