@@ -94,6 +94,8 @@ pub enum Refusal {
     NotFinalized,
     #[error("the replica has {length} bytes, not between {least} and {most}")]
     Length { length: u64, least: u64, most: u64 },
+    #[error("the replica has {length} bytes, and {needed} are needed")]
+    TooShort { length: u64, needed: u64 },
     #[error("the replica is frozen by recovery {0}")]
     Frozen(GenStamp),
     #[error("the replica is not frozen by recovery {0}")]

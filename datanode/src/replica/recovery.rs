@@ -38,7 +38,7 @@ pub fn check_finish(replica: Option<Replica>, recovery: GenStamp, length: u64) -
     } else if length < replica.synced {
         Err(Refusal::BelowSynced { length, synced: replica.synced })
     } else if length > replica.stored.length {
-        Err(Refusal::Length { length: replica.stored.length, least: length, most: u64::MAX })
+        Err(Refusal::TooShort { length: replica.stored.length, needed: length })
     } else {
         Ok(replica)
     }

@@ -45,7 +45,7 @@ pub fn serve(
     let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
     let (end, length) = (end.unwrap_or(replica.visible).max(request.offset), reader.length());
     if end > length {
-        return Err(Refusal::Length { length, least: end, most: u64::MAX }).for_block(id);
+        return Err(Refusal::TooShort { length, needed: end }).for_block(id);
     }
     let stored = reader.checksum();
     let range =

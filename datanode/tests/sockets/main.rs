@@ -1,0 +1,8 @@
+//! Real DataNodes in this process, over real sockets, with the test playing client and NameNode.
+
+mod client;
+mod harness;
+mod namenodes;
+mod reads;
+mod recovery;
+mod writes;

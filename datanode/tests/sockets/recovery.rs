@@ -1,0 +1,127 @@
+use staddle_proto::{
+    hadoop::{OpTransferBlockProto, Status, op_write_block_proto::BlockConstructionStage as Stage},
+    packet::{Op, PacketHeader},
+    peer::{
+        DataNodeAddress, RecoverBlock, RecoveryResult, ReplicaStatus, from_data_node::Message as From,
+        to_data_node::Message as To,
+    },
+};
+
+use crate::{
+    client::{Client, contents, create, header, resume, target},
+    harness::DataNode,
+};
+
+/// Recovers block 1, which has stamp 1.
+async fn recover(primary: &mut DataNode, others: &[&DataNodeAddress], recovery_stamp: u64) -> RecoveryResult {
+    let others = others.iter().copied().cloned().collect();
+    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others };
+    primary.link.order(1, To::Recover(order)).await;
+    primary
+        .link
+        .until(|message| if let From::RecoveryResult(result) = message { Some(result) } else { None })
+        .await
+}
+
+/// Leaves `node` with an open replica of block 1.
+async fn leave_open(node: &DataNode, synced: usize, length: usize) -> Client {
+    let mut client = Client::write(&[node], create(1, 1)).await;
+    client.sync(0, &contents(synced)).await;
+    client.flush(0, &contents(length)).await;
+    client
+}
+
+#[tokio::test]
+async fn a_write_goes_on_with_a_replacement_node_and_shuts_out_its_old_pipeline() {
+    let [first, second, spare] = DataNode::several().await;
+    let data = contents(3000);
+    let mut old = leave_open(&first, 0, 1500).await;
+    leave_open(&second, 0, 700).await;
+
+    let transfer = OpTransferBlockProto { header: header(1, 1), targets: vec![target(&spare.address)] };
+    let response = Client::connect(&second.address).await.request(Op::TransferBlock, &transfer).await;
+    assert_eq!(response.status(), Status::Success);
+    let request = resume(Stage::PipelineSetupStreamingRecovery, 1, [1, 2], [700, 1500]);
+    let mut client = Client::write(&[&first, &second, &spare], request).await;
+    assert_eq!(spare.visible_length(1, 2).await.unwrap(), 700);
+    assert_eq!(old.exchange(1024, &[0xEE; 1000], PacketHeader::default()).await.statuses, [Status::Error]);
+
+    client.flush(512, &data[512..1024]).await;
+    client.flush(1024, &data[1024..]).await;
+    client.close(3000).await;
+    for node in [first, second, spare] {
+        node.assert_holds(1, 2, 3000).await;
+    }
+}
+
+#[tokio::test]
+async fn a_broken_close_is_finished_whichever_nodes_had_finalized() {
+    let mut nodes = DataNode::several::<2>().await;
+    Client::put(&[&nodes[0]], 1, &contents(700)).await;
+    leave_open(&nodes[1], 100, 700).await;
+    Client::write(&nodes.each_ref(), resume(Stage::PipelineCloseRecovery, 1, [1, 2], [700, 700])).await;
+    assert_eq!(nodes[1].link.reported(1, ReplicaStatus::Finalized).await, (2, 700));
+    nodes[0].assert_holds(1, 2, 700).await;
+
+    // hdfs-native instead resumes the stream, and sends the last packet again.
+    let request = resume(Stage::PipelineSetupStreamingRecovery, 1, [2, 3], [700, 700]);
+    Client::write(&nodes.each_ref(), request).await.close(700).await;
+    nodes[1].assert_holds(1, 3, 700).await;
+}
+
+#[tokio::test]
+async fn an_open_replica_is_read_and_resumed_after_a_restart() {
+    let node = DataNode::start(&[]).await;
+    let _writer = leave_open(&node, 100, 700).await;
+    let node = DataNode::start_in(node.stop().await, &[]).await;
+    assert_eq!(node.visible_length(1, 1).await.unwrap(), 700);
+    assert_eq!(node.read(1, 1, 700).await.unwrap(), contents(700));
+    let mut client =
+        Client::write(&[&node], resume(Stage::PipelineSetupAppendRecovery, 1, [1, 2], [700, 700])).await;
+    client.flush(700, &contents(900)[700..]).await;
+    client.close(900).await;
+    node.assert_holds(1, 2, 900).await;
+}
+
+#[tokio::test]
+async fn block_recovery_stops_the_writer_and_cuts_no_synced_byte() {
+    let [mut primary, longer, shorter] = DataNode::several().await;
+    let mut writer = leave_open(&primary, 800, 900).await;
+    leave_open(&longer, 0, 2000).await;
+    leave_open(&shorter, 0, 700).await;
+
+    let result = recover(&mut primary, &[&longer.address, &shorter.address], 4).await;
+    assert_eq!((&*result.error, result.length), ("", 800));
+    let holders: Vec<_> = result.holders.iter().map(|holder| &holder.datanode_uuid).collect();
+    assert_eq!(holders, [&primary.address.uuid, &longer.address.uuid]);
+    assert_eq!(
+        writer.exchange(512, &contents(1024)[512..], PacketHeader::default()).await.statuses,
+        [Status::Error]
+    );
+    primary.assert_holds(1, 4, 800).await;
+    longer.assert_holds(1, 4, 800).await;
+    let request = resume(Stage::PipelineSetupStreamingRecovery, 1, [1, 3], [0, 900]);
+    let (_, refusal) = Client::try_write(&[&shorter.address], request).await;
+    assert_eq!(refusal.message(), "block 1: the replica is frozen by recovery 4");
+
+    // The result was lost, so the NameNode asks again.
+    assert_eq!(recover(&mut primary, &[&longer.address, &shorter.address], 5).await.length, 800);
+    longer.assert_holds(1, 5, 800).await;
+}
+
+#[tokio::test]
+async fn a_block_is_dropped_only_when_every_holder_says_that_it_has_nothing() {
+    let [mut primary, other] = DataNode::several().await;
+    let result = recover(&mut primary, &[&other.address], 2).await;
+    assert_eq!((&*result.error, result.length), ("", 0));
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let failing =
+        DataNodeAddress { ipc_port: listener.local_addr().unwrap().port().into(), ..other.address.clone() };
+    tokio::spawn(async move { while listener.accept().await.is_ok() {} });
+    let error = recover(&mut primary, &[&failing], 3).await.error;
+    assert!(
+        error.contains("a DataNode that did not answer may have more") && error.contains(&failing.uuid),
+        "{error}"
+    );
+}
