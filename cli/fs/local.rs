@@ -55,7 +55,7 @@ impl Place for Local {
     }
 
     fn qualified(&self) -> String {
-        format!("file://{}", self.absolute())
+        format!("file:{}", self.absolute())
     }
 
     async fn status(&self) -> Result<Option<FileStatus>> {
