@@ -55,10 +55,14 @@ pub fn run(
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-fn start_log(config: &Config) -> Result<()> {
+pub fn log_level(config: &Config) -> Result<LevelFilter> {
     let level =
         config.parsed("staddle.log.level", "error, warn, info, debug or trace", |text| text.parse().ok())?;
-    let targets = Targets::new().with_target("staddle", level.unwrap_or(LevelFilter::INFO));
+    Ok(level.unwrap_or(LevelFilter::INFO))
+}
+
+fn start_log(config: &Config) -> Result<()> {
+    let targets = Targets::new().with_target("staddle", log_level(config)?);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(targets).init();
     Ok(())

@@ -1,8 +1,10 @@
 //! The one binary, `staddle`: its commands, and how each ends.
 
+mod cluster;
 mod daemon;
 mod fs;
 mod fsck;
+mod haadmin;
 mod options;
 
 use std::process::ExitCode;
@@ -15,6 +17,10 @@ use options::{HadoopArgs, Options};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Neither daemon computes much, and each further thread costs memory and wake-ups.
+const JOURNALNODE_THREADS: usize = 2;
+const ZKFC_THREADS: usize = 1;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,6 +42,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start, inspect or stop a whole cluster on this machine
+    Cluster(cluster::ClusterArgs),
+    /// Show or change which NameNode is active
+    Haadmin(HadoopArgs),
     /// Run a NameNode in the foreground
     Namenode,
     /// Run a JournalNode in the foreground
@@ -63,12 +73,14 @@ fn main() -> ExitCode {
 
 fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Cluster(args) => block_on(cluster::run(options, args)),
+        Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
         Command::Namenode => bail!("namenode is unsupported in this version"),
-        Command::Journalnode => bail!("journalnode is unsupported in this version"),
-        Command::Datanode => bail!("datanode is unsupported in this version"),
-        Command::Zkfc => bail!("zkfc is unsupported in this version"),
+        Command::Journalnode => daemon::run(&options, JOURNALNODE_THREADS, staddle_journalnode::run),
+        Command::Datanode => daemon::run(&options, daemon::all_cores(), staddle_datanode::run),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
+        Command::Zkfc => daemon::run(&options, ZKFC_THREADS, staddle_zkfc::run),
         Command::Dfsadmin(_) => {
             bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
         }

@@ -63,6 +63,11 @@ impl Config {
         self.values.get(current_name(key)).map(String::as_str)
     }
 
+    /// Every key, under its current name, with its value as written.
+    pub fn raw_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     /// The most specific of `key.NAMESERVICE.NAMENODE`, `key.NAMESERVICE` and `key` that is set, or
     /// `key`. `suffixes` is `[nameservice, namenode]` or `[nameservice]`.
     pub fn scoped_key(&self, key: &str, suffixes: &[&str]) -> String {

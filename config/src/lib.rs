@@ -2,6 +2,7 @@
 
 mod address;
 mod config;
+mod edit;
 mod error;
 mod login;
 mod old_keys;
@@ -12,7 +13,7 @@ mod variables;
 
 pub use address::split_address;
 pub use config::Config;
+pub use edit::{EMPTY_SITE_FILE, set_property};
 pub use error::ConfigError;
 pub use login::login_name;
 pub use settings::*;
-pub use site_file::render_site_file;

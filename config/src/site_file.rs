@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    fmt::Write,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -29,16 +28,9 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<Property>>, ConfigError> {
     Ok(reader.file(path)?.then_some(reader.properties))
 }
 
-/// A site file that holds these settings.
-pub fn render_site_file<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration>\n");
-    for (name, value) in settings {
-        let (name, value) = (escape(name), escape(value));
-        writeln!(xml, "  <property>\n    <name>{name}</name>\n    <value>{value}</value>\n  </property>")
-            .expect("a String accepts every write");
-    }
-    xml + "</configuration>\n"
+/// Site files may define entities.
+pub(crate) fn parse_options<'a>() -> ParsingOptions<'a> {
+    ParsingOptions { allow_dtd: true, ..ParsingOptions::default() }
 }
 
 #[derive(Default)]
@@ -57,8 +49,7 @@ impl Reader {
             Err(cause) => return Err(ConfigError::Unreadable { path: path.to_owned(), cause }),
         };
         let text = decode(path, &bytes)?;
-        let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-        let document = Document::parse_with_options(&text, options).map_err(|error| {
+        let document = Document::parse_with_options(&text, parse_options()).map_err(|error| {
             let line = match error {
                 roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream => {
                     text.lines().count() as u32
@@ -110,7 +101,7 @@ impl Reader {
     }
 }
 
-fn property(node: Node) -> Option<Property> {
+pub(crate) fn property(node: Node) -> Option<Property> {
     // Each field is a child element or, in the short form, an attribute. Comments may split its text.
     let field = |name: &str| {
         let texts = node.children().filter(|child| child.tag_name().name() == name).map(|child| {

@@ -4,6 +4,7 @@ mod batch;
 mod client;
 mod history;
 mod lease;
+pub mod lock;
 mod members;
 mod node;
 #[cfg(test)]

@@ -1,1 +1,75 @@
-//! The failover controller: health, election and failover.
+//! The failover controller: watches one NameNode, contends for the lock while that NameNode is fit,
+//! and makes it active on a win. Knows nothing of the namespace.
+
+mod client;
+mod controller;
+mod election;
+mod monitor;
+mod service;
+mod shared;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use staddle_config::{Config, ElectionSettings, ZkfcSettings};
+use staddle_rpc::status::{self, Status};
+use tokio_util::sync::CancellationToken;
+
+pub use client::{NameNodeClient, ZkfcClient};
+pub use controller::Role;
+use election::{Election, JournalElection, Standing, ZooKeeperElection};
+use service::FailoverService;
+use shared::Shared;
+
+/// How long a stopping ZKFC tries to free the lock, which otherwise runs out by itself.
+const RESIGN_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let settings = ZkfcSettings::from_config(&config)?;
+    let rpc_listener = staddle_rpc::listen(&settings.rpc_bind_address, "dfs.ha.zkfc.port").await?;
+    let http_listener = staddle_rpc::listen(&settings.http_address, "staddle.zkfc.http-address").await?;
+    tracing::info!("watching {} at {}", settings.namenode.id, settings.namenode.rpc);
+
+    let controller = Shared::new();
+    let service = Arc::new(FailoverService::new(settings.clone(), controller.clone()));
+    let status = {
+        let (controller, namenode) = (controller.clone(), settings.namenode.id.clone());
+        move || Status {
+            detail: controller.read(|controller| controller.detail(&namenode)),
+            ..Status::new("up")
+        }
+    };
+    let serve = async {
+        tokio::select! {
+            never = monitor::run(&settings, &controller) => match never {},
+            served = staddle_rpc::serve(rpc_listener, service, None, shutdown.clone()) => served?,
+            served = status::serve(http_listener, axum::Router::new(), status, shutdown.clone()) => served?,
+        }
+        resign(&controller).await;
+        Ok(())
+    };
+    tokio::select! {
+        never = elect(&settings, &controller) => match never {},
+        outcome = serve => outcome,
+    }
+}
+
+async fn elect(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
+    match &settings.election {
+        ElectionSettings::Journal { addresses, lease } => {
+            JournalElection::new(&settings.namenode.id, addresses, *lease).run(controller).await
+        }
+        ElectionSettings::ZooKeeper { quorum, parent_znode, session_timeout } => {
+            ZooKeeperElection::new(settings, quorum, parent_znode, *session_timeout).run(controller).await
+        }
+    }
+}
+
+/// Frees the lock, and leaves the NameNode as it is: there may be no other to take over.
+async fn resign(controller: &Shared) {
+    controller.update(|controller| controller.handle_failed_check("is no longer watched".to_owned()));
+    let freed =
+        controller.wait_for(|controller| (!matches!(controller.standing(), Standing::Won(_))).then_some(()));
+    if tokio::time::timeout(RESIGN_TIMEOUT, freed).await.is_err() {
+        tracing::warn!("stopping with the lock still held");
+    }
+}

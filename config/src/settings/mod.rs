@@ -5,9 +5,11 @@ mod client;
 mod datanode;
 mod journal;
 mod nameservice;
+mod zkfc;
 
 pub use blocks::BlockSettings;
 pub use client::ClientSettings;
 pub use datanode::DataNodeSettings;
 pub use journal::{JournalNodeSettings, JournalSettings};
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
+pub use zkfc::{ElectionSettings, ZkfcSettings};

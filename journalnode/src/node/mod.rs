@@ -44,7 +44,7 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     let node = Node::new(acceptor);
 
     let journal = JournalServiceServer::new(node.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let routes = Routes::new(journal);
+    let routes = Routes::new(journal).add_service(crate::lock::service());
     let observed = node.clone();
     let report = move || status::Status {
         detail: observed.with(|acceptor| Ok(trouble(acceptor))).ok().flatten().map(String::from),

@@ -1,0 +1,77 @@
+//! `staddle cluster`: a whole cluster on this machine, with a background process for each node.
+
+mod layout;
+mod ports;
+mod process;
+mod site;
+mod start;
+mod status;
+mod stop;
+
+use std::{
+    path::{self, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, Subcommand};
+
+use crate::options::{DEFAULT_CLUSTER_DIR, Options};
+use layout::Cluster;
+
+const EXAMPLES: &str = "\
+Examples:
+  staddle cluster start                                   create the cluster, or start what is down
+  staddle cluster start --datanodes 4 -D dfs.blocksize=8m
+  staddle cluster stop nn1                                stop one node
+  staddle cluster start nn1                               and start it again
+  staddle cluster status --json";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct ClusterArgs {
+    /// The cluster's directory [default: the one above --conf, then ./staddle-cluster]
+    #[arg(long, global = true)]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Create the cluster or start its nodes that are down, and wait until it accepts writes
+    Start(start::StartArgs),
+    /// Show the state of each node
+    Status {
+        /// Print {"nodes": [...]}
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop the nodes, and keep their data
+    Stop {
+        /// Only these, such as nn1, jn2, dn3 or zkfc1
+        #[arg(value_name = "NODE")]
+        nodes: Vec<String>,
+    },
+}
+
+pub async fn run(options: Options, args: ClusterArgs) -> Result<ExitCode> {
+    let dir = match (args.dir, &options.conf) {
+        (Some(dir), _) => path::absolute(dir)?,
+        (None, Some(conf)) => match path::absolute(conf)?.parent() {
+            Some(dir) if conf.ends_with("conf") && Cluster::find(dir)?.is_some() => dir.to_owned(),
+            _ => bail!("{} is not a local cluster's conf directory; use --dir and -D", conf.display()),
+        },
+        (None, None) => path::absolute(DEFAULT_CLUSTER_DIR)?,
+    };
+    ensure!(
+        options.settings.is_empty() || matches!(args.action, Action::Start(_)),
+        "only `cluster start` stores -D settings"
+    );
+    match args.action {
+        Action::Start(args) => start::run(&dir, args, options.settings).await?,
+        Action::Status { json } => status::run(&Cluster::open(&dir)?, json).await?,
+        Action::Stop { nodes } => stop::run(&Cluster::open(&dir)?, &nodes).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,215 @@
+//! `cluster start`: creates the cluster if need be, starts its nodes, and waits until it is usable.
+
+use std::{
+    env, fs,
+    io::{self, Write},
+    net::UdpSocket,
+    path::{self, Path, PathBuf},
+    process::Child,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, value_parser};
+use futures::future::{select_all, try_join_all};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    layout::{self, Cluster, Node, Role},
+    ports::Ports,
+    process,
+    site::{self, Settings},
+    status::{self, DOWN, STARTING, UNRESPONSIVE},
+};
+use crate::options::DEFAULT_CLUSTER_DIR;
+
+const POLL_PERIOD: Duration = Duration::from_millis(25);
+/// Longer than start-up safe mode's default extension.
+const WRITABLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A named node may be waiting for others that were not named.
+const NAMED_NODE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct StartArgs {
+    /// NameNodes in a new cluster, each with a ZKFC [default: 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=9))]
+    namenodes: Option<u8>,
+    /// JournalNodes in a new cluster [default: 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=9))]
+    journalnodes: Option<u8>,
+    /// DataNodes in a new cluster [default: 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
+    datanodes: Option<u8>,
+    /// Elect the active NameNode on ZooKeeper instead of on the JournalNodes
+    #[arg(long, value_name = "HOST:PORT,...")]
+    zookeeper: Option<String>,
+    #[arg(long, value_name = "DIR", hide = true)]
+    import: Vec<PathBuf>,
+    /// Only these, such as nn1, jn2, dn3 or zkfc1
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+}
+
+impl StartArgs {
+    /// Each role, how many were asked for, and the default.
+    fn counts(&self) -> [(Role, Option<u8>, u8); 4] {
+        [
+            (Role::NameNode, self.namenodes, 2),
+            (Role::JournalNode, self.journalnodes, 3),
+            (Role::DataNode, self.datanodes, 3),
+            (Role::Zkfc, self.namenodes, 2),
+        ]
+    }
+}
+
+pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<()> {
+    ensure!(args.import.is_empty(), "--import is unsupported in this version");
+    settings.extend(args.zookeeper.clone().map(|quorum| ("ha.zookeeper.quorum".to_owned(), quorum)));
+    fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let lock = layout::lock(dir)?;
+    let (cluster, ports) = match Cluster::find(dir)? {
+        Some(cluster) => (check_counts(cluster, &args)?, None),
+        None => plan(dir, &args).map(|(cluster, ports)| (cluster, Some(ports)))?,
+    };
+    let nodes = cluster.select(&args.nodes)?;
+    let changes = site::changes(&cluster, settings)?;
+    let _reservations: Option<Vec<UdpSocket>> =
+        ports.map(|ports| cluster.save().and_then(|()| ports.register(&cluster))).transpose()?;
+    site::store(&cluster, &changes)?;
+    let running = cluster.nodes.iter().any(|node| matches!(process::pid(&cluster, node), Ok(Some(_))));
+    if running && !changes.is_empty() {
+        writeln!(io::stdout(), "Nodes that are running keep their old settings until they are restarted.")?;
+    }
+    let children = nodes.iter().map(|node| spawn_if_down(&cluster, node)).collect::<Result<Vec<_>>>()?;
+    drop(lock);
+
+    let named = !args.nodes.is_empty();
+    let all_up =
+        try_join_all(nodes.iter().zip(children).map(|(node, child)| until_up(&cluster, node, child, named)));
+    let usable = async {
+        all_up.await?;
+        match named {
+            true => anyhow::Ok(format!("Started {}.", args.nodes.join(", "))),
+            false => Ok(welcome(&cluster, &until_writable(&cluster).await?)),
+        }
+    };
+    match timeout(WRITABLE_TIMEOUT, usable).await {
+        Ok(message) => Ok(writeln!(io::stdout(), "{}", message?)?),
+        Err(_) => bail!(
+            "gave up after {WRITABLE_TIMEOUT:?}, and left the nodes running: {}",
+            obstacles(&cluster).await?
+        ),
+    }
+}
+
+fn plan(dir: &Path, args: &StartArgs) -> Result<(Cluster, Ports)> {
+    let mut cluster = Cluster::new(dir, Vec::new());
+    ensure!(!cluster.conf().exists(), "{} has a conf directory but is not a local cluster", dir.display());
+    let mut ports = Ports::open()?;
+    for (role, count, default) in args.counts() {
+        for number in 1..=count.unwrap_or(default) {
+            cluster.nodes.push(ports.node(role, number)?);
+        }
+    }
+    Ok((cluster, ports))
+}
+
+fn check_counts(cluster: Cluster, args: &StartArgs) -> Result<Cluster> {
+    for (role, asked, _) in args.counts() {
+        let (count, dir, role) = (cluster.with_role(role).count(), cluster.dir.display(), role.command());
+        ensure!(
+            asked.is_none_or(|asked| usize::from(asked) == count),
+            "the cluster in {dir} was created with --{role}s {count}, and changing that is unsupported"
+        );
+    }
+    Ok(cluster)
+}
+
+fn spawn_if_down(cluster: &Cluster, node: &Node) -> Result<Option<Child>> {
+    process::pid(cluster, node)?.is_none().then(|| process::spawn(cluster, node)).transpose()
+}
+
+/// `child` is `None` for a node that was running already.
+async fn until_up(cluster: &Cluster, node: &Node, mut child: Option<Child>, named: bool) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        let status = status::probe(cluster, node).await?;
+        match (status.state.as_str(), &mut child) {
+            (DOWN, Some(child)) => bail!("{} ({})", exited(cluster, node)?, child.wait()?),
+            // It was still dying of a kill just before this command.
+            (DOWN, None) => {
+                child = layout::lock(&cluster.dir).and_then(|_lock| spawn_if_down(cluster, node))?
+            }
+            (UNRESPONSIVE, None) if named => {
+                bail!("{} is running but unresponsive; stop it first", status.name)
+            }
+            // The cluster may well accept writes without it.
+            (UNRESPONSIVE, None) => return Ok(()),
+            (STARTING, _) if named && began.elapsed() > NAMED_NODE_PATIENCE => {
+                let detail = status.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+                return Ok(writeln!(io::stdout(), "{} is still starting{detail}", status.name)?);
+            }
+            (STARTING | UNRESPONSIVE, _) => {}
+            _ => return Ok(()),
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+/// The name of the NameNode that accepts writes.
+async fn until_writable(cluster: &Cluster) -> Result<String> {
+    let until_serving = async |namenode| loop {
+        let status = status::probe(cluster, namenode).await?;
+        if status.state == "active" && status.detail.is_none() {
+            return Ok(status.name);
+        }
+        for node in &cluster.nodes {
+            if process::pid(cluster, node)?.is_none() {
+                return Err(anyhow!(exited(cluster, node)?));
+            }
+        }
+        sleep(POLL_PERIOD).await;
+    };
+    select_all(cluster.with_role(Role::NameNode).map(|namenode| Box::pin(until_serving(namenode)))).await.0
+}
+
+fn exited(cluster: &Cluster, node: &Node) -> Result<String> {
+    Ok(format!("{} exited: {}", node.name(), process::last_words(cluster, node)?))
+}
+
+async fn obstacles(cluster: &Cluster) -> Result<String> {
+    let mut found = Vec::new();
+    for (node, status) in cluster.nodes.iter().zip(status::probe_all(cluster).await?) {
+        let why = match (status.detail, status.state.as_str()) {
+            (Some(detail), _) => detail,
+            (None, DOWN | STARTING | UNRESPONSIVE) => process::last_words(cluster, node).unwrap_or_default(),
+            (None, _) => continue,
+        };
+        found.push(format!("{} is {} ({why})", status.name, status.state));
+    }
+    Ok(if found.is_empty() { "no NameNode is active".to_owned() } else { found.join("; ") })
+}
+
+fn welcome(cluster: &Cluster, active: &str) -> String {
+    let staddle = quoted(Path::new(&env::args_os().next().unwrap_or_default()));
+    let is_default = path::absolute(DEFAULT_CLUSTER_DIR).is_ok_and(|default| default == cluster.dir);
+    let dir = if is_default { String::new() } else { format!(" --dir {}", quoted(&cluster.dir)) };
+    format!(
+        "The cluster in {} accepts writes, and {active} is active. Try:\n\n  \
+         export HADOOP_CONF_DIR={}\n  \
+         {staddle} fs -put /etc/hosts /\n  \
+         {staddle} fs -ls /\n  \
+         {staddle} cluster status{dir}\n  \
+         {staddle} cluster stop{dir}\n\n\
+         With HADOOP_CONF_DIR set, any HDFS client reaches it as hdfs://local.",
+        cluster.dir.display(),
+        quoted(&cluster.conf()),
+    )
+}
+
+/// The path as one word for a shell.
+fn quoted(path: &Path) -> String {
+    let text = path.display().to_string();
+    let plain = text.chars().all(|letter| letter.is_alphanumeric() || "/.-_".contains(letter));
+    if plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

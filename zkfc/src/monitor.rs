@@ -1,0 +1,86 @@
+//! Connects the controller to its NameNode: health checks in, transitions out.
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use staddle_config::{ZkfcSettings, login_name};
+use staddle_proto::hadoop::{HaRequestSource, HaServiceStateProto};
+use staddle_rpc::RpcError;
+use tokio::time::sleep;
+
+use crate::{
+    NameNodeClient, Role,
+    controller::{Controller, Health},
+    shared::Shared,
+};
+
+/// An unfit NameNode is checked more often, because the cluster may be waiting for it.
+const UNFIT_INTERVAL: Duration = Duration::from_millis(40);
+
+pub async fn run(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
+    let namenode = NameNodeClient::new(&settings.namenode.rpc, &login_name());
+    tokio::select! {
+        never = watch_health(settings, &namenode, controller) => never,
+        never = make_transitions(settings, &namenode, controller) => never,
+    }
+}
+
+async fn watch_health(settings: &ZkfcSettings, namenode: &NameNodeClient, controller: &Shared) -> Infallible {
+    let mut was_fit = None;
+    loop {
+        let asked_at = Instant::now();
+        let outcome = check(namenode, settings.health_timeout).await.map_err(|error| match error {
+            RpcError::Remote(error) => format!("is unhealthy: {}", error.message),
+            RpcError::Io(error) => format!("is unreachable: {error}"),
+        });
+        let problem = outcome.clone().flatten().err();
+        controller.update(|controller| match outcome {
+            Ok(health) => controller.handle_health(health, asked_at),
+            Err(cause) => controller.handle_failed_check(cause),
+        });
+        let fit = problem.is_none();
+        if was_fit.replace(fit) != Some(fit) {
+            tracing::info!("{} {}", settings.namenode.id, problem.as_deref().unwrap_or("is healthy"));
+        }
+        tokio::select! {
+            () = sleep(if fit { settings.health_interval } else { UNFIT_INTERVAL }) => {}
+            () = namenode.disconnected(), if fit => {}
+        }
+    }
+}
+
+async fn check(namenode: &NameNodeClient, timeout: Duration) -> Result<Health, RpcError> {
+    let status = namenode.status(timeout).await?;
+    let health = match status.state() {
+        HaServiceStateProto::Initializing => return Ok(Err("is starting".to_owned())),
+        HaServiceStateProto::Active => Ok(Role::Active),
+        HaServiceStateProto::Standby if status.ready_to_become_active() => Ok(Role::Standby),
+        HaServiceStateProto::Standby => Err(format!("is not ready: {}", status.not_ready_reason())),
+        HaServiceStateProto::Observer => Err("is an observer".to_owned()),
+    };
+    namenode.check_health(timeout).await?;
+    Ok(health)
+}
+
+async fn make_transitions(
+    settings: &ZkfcSettings,
+    namenode: &NameNodeClient,
+    controller: &Shared,
+) -> Infallible {
+    loop {
+        let role = controller.wait_for(Controller::transition).await;
+        let (name, timeout) = match role {
+            Role::Active => ("active", settings.to_active_timeout),
+            Role::Standby => ("standby", settings.to_standby_timeout),
+        };
+        let outcome = namenode.transition(role, HaRequestSource::RequestByZkfc, timeout).await;
+        let outcome = outcome.map(drop).map_err(|error| format!("did not become {name}: {error}"));
+        match &outcome {
+            Ok(()) => tracing::info!("made {} {name}", settings.namenode.id),
+            Err(cause) => tracing::warn!("{} {cause}", settings.namenode.id),
+        }
+        controller.update(|controller| controller.handle_transition_end(outcome, Instant::now()));
+    }
+}
