@@ -75,9 +75,9 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cluster(args) => block_on(cluster::run(options, args)),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
-        Command::Namenode => bail!("namenode is unsupported in this version"),
         Command::Journalnode => daemon::run(&options, JOURNALNODE_THREADS, staddle_journalnode::run),
         Command::Datanode => daemon::run(&options, daemon::all_cores(), staddle_datanode::run),
+        Command::Namenode => daemon::run(&options, daemon::all_cores(), staddle_namenode::run),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
         Command::Zkfc => daemon::run(&options, ZKFC_THREADS, staddle_zkfc::run),

@@ -2,4 +2,21 @@
 
 pub mod blocks;
 pub mod clock;
+mod daemon;
+pub mod edits;
+pub mod ha;
+mod housekeeping;
+pub mod image;
+mod leases;
+pub mod ledger;
 pub mod namespace;
+mod node;
+pub mod ops;
+mod retry_cache;
+mod rpc;
+pub mod state;
+mod store;
+pub mod synthetic;
+mod users;
+
+pub use daemon::run;

@@ -1,9 +1,11 @@
 //! Ids as distinct types, so that one cannot be passed for another.
 
+use crate::hadoop::ExtendedBlockProto;
+
 macro_rules! id_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub u64);
 
         impl $name {
@@ -55,4 +57,21 @@ pub struct Block {
 pub struct ClusterIdentity {
     pub cluster_id: String,
     pub block_pool_id: String,
+}
+
+impl From<&ExtendedBlockProto> for Block {
+    fn from(block: &ExtendedBlockProto) -> Self {
+        Self {
+            id: BlockId(block.block_id),
+            stamp: GenStamp(block.generation_stamp),
+            length: block.num_bytes(),
+        }
+    }
+}
+
+impl ExtendedBlockProto {
+    pub fn new(pool_id: &str, block: Block) -> Self {
+        let Block { id, stamp, length } = block;
+        Self { pool_id: pool_id.into(), block_id: id.0, generation_stamp: stamp.0, num_bytes: Some(length) }
+    }
 }

@@ -3,9 +3,11 @@
 pub mod checksum;
 pub mod digest;
 mod ids;
+mod mode;
 pub mod packet;
 
 pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
+pub use mode::mode_string;
 
 /// Hadoop's wire messages, which clients speak.
 #[allow(clippy::all)]

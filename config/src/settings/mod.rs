@@ -4,6 +4,7 @@ mod blocks;
 mod client;
 mod datanode;
 mod journal;
+mod namenode;
 mod nameservice;
 mod zkfc;
 
@@ -11,5 +12,8 @@ pub use blocks::BlockSettings;
 pub use client::ClientSettings;
 pub use datanode::DataNodeSettings;
 pub use journal::{JournalNodeSettings, JournalSettings};
+pub use namenode::{
+    CheckpointSettings, NameNodeSettings, NamespaceLimits, PermissionSettings, ServerDefaults,
+};
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
 pub use zkfc::{ElectionSettings, ZkfcSettings};

@@ -80,6 +80,10 @@ impl BlockManager {
         self.settings.min_replication
     }
 
+    pub fn min_replication(&self) -> u16 {
+        self.settings.min_replication
+    }
+
     pub fn stats(&self) -> Stats {
         let usage = self.usage(self.registry.not_dead());
         let unsent: usize = self.registry.links().map(|link| link.removed_blocks.len()).sum();

@@ -1,5 +1,221 @@
 //! The tree of files and directories.
+//!
+//! Inodes and blocks are fixed records in arenas, and refer to each other by slot. Slots are private
+//! to one NameNode: edits name things by id. The only ways to change the tree are [`Namespace::apply`]
+//! and [`Namespace::reclaim`]. It knows no user, clock or DataNode.
 
+mod apply;
 mod catalog;
+mod inode;
+mod mutation;
+mod profiles;
+mod records;
+mod walk;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use staddle_proto::{BlockId, GenStamp, InodeId};
 
 pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
+pub use inode::Inode;
+pub use profiles::Profile;
+use profiles::{ProfileIndex, Profiles};
+pub use records::MAX_BLOCK_BYTES;
+use records::{BlockRecord, InodeRecord, OpenFile};
+pub use walk::Walk;
+
+use crate::edits::CallKey;
+use crate::store::{Arena, NO_SLOT, Names, SlotSet, Table, id_key};
+
+/// Hadoop's first ids, which clients have come to expect.
+pub const ROOT_ID: InodeId = InodeId(16_385);
+const BLOCK_ID_BEFORE_FIRST: BlockId = BlockId(1 << 30);
+const STAMP_BEFORE_FIRST: GenStamp = GenStamp(1_000);
+const ROOT_SLOT: u32 = 0;
+
+/// Who may write an open file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Writer {
+    pub holder: Box<str>,
+    /// The call that opened the file, so that a resend finds it.
+    pub opened_by: Option<CallKey>,
+    /// The stamp of the block recovery under way, if the NameNode has taken the file over.
+    pub recovery: Option<GenStamp>,
+}
+
+/// Everything that an image holds of the namespace. A clone shares its memory.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub inodes: Arena,
+    pub blocks: Arena,
+    pub names: Names,
+    pub inodes_by_id: SlotSet,
+    pub blocks_by_id: SlotSet,
+    pub directories: Table<SlotSet>,
+    pub block_lists: Table<Arc<[u32]>>,
+    pub open_files: Table<OpenFile>,
+    pub profiles: Profiles,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    last_inode_id: InodeId,
+    last_block_id: BlockId,
+    last_stamp: GenStamp,
+    complete_blocks: u64,
+    /// Deleted inodes that still hold memory. A child is above its parent, and is freed first.
+    garbage: Vec<u32>,
+}
+
+pub struct Namespace {
+    stored: Stored,
+    profile_index: ProfileIndex,
+    block_changes: Vec<BlockChange>,
+}
+
+impl Namespace {
+    /// A namespace with only its root.
+    pub fn new(owner: &str, group: &str) -> Self {
+        let mut namespace = Self::from_stored(Stored {
+            inodes: Arena::new(size_of::<InodeRecord>()),
+            blocks: Arena::new(size_of::<BlockRecord>()),
+            names: Names::default(),
+            inodes_by_id: SlotSet::default(),
+            blocks_by_id: SlotSet::default(),
+            directories: Table::default(),
+            block_lists: Table::default(),
+            open_files: Table::default(),
+            profiles: Table::default(),
+            totals: Totals {
+                last_inode_id: InodeId(ROOT_ID.0 - 1),
+                last_block_id: BLOCK_ID_BEFORE_FIRST,
+                last_stamp: STAMP_BEFORE_FIRST,
+                complete_blocks: 0,
+                garbage: Vec::new(),
+            },
+        });
+        namespace.add_root(owner, group);
+        namespace
+    }
+
+    pub(crate) fn from_stored(stored: Stored) -> Self {
+        Self { profile_index: ProfileIndex::of(&stored.profiles), stored, block_changes: Vec::new() }
+    }
+
+    pub(crate) fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    pub fn root(&self) -> Inode<'_> {
+        self.at(ROOT_SLOT)
+    }
+
+    /// `None` once the inode is deleted, even if its memory is not yet freed.
+    pub fn find(&self, id: InodeId) -> Option<Inode<'_>> {
+        self.slot_of(id).map(|slot| self.at(slot)).filter(|inode| self.is_linked(*inode))
+    }
+
+    /// The file that a block belongs to.
+    pub fn file_of(&self, block: BlockSlot) -> Option<Inode<'_>> {
+        let record: &BlockRecord = self.stored.blocks.get(block.0);
+        record.state().map(|_| self.at(record.inode)).filter(|inode| self.is_linked(*inode))
+    }
+
+    pub fn open_files(&self) -> impl Iterator<Item = (Inode<'_>, &Writer)> {
+        let files = self.stored.open_files.iter().map(|(_, file)| (self.at(file.inode), &file.writer));
+        files.filter(|(inode, _)| self.is_linked(*inode))
+    }
+
+    pub fn open_file_count(&self) -> usize {
+        self.stored.open_files.len()
+    }
+
+    /// Files and directories, with deleted ones that are not yet freed.
+    pub fn inode_count(&self) -> usize {
+        self.stored.inodes_by_id.len()
+    }
+
+    /// Blocks, with deleted ones that are not yet freed.
+    pub fn block_count(&self) -> usize {
+        self.stored.blocks_by_id.len()
+    }
+
+    pub fn last_inode_id(&self) -> InodeId {
+        self.stored.totals.last_inode_id
+    }
+
+    pub fn has_garbage(&self) -> bool {
+        !self.stored.totals.garbage.is_empty()
+    }
+
+    /// Hands over, in order, what has happened to blocks since the last call.
+    pub fn drain_block_changes(&mut self, mut observe: impl FnMut(&BlockChange, &Self)) {
+        self.block_changes.iter().for_each(|change| observe(change, self));
+        self.block_changes.clear();
+    }
+
+    #[inline]
+    fn at(&self, slot: u32) -> Inode<'_> {
+        Inode::new(self, slot)
+    }
+
+    fn slot_of(&self, id: InodeId) -> Option<u32> {
+        self.stored.inodes_by_id.find(&id_key(id.0), inode_id_of(&self.stored.inodes))
+    }
+
+    fn is_linked(&self, inode: Inode<'_>) -> bool {
+        !self.has_garbage() || inode.is_within(ROOT_ID)
+    }
+}
+
+fn inode_id_of(inodes: &Arena) -> impl Fn(u32) -> [u8; 8] {
+    |slot| id_key(inodes.get::<InodeRecord>(slot).id)
+}
+
+fn block_id_of(blocks: &Arena) -> impl Fn(u32) -> [u8; 8] {
+    |slot| id_key(blocks.get::<BlockRecord>(slot).id)
+}
+
+fn name_of<'a>(inodes: &'a Arena, names: &'a Names) -> impl Fn(u32) -> &'a [u8] {
+    |slot| {
+        let record: &InodeRecord = inodes.get(slot);
+        names.get(record.name_length, record.name_slot)
+    }
+}
+
+impl BlockCatalog for Namespace {
+    fn find_block(&self, id: BlockId) -> Option<BlockSlot> {
+        self.stored.blocks_by_id.find(&id_key(id.0), block_id_of(&self.stored.blocks)).map(BlockSlot)
+    }
+
+    fn block_info(&self, slot: BlockSlot) -> Option<BlockInfo> {
+        if slot.0 >= self.block_slots() {
+            return None;
+        }
+        let record: &BlockRecord = self.stored.blocks.get(slot.0);
+        let state = record.state()?;
+        Some(BlockInfo {
+            block: record.block(),
+            state,
+            replication: self.at(record.inode).profile().replication,
+        })
+    }
+
+    fn block_slots(&self) -> u32 {
+        self.stored.blocks.slots()
+    }
+
+    fn complete_blocks(&self) -> u64 {
+        self.stored.totals.complete_blocks
+    }
+
+    fn last_block_id(&self) -> BlockId {
+        self.stored.totals.last_block_id
+    }
+
+    fn last_stamp(&self) -> GenStamp {
+        self.stored.totals.last_stamp
+    }
+}

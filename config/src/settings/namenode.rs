@@ -1,0 +1,134 @@
+//! What a NameNode reads, apart from its block manager's and its journal's settings.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Config, ConfigError, login_name};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct NameNodeSettings {
+    pub directory: PathBuf,
+    pub permissions: PermissionSettings,
+    pub limits: NamespaceLimits,
+    pub defaults: ServerDefaults,
+    pub checkpoints: CheckpointSettings,
+    pub lease_hard_limit: Duration,
+    /// How long a call may wait for a takeover, a replica or the end of safe mode.
+    pub hold: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct PermissionSettings {
+    pub enabled: bool,
+    pub superuser: String,
+    pub supergroup: String,
+    /// Users whose groups are given here instead of by the operating system.
+    pub static_groups: Vec<(String, Vec<String>)>,
+    pub groups_cache: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct NamespaceLimits {
+    pub name_bytes: usize,
+    pub directory_items: usize,
+    pub blocks_per_file: usize,
+    pub min_block_size: u64,
+    pub max_replication: u16,
+    pub listing_page: usize,
+}
+
+/// What clients are told to use.
+#[derive(Clone, Debug)]
+pub struct ServerDefaults {
+    pub block_size: u64,
+    pub replication: u16,
+    pub bytes_per_checksum: u32,
+    pub packet_size: u32,
+    pub buffer_size: u32,
+    pub trash_interval: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct CheckpointSettings {
+    pub period: Duration,
+    /// `None` leaves it to the size of the journal.
+    pub edits: Option<u64>,
+}
+
+impl NameNodeSettings {
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let directories = config.directories("dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name")?;
+        let edits = config.number("dfs.namenode.checkpoint.txns", u64::MAX, 1..)?;
+        Ok(Self {
+            // The JournalNodes hold every image, so a second copy on this machine adds nothing.
+            directory: directories.into_iter().next().expect("a list of directories is not empty"),
+            permissions: PermissionSettings::from_config(config)?,
+            limits: NamespaceLimits::from_config(config)?,
+            defaults: ServerDefaults::from_config(config)?,
+            checkpoints: CheckpointSettings {
+                period: config.interval("dfs.namenode.checkpoint.period", 60 * MINUTE, SECOND)?,
+                edits: (edits != u64::MAX).then_some(edits),
+            },
+            lease_hard_limit: config.interval("dfs.namenode.lease-hard-limit-sec", 20 * MINUTE, SECOND)?,
+            hold: config.duration("staddle.namenode.hold", 4 * SECOND, SECOND)?,
+        })
+    }
+}
+
+impl PermissionSettings {
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let parse_groups = |text: &str| {
+            let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
+            let entry = |entry: &str| {
+                let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
+                let names = groups.split(',').map(str::trim).filter(|name| !name.is_empty());
+                let well_formed = !user.is_empty() && !groups.contains('=');
+                well_formed.then(|| (user.trim().to_owned(), names.map(str::to_owned).collect()))
+            };
+            entries.map(entry).collect()
+        };
+        let overrides = "hadoop.user.group.static.mapping.overrides";
+        Ok(Self {
+            enabled: config.boolean("dfs.permissions.enabled", true)?,
+            superuser: login_name(),
+            supergroup: config.get("dfs.permissions.superusergroup").unwrap_or_else(|| "supergroup".into()),
+            static_groups: config
+                .parsed(overrides, "user=group,group;user=group", parse_groups)?
+                .unwrap_or_default(),
+            groups_cache: config.duration("hadoop.security.groups.cache.secs", 5 * MINUTE, SECOND)?,
+        })
+    }
+}
+
+impl NamespaceLimits {
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            name_bytes: config.number("dfs.namenode.fs-limits.max-component-length", 255, 1..=255)?,
+            directory_items: config.number(
+                "dfs.namenode.fs-limits.max-directory-items",
+                1 << 20,
+                1..=1 << 30,
+            )?,
+            blocks_per_file: config.number("dfs.namenode.fs-limits.max-blocks-per-file", 10_000, 1..)?,
+            min_block_size: config.size("dfs.namenode.fs-limits.min-block-size", 1 << 20, 0..)?,
+            max_replication: config.number("dfs.replication.max", 512, 1..=32_767)?,
+            listing_page: config.number("dfs.ls.limit", 1_000, 1..=100_000)?,
+        })
+    }
+}
+
+impl ServerDefaults {
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            block_size: config.size("dfs.blocksize", 128 << 20, 1..)?,
+            replication: config.number("dfs.replication", 3, 1..=32_767)?,
+            bytes_per_checksum: config.number("dfs.bytes-per-checksum", 512, 1..)?,
+            packet_size: config.number("dfs.client-write-packet-size", 64 << 10, 1..)?,
+            buffer_size: config.number("io.file.buffer.size", 4_096, 1..)?,
+            trash_interval: config.duration("fs.trash.interval", Duration::ZERO, MINUTE)?,
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! The changes that the journal carries, and their encoding.
+//!
+//! An edit holds every id and time that it needs, so applying it gives the same state everywhere.
+//! A record is a version byte and then its fields in postcard's encoding, where a variant is known by
+//! its position: new variants go at the end, and any other change needs a new version.
+
+use serde::{Deserialize, Serialize};
+use staddle_proto::{BlockId, GenStamp, InodeId};
+
+const FORMAT_VERSION: u8 = 1;
+
+/// Names one call of one client, however often it is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallKey {
+    pub client: [u8; 16],
+    pub id: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record<'a> {
+    /// Milliseconds since 1970.
+    pub time: i64,
+    pub call: Option<CallKey>,
+    #[serde(borrow)]
+    pub edit: Edit<'a>,
+}
+
+/// A new inode, with the missing directories that lead to it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewPath<'a> {
+    pub ancestor: InodeId,
+    /// The names below the ancestor, joined by `/`. They take consecutive ids.
+    pub names: &'a str,
+    pub first_id: InodeId,
+    pub owner: &'a str,
+    pub mode: u16,
+    pub parents_mode: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Edit<'a> {
+    Mkdirs(NewPath<'a>),
+    Create {
+        path: NewPath<'a>,
+        replaced: Option<InodeId>,
+        replication: u16,
+        block_size: u64,
+        holder: &'a str,
+    },
+    Append {
+        file: InodeId,
+        holder: &'a str,
+        reopens_last_block: bool,
+    },
+    /// Completes the last block at `previous_length`, if that is given, and starts another.
+    AddBlock {
+        file: InodeId,
+        previous_length: Option<u64>,
+        id: BlockId,
+        stamp: GenStamp,
+    },
+    AbandonBlock {
+        file: InodeId,
+    },
+    IssueStamp(GenStamp),
+    UpdateLastBlock {
+        file: InodeId,
+        stamp: GenStamp,
+        length: u64,
+    },
+    /// Takes the file from its writer, and issues the stamp that the recovered block will have.
+    BeginRecovery {
+        file: InodeId,
+        holder: &'a str,
+        stamp: GenStamp,
+    },
+    /// Completes the last block with this stamp and length, if they are given.
+    Close {
+        file: InodeId,
+        last_block: Option<(GenStamp, u64)>,
+    },
+    Rename {
+        inode: InodeId,
+        parent: InodeId,
+        name: &'a str,
+        replaced: Option<InodeId>,
+    },
+    Delete {
+        inode: InodeId,
+    },
+    SetPermission {
+        inode: InodeId,
+        mode: u16,
+    },
+    SetOwner {
+        inode: InodeId,
+        owner: Option<&'a str>,
+        group: Option<&'a str>,
+    },
+    SetTimes {
+        inode: InodeId,
+        modified: Option<i64>,
+        accessed: Option<i64>,
+    },
+    SetReplication {
+        file: InodeId,
+        replication: u16,
+    },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("an edit has format version {0}, and this release reads version {FORMAT_VERSION}")]
+    UnknownVersion(u8),
+    #[error("an edit cannot be read: {0}")]
+    Malformed(#[from] postcard::Error),
+}
+
+impl<'a> Record<'a> {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        postcard::to_io(&(FORMAT_VERSION, self), out).expect("writing to memory cannot fail");
+    }
+
+    /// Takes one record off the front of `bytes`.
+    pub fn decode(bytes: &mut &'a [u8]) -> Result<Self, DecodeError> {
+        let (version, rest) = postcard::take_from_bytes::<u8>(bytes)?;
+        if version != FORMAT_VERSION {
+            return Err(DecodeError::UnknownVersion(version));
+        }
+        let (record, rest) = postcard::take_from_bytes(rest)?;
+        *bytes = rest;
+        Ok(record)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_encoding_is_fixed_and_another_version_is_refused() {
+        let edit = Edit::Rename { inode: InodeId(300), parent: InodeId(2), name: "é", replaced: None };
+        let record = Record { time: 1, call: None, edit };
+        let mut bytes = Vec::new();
+        record.encode(&mut bytes);
+        assert_eq!(bytes, [1, 2, 0, 9, 0xac, 2, 2, 2, 0xc3, 0xa9, 0]);
+        assert_eq!(Record::decode(&mut bytes.as_slice()), Ok(record));
+        bytes[0] = 2;
+        assert_eq!(Record::decode(&mut bytes.as_slice()), Err(DecodeError::UnknownVersion(2)));
+    }
+}

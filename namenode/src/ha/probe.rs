@@ -1,0 +1,75 @@
+//! Tells a standby whether to send a client away.
+//!
+//! Clients back off for seconds after a refusal, or give up. So a standby refuses only when another
+//! NameNode holds a valid lease, and otherwise keeps the call in case it takes over itself.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use staddle_proto::hadoop::Empty;
+use staddle_rpc::{Connection, RpcError};
+use tokio::sync::{Notify, watch};
+
+pub const PROBE_PROTOCOL: &str = "staddle.NameNodeProbe";
+/// Succeeds only on an active whose read lease holds.
+pub const PROBE_METHOD: &str = "holdsLease";
+const TIMEOUT: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// One round of questions serves all the calls that were waiting when it began.
+#[derive(Default)]
+pub struct Probe {
+    wanted: Notify,
+    rounds_begun: AtomicU64,
+    /// The last round that found an active. Each waiting call holds a receiver.
+    found_in: watch::Sender<u64>,
+}
+
+impl Probe {
+    pub async fn another_is_active(&self) {
+        let mut found_in = self.found_in.subscribe();
+        let earlier = self.rounds_begun.load(SeqCst);
+        self.wanted.notify_one();
+        found_in.wait_for(|&round| round > earlier).await.expect("the sender is borrowed");
+    }
+
+    /// `others` are the other NameNodes' RPC addresses.
+    pub async fn run(&self, others: Vec<String>, user: &str) -> Infallible {
+        let mut peers: Vec<_> =
+            others.into_iter().map(|address| Peer { address, connection: None }).collect();
+        loop {
+            self.wanted.notified().await;
+            let round = self.rounds_begun.fetch_add(1, SeqCst) + 1;
+            let answers: FuturesUnordered<_> = peers.iter_mut().map(|peer| peer.holds_lease(user)).collect();
+            if answers.any(std::future::ready).await {
+                self.found_in.send_replace(round);
+            } else if self.found_in.receiver_count() > 0 {
+                tokio::time::sleep(PAUSE).await;
+                self.wanted.notify_one();
+            }
+        }
+    }
+}
+
+struct Peer {
+    address: String,
+    connection: Option<Connection>,
+}
+
+impl Peer {
+    async fn holds_lease(&mut self, user: &str) -> bool {
+        let ask = async {
+            let connection = match self.connection.take() {
+                Some(connection) if !connection.is_closed() => connection,
+                _ => Connection::open(&self.address, PROBE_PROTOCOL, user).await?,
+            };
+            let answer = connection.call::<_, Empty>(PROBE_METHOD, &Empty {}).await;
+            self.connection = Some(connection);
+            Ok::<_, RpcError>(answer.is_ok())
+        };
+        matches!(tokio::time::timeout(TIMEOUT, ask).await, Ok(Ok(true)))
+    }
+}

@@ -1,0 +1,200 @@
+//! The one task that changes a NameNode's role.
+//!
+//! Losing the journal to another writer never stops the process. If edits were applied that may not
+//! be committed, the state is rebuilt from an image and the journal.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use staddle_journalnode::{Batch, FollowError, Follower, Journal, Writer};
+use staddle_proto::{ClusterIdentity, TxId};
+use tokio::sync::{mpsc, oneshot};
+use tracing::{info, warn};
+
+use super::startup::Startup;
+use super::{Phase, Replay};
+use crate::clock;
+use crate::image::ImageStore;
+use crate::node::{NameNode, empty_ledger};
+
+const EPOCH_TIMEOUT: Duration = Duration::from_secs(10);
+const LONE_RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Order {
+    pub become_active: bool,
+    /// Answered once the role has changed, or with the reason why it cannot.
+    pub done: oneshot::Sender<Result<(), String>>,
+}
+
+pub struct Roles {
+    pub node: Arc<NameNode>,
+    pub journal: Journal,
+    pub images: Arc<ImageStore>,
+    pub orders: mpsc::Receiver<Order>,
+    /// The only NameNode, with no ZKFC to tell it what to be.
+    pub is_lone: bool,
+}
+
+/// Why the state in memory is of no more use.
+enum Outdated {
+    /// The journal no longer holds the edits after this one.
+    PurgedAfter(TxId),
+    Uncommitted,
+    Fatal(anyhow::Error),
+}
+
+impl Roles {
+    pub async fn run(mut self) -> anyhow::Result<Infallible> {
+        let identity = self.startup().join_cluster().await?;
+        let mut useless_up_to = None;
+        loop {
+            let ledger = self.startup().load_image(useless_up_to).await?;
+            self.node.install(ledger, identity.clone());
+            let Err(outdated) = self.serve().await;
+            useless_up_to = match outdated {
+                Outdated::PurgedAfter(txid) => Some(txid),
+                Outdated::Uncommitted => None,
+                Outdated::Fatal(error) => return Err(error),
+            };
+            self.startup().report("rebuilding from an image".into());
+            let old = self.node.install(empty_ledger(&self.node.settings), ClusterIdentity::default());
+            tokio::task::spawn_blocking(|| drop(old)).await?;
+        }
+    }
+
+    async fn serve(&mut self) -> Result<Infallible, Outdated> {
+        let committed = self.startup().insist(|| self.journal.committed()).await;
+        self.startup().report(format!("replaying the journal up to txid {committed}"));
+        let mut follower = self.journal.follow(self.applied());
+        self.catch_up(&mut follower, committed).await?;
+        loop {
+            self.node.guarded.write().is_committed = true;
+            self.node.phase.send_replace(Phase::Standby);
+            info!(txid = self.applied().0, "standby");
+            let writer = self.stand_by(follower).await?;
+            self.lead(writer).await?;
+            follower = self.journal.follow(self.applied());
+        }
+    }
+
+    /// Follows the journal until it has taken it over.
+    async fn stand_by(&mut self, mut follower: Follower) -> Result<Writer, Outdated> {
+        loop {
+            let done = tokio::select! {
+                () = std::future::ready(()), if self.is_lone => None,
+                batch = follower.next() => {
+                    self.apply(batch).await?;
+                    continue;
+                }
+                Some(order) = self.orders.recv() => match order {
+                    // An election that nobody waits for any more must not depose its successor.
+                    Order { become_active: true, done } if !done.is_closed() => Some(done),
+                    Order { done, .. } => {
+                        drop(done.send(Ok(())));
+                        continue;
+                    }
+                },
+            };
+            let taken = self.take_over(&mut follower).await?;
+            match done {
+                Some(done) => drop(done.send(taken.as_ref().map(drop).map_err(Clone::clone))),
+                None if taken.is_err() => tokio::time::sleep(LONE_RETRY_PAUSE).await,
+                None => {}
+            }
+            match taken {
+                Ok(writer) => return Ok(writer),
+                Err(reason) => warn!("cannot become active: {reason}"),
+            }
+        }
+    }
+
+    async fn take_over(&self, follower: &mut Follower) -> Result<Result<Writer, String>, Outdated> {
+        let writer = match tokio::time::timeout(EPOCH_TIMEOUT, self.journal.become_writer()).await {
+            Ok(Ok(writer)) => writer,
+            Ok(Err(error)) => return Ok(Err(error.to_string())),
+            Err(_) => {
+                return Ok(Err(format!("no majority of JournalNodes answered within {EPOCH_TIMEOUT:?}")));
+            }
+        };
+        let (applied, start) = (self.applied(), writer.start());
+        if applied >= start {
+            let error = anyhow::anyhow!(
+                "the journal ends at txid {start}, before this NameNode's image at {applied}"
+            );
+            return Err(Outdated::Fatal(error));
+        }
+        self.catch_up(follower, start).await?;
+        {
+            let mut guarded = self.node.guarded.write();
+            if guarded.state.ledger.txid != start {
+                return Ok(Err("another NameNode took over meanwhile".into()));
+            }
+            guarded.state.activate(writer.epoch(), clock::now());
+            (guarded.writer, guarded.is_committed) = (Some(writer.clone()), false);
+            self.node.announce_work(&guarded.state);
+        }
+        self.node.phase.send_replace(Phase::Active);
+        info!(epoch = writer.epoch().0, txid = start.0, "active");
+        Ok(Ok(writer))
+    }
+
+    /// Returns when this NameNode is no longer the active, and its state is all committed.
+    async fn lead(&mut self, writer: Writer) -> Result<(), Outdated> {
+        let done = loop {
+            tokio::select! {
+                _ = writer.fenced() => break None,
+                Some(order) = self.orders.recv() => match order {
+                    Order { become_active: true, done } => drop(done.send(Ok(()))),
+                    Order { done, .. } => break Some(done),
+                },
+            }
+        };
+        // First the phase, so that a call that finds no writer waits instead of spinning.
+        self.node.phase.send_replace(Phase::Standby);
+        {
+            let mut guarded = self.node.guarded.write();
+            guarded.writer = None;
+            guarded.state.blocks.deactivate();
+        }
+        match done {
+            Some(done) => {
+                writer.release().await;
+                drop(done.send(Ok(())));
+            }
+            None => warn!(epoch = writer.epoch().0, "another NameNode has taken over the journal"),
+        }
+        if self.applied() <= writer.committed() { Ok(()) } else { Err(Outdated::Uncommitted) }
+    }
+
+    async fn catch_up(&self, follower: &mut Follower, target: TxId) -> Result<(), Outdated> {
+        while self.applied() < target {
+            self.apply(follower.next().await).await?;
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, batch: Result<Batch, FollowError>) -> Result<(), Outdated> {
+        let batch = batch.map_err(|FollowError::Purged| Outdated::PurgedAfter(self.applied()))?;
+        let mut replay = Replay::new(&batch);
+        loop {
+            {
+                let state = &mut self.node.guarded.write().state;
+                let is_finished = replay.advance(state).map_err(Outdated::Fatal)?;
+                self.node.announce_work(state);
+                if is_finished {
+                    return Ok(());
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn applied(&self) -> TxId {
+        self.node.guarded.read().state.ledger.txid
+    }
+
+    fn startup(&self) -> Startup<'_> {
+        Startup { node: &self.node, journal: &self.journal, images: &self.images }
+    }
+}

@@ -1,0 +1,114 @@
+//! The NameNode's directory: its cluster's ids, and copies of the newest images.
+//!
+//! A file gets the name `fsimage_<txid>` only once it is synced and its checksums are verified.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use staddle_disk::{StorageDirectory, StorageError};
+use staddle_journalnode::Journal;
+use staddle_proto::{ClusterIdentity, TxId};
+use tokio::task::spawn_blocking;
+
+use super::ImageError;
+use crate::ledger::{Frozen, Ledger};
+
+const FORMAT_VERSION: u32 = 1;
+const IMAGES_KEPT: usize = 2;
+const PREFIX: &str = "fsimage_";
+const STAGED: &str = "image.tmp";
+
+pub struct ImageStore {
+    directory: Mutex<StorageDirectory>,
+    path: PathBuf,
+    /// Held while the staging file is in use.
+    staging: tokio::sync::Mutex<()>,
+}
+
+impl ImageStore {
+    pub fn open(path: &Path) -> Result<Self, StorageError> {
+        let directory = StorageDirectory::open(path, "namenode", FORMAT_VERSION)?;
+        Ok(Self {
+            path: directory.path().into(),
+            directory: Mutex::new(directory),
+            staging: Default::default(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn identity(&self) -> Option<ClusterIdentity> {
+        let directory = self.directory.lock();
+        let (cluster_id, block_pool_id) =
+            (directory.get("clusterID")?.into(), directory.get("blockpoolID")?.into());
+        Some(ClusterIdentity { cluster_id, block_pool_id })
+    }
+
+    pub fn set_identity(&self, identity: &ClusterIdentity) -> Result<(), StorageError> {
+        self.directory
+            .lock()
+            .set_all(&[("clusterID", &identity.cluster_id), ("blockpoolID", &identity.block_pool_id)])
+    }
+
+    /// Newest first.
+    pub fn list(&self) -> io::Result<Vec<TxId>> {
+        let mut txids = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let name = entry?.file_name();
+            txids.extend(name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok()).map(TxId));
+        }
+        txids.sort_by(|a, b| b.cmp(a));
+        Ok(txids)
+    }
+
+    pub fn file(&self, txid: TxId) -> PathBuf {
+        self.path.join(format!("{PREFIX}{:019}", txid.0))
+    }
+
+    pub async fn load(&self, txid: TxId) -> Result<Ledger, ImageError> {
+        let path = self.file(txid);
+        spawn_blocking(move || super::load(&path)).await.map_err(io::Error::from)?
+    }
+
+    /// Writes an image that is only a proposal, and returns where it is.
+    pub async fn stage(&self, ledger: Frozen) -> anyhow::Result<PathBuf> {
+        let path = self.path.join(STAGED);
+        spawn_blocking(move || {
+            super::save(&ledger, &path).with_context(|| format!("cannot write {path:?}")).map(|()| path)
+        })
+        .await?
+    }
+
+    pub async fn save(&self, ledger: Frozen) -> anyhow::Result<()> {
+        self.add(ledger.txid, async { self.stage(ledger).await.map(drop) }).await
+    }
+
+    pub async fn fetch(&self, journal: &Journal, txid: TxId) -> anyhow::Result<()> {
+        self.add(txid, async { Ok(journal.fetch_image(txid, &self.path.join(STAGED)).await?) }).await
+    }
+
+    async fn add(
+        &self,
+        txid: TxId,
+        write_staged: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let _staging = self.staging.lock().await;
+        let (staged, file) = (self.path.join(STAGED), self.file(txid));
+        let written = write_staged.await;
+        let older = self.list()?.into_iter().filter(|&other| other < txid);
+        let surplus: Vec<_> = older.skip(IMAGES_KEPT - 1).map(|old| self.file(old)).collect();
+        spawn_blocking(move || {
+            // What is left of a failed write may be what fills the disk.
+            written
+                .and_then(|()| Ok(super::verify(&staged)?))
+                .inspect_err(|_| drop(fs::remove_file(&staged)))?;
+            staddle_disk::commit_file(&fs::File::open(&staged)?, &staged, &file)?;
+            Ok(surplus.iter().try_for_each(fs::remove_file)?)
+        })
+        .await?
+    }
+}

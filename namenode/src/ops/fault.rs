@@ -1,0 +1,75 @@
+//! Why an operation gave no result, and the one place where that gets its Java name.
+
+use staddle_proto::InodeId;
+use staddle_rpc::{CallError, RemoteError, exception};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    AccessDenied,
+    AlreadyBeingCreated,
+    AlreadyExists,
+    DirectoryFull,
+    IllegalArgument,
+    InvalidPath,
+    Io,
+    LeaseExpired,
+    NameTooLong,
+    NotEmpty,
+    NotFound,
+    NotReplicatedYet,
+    ParentNotDirectory,
+    RecoveryInProgress,
+    Retriable,
+    SafeMode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Failed(Failure, String),
+    /// Nothing was changed, and a moment later it may succeed. If not, it fails like this.
+    NotYet(Failure, String),
+    /// The permissions of this whole tree must be checked first, and it is too large for one slice.
+    UncheckedTree(InodeId),
+}
+
+impl Failure {
+    pub fn because(self, message: impl Into<String>) -> Fault {
+        Fault::Failed(self, message.into())
+    }
+
+    pub fn for_now(self, message: impl Into<String>) -> Fault {
+        Fault::NotYet(self, message.into())
+    }
+
+    fn java_class(self) -> &'static str {
+        match self {
+            Self::AccessDenied => exception::ACCESS_CONTROL,
+            Self::AlreadyBeingCreated => exception::ALREADY_BEING_CREATED,
+            Self::AlreadyExists => exception::FILE_ALREADY_EXISTS,
+            Self::DirectoryFull => exception::MAX_DIRECTORY_ITEMS_EXCEEDED,
+            Self::IllegalArgument => exception::HADOOP_ILLEGAL_ARGUMENT,
+            Self::InvalidPath => exception::INVALID_PATH,
+            Self::Io => exception::IO,
+            Self::LeaseExpired => exception::LEASE_EXPIRED,
+            Self::NameTooLong => exception::PATH_COMPONENT_TOO_LONG,
+            Self::NotEmpty => exception::PATH_IS_NOT_EMPTY_DIRECTORY,
+            Self::NotFound => exception::FILE_NOT_FOUND,
+            Self::NotReplicatedYet => exception::NOT_REPLICATED_YET,
+            Self::ParentNotDirectory => exception::PARENT_NOT_DIRECTORY,
+            Self::RecoveryInProgress => exception::RECOVERY_IN_PROGRESS,
+            Self::Retriable => exception::RETRIABLE,
+            Self::SafeMode => exception::SAFE_MODE,
+        }
+    }
+}
+
+impl From<Fault> for CallError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Failed(failure, message) | Fault::NotYet(failure, message) => {
+                RemoteError::new(failure.java_class(), message).into()
+            }
+            Fault::UncheckedTree(_) => unreachable!("a tree is checked before its call is answered"),
+        }
+    }
+}

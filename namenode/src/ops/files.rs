@@ -1,0 +1,215 @@
+//! Opening a file for writing, and closing it. A file has one writer at a time.
+
+use bytes::Bytes;
+use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
+use staddle_proto::{Block, InodeId};
+
+use super::access::{MODE_BITS, check_principal};
+use super::rename::last_name;
+use super::{Access, Failure, Fault, Outcome, Reading, Writing};
+use crate::edits::Edit;
+use crate::namespace::{BlockState, Inode, MAX_BLOCK_BYTES};
+
+pub struct NewFile<'a> {
+    pub path: &'a str,
+    pub holder: &'a str,
+    pub mode: u32,
+    pub replication: u32,
+    pub block_size: u64,
+    /// False if the call may only overwrite.
+    pub create: bool,
+    pub overwrite: bool,
+    pub create_parent: bool,
+}
+
+/// How a writer names its file: by id where it has one, so that the file may be renamed meanwhile.
+#[derive(Clone, Copy)]
+pub struct FileRef<'a> {
+    pub path: &'a str,
+    pub id: Option<InodeId>,
+    pub holder: &'a str,
+}
+
+impl Writing<'_> {
+    pub fn create(&mut self, new: &NewFile<'_>) -> Outcome<HdfsFileStatusProto> {
+        let (view, path, owner) = (self.read(), new.path, &self.request.user.name);
+        check_principal("client", new.holder)?;
+        let resolved = view.resolve_new(path)?;
+        view.check_ancestor_writable(resolved)?;
+        let replication = view.check_replication(path, new.replication)?;
+        view.check_block_size(new.block_size)?;
+
+        let (ancestor, names) = match resolved.target().map(|old| (old, old.parent())) {
+            Some((old, Some(parent))) if !old.is_directory() => {
+                if !new.overwrite {
+                    self.check_unleased(old.id(), "CREATE_FILE", new.holder)?;
+                    return Err(Failure::AlreadyExists
+                        .because(format!("{path} for client {} already exists", self.machine())));
+                }
+                view.user().check(old, Access::WRITE)?;
+                (parent, last_name(path))
+            }
+            Some(_) => {
+                return Err(Failure::AlreadyExists.because(format!("{path} already exists as a directory")));
+            }
+            None => {
+                if !new.create_parent {
+                    resolved.check_parent_exists()?;
+                }
+                if !new.create {
+                    return Err(Failure::NotFound.because(format!("Can't overwrite non-existent {path}")));
+                }
+                view.check_room(resolved.deepest)?;
+                (resolved.deepest, resolved.missing)
+            }
+        };
+        let path =
+            view.new_path(ancestor, names, owner, (new.mode & MODE_BITS) as u16, ancestor.profile().mode)?;
+        let replaced = resolved.target().map(Inode::id);
+        self.commit(Edit::Create {
+            path,
+            replaced,
+            replication,
+            block_size: new.block_size,
+            holder: new.holder,
+        })?;
+        self.state.leases.grant(new.holder, false, self.now);
+        let view = self.read();
+        Ok(view.status(view.known(view.namespace().last_inode_id()), Bytes::new(), false))
+    }
+
+    pub fn append(&mut self, path: &str, holder: &str, new_block: bool) -> Outcome<Appended> {
+        check_principal("client", holder)?;
+        let resolved = self.read().resolve(path)?;
+        let Some(inode) = resolved.target() else {
+            let message =
+                format!("Failed to append to non-existent file {path} for client {}", self.machine());
+            return Err(Failure::NotFound.because(message));
+        };
+        if inode.is_directory() {
+            let message = format!("Cannot append to directory {path}; already exists as a directory.");
+            return Err(Failure::AlreadyExists.because(message));
+        }
+        self.request.user.check(inode, Access::WRITE)?;
+        let file = inode.id();
+        self.check_unleased(file, "APPEND_FILE", holder)?;
+
+        let inode = self.read().known(file);
+        let partial =
+            inode.blocks().next_back().filter(|(_, info)| info.block.length < inode.profile().block_size);
+        let reopened = partial
+            .filter(|_| !new_block)
+            .map(|(slot, info)| (slot, self.state.blocks.locate(slot, &info, self.now)));
+        if reopened.as_ref().is_some_and(|(_, replicas)| replicas.corrupt || replicas.disks.is_empty()) {
+            return Err(Failure::Io
+                .for_now(format!("append: the last block of {path} is not sufficiently replicated yet.")));
+        }
+        self.commit(Edit::Append { file, holder, reopens_last_block: reopened.is_some() })?;
+        self.state.leases.grant(holder, false, self.now);
+        if let Some((slot, replicas)) = reopened {
+            self.state.blocks.expect_replicas(slot, &replicas.disks);
+        }
+        Ok(self.read().appended(self.read().known(file)))
+    }
+
+    pub fn complete(&mut self, file: FileRef<'_>, last: Option<Block>) -> Outcome<()> {
+        let view = self.read();
+        let inode = view.find_file(file)?;
+        let stored = inode.blocks().next_back().map(|(_, info)| info.block);
+        // A resend, which the first call has answered for.
+        if inode.writer().is_none() && !inode.is_directory() && same_version(stored, last) {
+            return Ok(());
+        }
+        check_holder(inode, file.holder)?;
+        let last_block =
+            view.finished_length(inode, last)?.zip(stored).map(|(length, block)| (block.stamp, length));
+        self.apply(Edit::Close { file: inode.id(), last_block });
+        Ok(())
+    }
+
+    pub fn renew_lease(&mut self, holder: &str) {
+        self.state.leases.renew(holder, self.now);
+    }
+
+    pub(super) fn machine(&self) -> String {
+        self.request.address.map(|address| address.to_string()).unwrap_or_default()
+    }
+}
+
+/// The file's status, and its last block if that has room.
+pub type Appended = (HdfsFileStatusProto, Option<LocatedBlockProto>);
+
+impl<'a> Reading<'a> {
+    /// The answer to a `create` or an `append` that took effect when it was first sent.
+    pub fn opened_before(self, path: &str) -> Outcome<Appended> {
+        let is_ours =
+            |inode: &Inode<'_>| inode.writer().is_some_and(|writer| writer.opened_by == self.request.call);
+        let at_path = self.resolve(path).ok().and_then(|resolved| resolved.target()).filter(is_ours);
+        match at_path.or_else(|| self.namespace().open_files().map(|(inode, _)| inode).find(is_ours)) {
+            Some(inode) => Ok(self.appended(inode)),
+            None => Err(Failure::LeaseExpired
+                .because(format!("This call opened {path}, which has since been deleted or closed"))),
+        }
+    }
+
+    fn appended(self, file: Inode<'_>) -> Appended {
+        let partial =
+            file.blocks().next_back().filter(|(_, info)| info.block.length < file.profile().block_size);
+        let block = partial.map(|(slot, info)| {
+            let offset = file.length() - info.block.length;
+            match info.state {
+                BlockState::Complete => self.located(info.block, offset, &[]),
+                _ => self.locate(slot, &info, offset),
+            }
+        });
+        (self.status(file, Bytes::new(), false), block)
+    }
+
+    /// An inode that this operation has just seen.
+    pub(super) fn known(self, id: InodeId) -> Inode<'a> {
+        self.namespace().find(id).expect("the lock has been held since the inode was seen")
+    }
+
+    pub(super) fn held_file(self, file: FileRef<'_>) -> Outcome<Inode<'a>> {
+        let inode = self.find_file(file)?;
+        check_holder(inode, file.holder).map(|()| inode)
+    }
+
+    fn find_file(self, FileRef { path, id, .. }: FileRef<'_>) -> Outcome<Inode<'a>> {
+        let inode = match id {
+            Some(id) => self.namespace().find(id),
+            None => self.resolve(path)?.target(),
+        };
+        inode.ok_or_else(|| {
+            Failure::NotFound
+                .because(format!("File does not exist: {path} (inode {})", id.unwrap_or_default()))
+        })
+    }
+
+    fn check_block_size(self, size: u64) -> Outcome<()> {
+        let least = self.state.settings.limits.min_block_size.max(1);
+        let problem = match size {
+            _ if size < least => {
+                format!(
+                    "less than configured minimum value (dfs.namenode.fs-limits.min-block-size): {size} < {least}"
+                )
+            }
+            _ if size > MAX_BLOCK_BYTES => format!("more than the maximum: {size} > {MAX_BLOCK_BYTES}"),
+            _ => return Ok(()),
+        };
+        Err(Failure::Io.because(format!("Specified block size is {problem}")))
+    }
+}
+
+pub(super) fn check_holder(file: Inode<'_>, holder: &str) -> Result<(), Fault> {
+    let problem = match file.writer() {
+        Some(writer) if *writer.holder == *holder && writer.recovery.is_none() => return Ok(()),
+        Some(writer) => format!("Client (={holder}) is not the lease owner (={})", writer.holder),
+        None => "File is not open for writing".into(),
+    };
+    Err(Failure::LeaseExpired.because(format!("{problem}: {} (inode {})", file.path(), file.id())))
+}
+
+pub(super) fn same_version(one: Option<Block>, other: Option<Block>) -> bool {
+    one.map(|block| (block.id, block.stamp)) == other.map(|block| (block.id, block.stamp))
+}

@@ -1,0 +1,71 @@
+//! Where a file's blocks are.
+
+use staddle_proto::Block;
+use staddle_proto::hadoop::{ExtendedBlockProto, LocatedBlockProto, LocatedBlocksProto, StorageTypeProto};
+
+use super::{Access, Failure, Outcome, Reading};
+use crate::blocks::DiskId;
+use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode};
+
+impl Reading<'_> {
+    pub fn block_locations(self, path: &str, offset: u64, length: u64) -> Outcome<LocatedBlocksProto> {
+        if (offset as i64) < 0 || (length as i64) < 0 {
+            return Err(Failure::IllegalArgument
+                .because(format!("Negative offset or length is not supported. File: {path}")));
+        }
+        let file = self.resolve(path)?.file()?;
+        self.user().check(file, Access::READ)?;
+        let located = self.located_blocks(file, offset, length);
+        if located.blocks.iter().any(|block| block.locs.is_empty())
+            && let Some(mode) = self.state.blocks.safe_mode().filter(|mode| !mode.manual)
+        {
+            let message =
+                format!("Zero blocklocations for {path}. Name node is in safe mode. {}", mode.reason);
+            return Err(Failure::Retriable.for_now(message));
+        }
+        Ok(located)
+    }
+
+    /// The blocks that overlap a range. The file's length leaves out an unfinished last block, whose
+    /// length a reader asks of a DataNode.
+    pub(super) fn located_blocks(self, file: Inode<'_>, offset: u64, length: u64) -> LocatedBlocksProto {
+        let mut located =
+            LocatedBlocksProto { under_construction: file.writer().is_some(), ..Default::default() };
+        let mut blocks = file.blocks();
+        while let Some((slot, info)) = blocks.next() {
+            let (start, is_last) = (located.file_length, blocks.len() == 0);
+            let is_wanted = match located.blocks.is_empty() {
+                true => start + info.block.length > offset,
+                false => start < offset.saturating_add(length),
+            };
+            let is_complete = info.state == BlockState::Complete;
+            located.file_length += if is_complete { info.block.length } else { 0 };
+            if is_last {
+                let block = self.locate(slot, &info, start);
+                located.blocks.extend(is_wanted.then(|| block.clone()));
+                (located.last_block, located.is_last_block_complete) = (Some(block), is_complete);
+            } else if is_wanted {
+                located.blocks.push(self.locate(slot, &info, start));
+            }
+        }
+        located
+    }
+
+    pub(super) fn locate(self, slot: BlockSlot, info: &BlockInfo, offset: u64) -> LocatedBlockProto {
+        let replicas = self.state.blocks.locate(slot, info, self.now);
+        LocatedBlockProto { corrupt: replicas.corrupt, ..self.located(info.block, offset, &replicas.disks) }
+    }
+
+    pub(super) fn located(self, block: Block, offset: u64, disks: &[DiskId]) -> LocatedBlockProto {
+        let (locs, storage_i_ds) = disks.iter().map(|&disk| self.state.blocks.describe(disk)).unzip();
+        LocatedBlockProto {
+            b: ExtendedBlockProto::new(&self.state.identity.block_pool_id, block),
+            offset,
+            locs,
+            is_cached: vec![false; disks.len()],
+            storage_types: vec![StorageTypeProto::Disk.into(); disks.len()],
+            storage_i_ds,
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Statuses, listings and sizes.
+
+use bytes::Bytes;
+use staddle_proto::hadoop::hdfs_file_status_proto::FileType;
+use staddle_proto::hadoop::{DirectoryListingProto, FsPermissionProto, HdfsFileStatusProto};
+
+use super::{Access, Failure, Fault, Outcome, Reading, User};
+use crate::namespace::{BlockState, Inode};
+
+impl Reading<'_> {
+    pub fn file_info(self, path: &str, with_locations: bool) -> Outcome<Option<HdfsFileStatusProto>> {
+        let target = match self.resolve(path) {
+            // Only a file in the way can stop the superuser, for whom HDFS calls that absent.
+            Err(Fault::Failed(Failure::AccessDenied, _)) if self.user().is_superuser => None,
+            resolved => resolved?.target(),
+        };
+        Ok(target.map(|inode| self.status(inode, Bytes::new(), with_locations)))
+    }
+
+    /// One page of a directory, or a file alone under an empty name.
+    pub fn listing(
+        self,
+        path: &str,
+        after: &[u8],
+        with_locations: bool,
+    ) -> Outcome<Option<DirectoryListingProto>> {
+        let Some(inode) = self.resolve(path)?.target() else { return Ok(None) };
+        if !inode.is_directory() {
+            let partial_listing = vec![self.status(inode, Bytes::new(), with_locations)];
+            return Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: 0 }));
+        }
+        self.user().check(inode, Access::LIST)?;
+        let limit = self.state.settings.limits.listing_page;
+        let mut children = inode.children_after(after);
+        let mut partial_listing = Vec::with_capacity(children.len().min(limit));
+        let mut locations = 0;
+        while partial_listing.len() < limit
+            && locations < limit
+            && let Some(child) = children.next()
+        {
+            partial_listing.push(self.status(child, Bytes::copy_from_slice(child.name()), with_locations));
+            if with_locations {
+                locations += child.blocks().len() * usize::from(child.profile().replication);
+            }
+        }
+        Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: children.len() as u32 }))
+    }
+
+    pub fn check_access(self, path: &str, access: Access) -> Outcome<()> {
+        let inode =
+            self.resolve(path)?.target().ok_or_else(|| Failure::NotFound.because("Path not found"))?;
+        self.user().check(inode, access)
+    }
+
+    pub(super) fn status(self, inode: Inode<'_>, name: Bytes, with_locations: bool) -> HdfsFileStatusProto {
+        let profile = inode.profile();
+        HdfsFileStatusProto {
+            file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
+            path: name,
+            length: inode.length(),
+            permission: FsPermissionProto { perm: profile.mode.into() },
+            owner: profile.owner.into(),
+            group: profile.group.into(),
+            modification_time: inode.modified() as u64,
+            access_time: inode.accessed() as u64,
+            block_replication: Some(profile.replication.into()),
+            blocksize: Some(profile.block_size),
+            locations: (with_locations && !inode.is_directory())
+                .then(|| self.located_blocks(inode, 0, u64::MAX)),
+            file_id: Some(inode.id().0),
+            children_num: Some(inode.child_count() as i32),
+            storage_policy: Some(0),
+            flags: Some(0),
+        }
+    }
+}
+
+/// What `du` and `count` add up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub files: u64,
+    pub directories: u64,
+    pub length: u64,
+    pub space: u64,
+}
+
+impl Usage {
+    pub fn add(&mut self, inode: Inode<'_>, user: &User) -> Outcome<()> {
+        if inode.is_directory() {
+            self.directories += 1;
+            return user.check(inode, Access::LIST);
+        }
+        self.files += 1;
+        for (_, info) in inode.blocks() {
+            // A block being written has its full size set aside.
+            let reserved = if info.state == BlockState::Complete {
+                info.block.length
+            } else {
+                inode.profile().block_size
+            };
+            self.length += info.block.length;
+            self.space = self.space.saturating_add(reserved * u64::from(info.replication));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! The file system's operations, with HDFS's results and errors.
+//!
+//! Each runs under the lock and does no I/O. One that changes something validates, builds an edit and
+//! applies it. Locking, waiting and the journal are [`crate::node`]'s business.
+
+mod access;
+mod attributes;
+mod fault;
+mod files;
+mod locations;
+mod lookup;
+mod path;
+mod pipeline;
+mod recovery;
+mod rename;
+mod tree;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use staddle_proto::{InodeId, TxId};
+
+pub use access::{Access, User};
+pub use fault::{Failure, Fault};
+pub use files::{FileRef, NewFile};
+pub use lookup::Usage;
+pub use rename::RenameOptions;
+
+use crate::edits::{CallKey, Edit, Record};
+use crate::namespace::Namespace;
+use crate::retry_cache::Recall;
+use crate::state::State;
+
+pub type Outcome<T> = Result<T, Fault>;
+
+/// Who asks.
+#[derive(Clone)]
+pub struct Request {
+    pub user: Arc<User>,
+    pub address: Option<IpAddr>,
+    /// Present if the client lets the call be recognized when it comes again.
+    pub call: Option<CallKey>,
+    pub is_resend: bool,
+    /// What the call occupies while it waits.
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub state: &'a State,
+    pub request: &'a Request,
+    pub now: Duration,
+}
+
+pub struct Writing<'a> {
+    pub state: &'a mut State,
+    pub request: &'a Request,
+    pub now: Duration,
+    /// Milliseconds since 1970.
+    pub time: i64,
+    /// A held tree that this user may delete, as a check in slices has shown.
+    pub checked_tree: Option<&'a Arc<InodeId>>,
+    /// Appends a record to the journal.
+    pub log: &'a dyn Fn(&Record<'_>) -> TxId,
+}
+
+impl<'a> Reading<'a> {
+    pub fn namespace(self) -> &'a Namespace {
+        self.state.namespace()
+    }
+
+    pub fn user(self) -> &'a User {
+        &self.request.user
+    }
+}
+
+impl Writing<'_> {
+    pub fn read(&self) -> Reading<'_> {
+        Reading { state: self.state, request: self.request, now: self.now }
+    }
+
+    /// Whether this very call took effect before.
+    pub fn was_applied(&self) -> Outcome<bool> {
+        match self.request.call.map(|call| self.state.ledger.retry_cache.recall(call, self.time)) {
+            Some(Recall::Applied) => Ok(true),
+            Some(Recall::Unknown) if self.request.is_resend => Err(Failure::Io
+                .because("This call was sent before, too long ago to know whether it took effect. It was not run again.")),
+            _ => Ok(false),
+        }
+    }
+
+    /// Refuses in safe mode. The kind that ends by itself is waited for.
+    pub fn check_writable(&self) -> Outcome<()> {
+        let Some(mode) = self.state.blocks.safe_mode() else { return Ok(()) };
+        let message = format!("Name node is in safe mode. {}", mode.reason);
+        Err(if mode.manual {
+            Failure::SafeMode.because(message)
+        } else {
+            Failure::Retriable.for_now(message)
+        })
+    }
+
+    /// Applies the edit that is this call's effect.
+    fn commit(&mut self, edit: Edit<'_>) -> Outcome<()> {
+        self.check_held_trees(&edit)?;
+        self.record(edit, self.request.call);
+        Ok(())
+    }
+
+    /// Applies an edit that the retry cache must not take for this call's effect: the call may yet
+    /// fail, or it recognizes a resend by itself.
+    fn apply(&mut self, edit: Edit<'_>) {
+        self.record(edit, None);
+    }
+
+    fn record(&mut self, edit: Edit<'_>, call: Option<CallKey>) {
+        let record = Record { time: self.time, call, edit };
+        self.state.apply((self.log)(&record), &record);
+    }
+
+    fn check_held_trees(&mut self, edit: &Edit<'_>) -> Outcome<()> {
+        self.state.held_trees.retain(|hold| hold.strong_count() > 0);
+        let touched = match *edit {
+            _ if self.state.held_trees.is_empty() => return Ok(()),
+            Edit::Mkdirs(ref path) | Edit::Create { ref path, .. } => path.ancestor,
+            Edit::Rename { parent, .. } => parent,
+            Edit::SetPermission { inode, .. } | Edit::SetOwner { inode, .. } => inode,
+            _ => return Ok(()),
+        };
+        let inode = self.state.namespace().find(touched);
+        let mut held = self.state.held_trees.iter().filter_map(|hold| hold.upgrade());
+        match inode.filter(|inode| held.any(|top| inode.is_within(*top))) {
+            Some(inode) => {
+                Err(Failure::Retriable.for_now(format!("{} is about to be deleted", inode.path())))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What a writer does with its file's last block. Apart from `update_pipeline`, each call recognizes
+//! a resend by the state that it finds.
+
+use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto};
+use staddle_proto::{Block, InodeId};
+
+use super::files::{check_holder, same_version};
+use super::{Failure, FileRef, Outcome, Reading, Writing};
+use crate::blocks::{DiskId, TargetRequest};
+use crate::edits::Edit;
+use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
+
+impl Writing<'_> {
+    pub fn add_block(
+        &mut self,
+        file: FileRef<'_>,
+        previous: Option<Block>,
+        excluded: &[DatanodeInfoProto],
+        near_writer: bool,
+    ) -> Outcome<LocatedBlockProto> {
+        let view = self.read();
+        let inode = view.held_file(file)?;
+        let (id, profile) = (inode.id(), inode.profile());
+        let wanted = TargetRequest {
+            count: profile.replication.into(),
+            block_size: profile.block_size,
+            writer: self.request.address.filter(|_| near_writer),
+            excluded,
+            existing: &[],
+        };
+        if let Some((slot, info)) = granted_before(inode, previous) {
+            let located = view.locate(slot, &info, inode.length());
+            // The pipeline that was chosen is not in the journal, so a failover loses it.
+            return if located.locs.is_empty() {
+                self.place_last_block(id, &wanted, file.path)
+            } else {
+                Ok(located)
+            };
+        }
+
+        let previous_length = view.finished_length(inode, previous)?;
+        let limit = self.state.settings.limits.blocks_per_file;
+        if inode.blocks().len() >= limit {
+            return Err(Failure::Io.because(format!(
+                "File has reached the limit on maximum number of blocks (dfs.namenode.fs-limits.max-blocks-per-file): {limit}"
+            )));
+        }
+        let (block, stamp) = (view.namespace().last_block_id().next(), view.namespace().last_stamp().next());
+        let disks = self.choose(&wanted, file.path)?;
+        self.apply(Edit::AddBlock { file: id, previous_length, id: block, stamp });
+        Ok(self.expect_last_block(id, &disks))
+    }
+
+    pub fn abandon_block(&mut self, file: FileRef<'_>, block: Block) -> Outcome<()> {
+        let inode = self.read().held_file(file)?;
+        match unfinished_block(inode).filter(|(_, last)| last.block.id == block.id) {
+            // A reopened block holds bytes of a file that was closed.
+            Some((_, last)) if last.block.length > 0 => Err(Failure::Io
+                .because(format!("Cannot abandon blk_{}, which holds data of {}", block.id, file.path))),
+            Some(_) => {
+                self.apply(Edit::AbandonBlock { file: inode.id() });
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Records how much of the last block the writer has flushed, if it says.
+    pub fn fsync(&mut self, file: FileRef<'_>, last_block_length: u64) -> Outcome<()> {
+        let inode = self.read().held_file(file)?;
+        if let Some((_, last)) =
+            unfinished_block(inode).filter(|(_, last)| last_block_length > last.block.length)
+        {
+            let length = check_length(last_block_length)?;
+            self.apply(Edit::UpdateLastBlock { file: inode.id(), stamp: last.block.stamp, length });
+        }
+        Ok(())
+    }
+
+    /// The pipeline's surviving nodes, and as many new ones as can be had, up to `count`.
+    pub fn additional_datanodes(
+        &mut self,
+        file: FileRef<'_>,
+        block: Block,
+        (existing, storage_ids): (&[DatanodeInfoProto], &[String]),
+        excluded: &[DatanodeInfoProto],
+        count: usize,
+    ) -> Outcome<LocatedBlockProto> {
+        let block_size = self.read().held_file(file)?.profile().block_size;
+        let nodes: Vec<_> = existing.iter().map(|node| node.id.clone()).collect();
+        let mut disks = self.state.blocks.disks_of(&nodes, storage_ids);
+        let wanted = TargetRequest { count, block_size, writer: None, excluded, existing };
+        disks.extend(self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default());
+        Ok(self.read().located(block, u64::MAX, &disks))
+    }
+
+    /// Issues a stamp for the block, which keeps its old one until `update_pipeline`.
+    pub fn new_stamp(&mut self, block: Block, holder: &str) -> Outcome<LocatedBlockProto> {
+        self.read().held_block(block, holder)?;
+        let stamp = self.state.namespace().last_stamp().next();
+        self.apply(Edit::IssueStamp(stamp));
+        Ok(self.read().located(Block { stamp, ..block }, 0, &[]))
+    }
+
+    pub fn update_pipeline(
+        &mut self,
+        holder: &str,
+        new: Block,
+        nodes: &[DatanodeIdProto],
+        storage_ids: &[String],
+    ) -> Outcome<()> {
+        let (file, slot, old) = self.read().held_block(new, holder)?;
+        if new.stamp <= old.stamp
+            || new.stamp > self.state.namespace().last_stamp()
+            || new.length < old.length
+        {
+            return Err(Failure::Io.because(format!(
+                "Cannot update blk_{}_{} (len={}) to stamp {} (len={}): it is older, or was never issued",
+                old.id, old.stamp, old.length, new.stamp, new.length
+            )));
+        }
+        self.commit(Edit::UpdateLastBlock { file, stamp: new.stamp, length: check_length(new.length)? })?;
+        let disks = self.state.blocks.disks_of(nodes, storage_ids);
+        self.state.blocks.expect_replicas(slot, &disks);
+        Ok(())
+    }
+
+    fn choose(&mut self, wanted: &TargetRequest<'_>, path: &str) -> Outcome<Vec<DiskId>> {
+        let chosen = self.state.blocks.choose_targets(wanted, self.now);
+        chosen.map_err(|reasons| Failure::Io.for_now(format!("File {path} {reasons}")))
+    }
+
+    fn place_last_block(
+        &mut self,
+        file: InodeId,
+        wanted: &TargetRequest<'_>,
+        path: &str,
+    ) -> Outcome<LocatedBlockProto> {
+        let disks = self.choose(wanted, path)?;
+        Ok(self.expect_last_block(file, &disks))
+    }
+
+    fn expect_last_block(&mut self, file: InodeId, disks: &[DiskId]) -> LocatedBlockProto {
+        let inode = self.read().known(file);
+        let (slot, info) = unfinished_block(inode).expect("a block was just added");
+        let located = self.read().located(info.block, inode.length(), disks);
+        self.state.blocks.expect_replicas(slot, disks);
+        located
+    }
+}
+
+impl Reading<'_> {
+    /// The length at which the writer ends its last block, once enough replicas have it. `None` if
+    /// the file has no unfinished block.
+    pub(super) fn finished_length(self, file: Inode<'_>, last: Option<Block>) -> Outcome<Option<u64>> {
+        let stored = file.blocks().next_back().map(|(_, info)| info.block);
+        let unfinished = unfinished_block(file);
+        if !same_version(stored, last) && (last.is_some() || unfinished.is_some()) {
+            let name = |block: Option<Block>| {
+                block.map_or("none".into(), |it| format!("blk_{}_{}", it.id, it.stamp))
+            };
+            let (path, given, actual) = (file.path(), name(last), name(stored));
+            return Err(Failure::Io
+                .because(format!("The last block of {path} is {actual}, and the writer gave {given}")));
+        }
+        let Some(((slot, info), block)) = unfinished.zip(last) else { return Ok(None) };
+        check_length(block.length)?;
+        if self.state.blocks.has_minimum_replicas(slot, &BlockInfo { block, ..info }) {
+            return Ok(Some(block.length));
+        }
+        Err(Failure::NotReplicatedYet.for_now(format!("Not replicated yet: {}", file.path())))
+    }
+
+    fn held_block(self, block: Block, holder: &str) -> Outcome<(InodeId, BlockSlot, Block)> {
+        let namespace = self.namespace();
+        let file = namespace.find_block(block.id).and_then(|slot| namespace.file_of(slot));
+        let last = file.and_then(unfinished_block).filter(|(_, last)| last.block.id == block.id);
+        let Some((file, (slot, last))) = file.zip(last) else {
+            return Err(
+                Failure::Io.because(format!("blk_{} does not exist, or is not under construction", block.id))
+            );
+        };
+        check_holder(file, holder)?;
+        Ok((file.id(), slot, last.block))
+    }
+}
+
+pub(super) fn unfinished_block(file: Inode<'_>) -> Option<(BlockSlot, BlockInfo)> {
+    file.blocks().next_back().filter(|(_, info)| info.state != BlockState::Complete)
+}
+
+/// The block that an earlier send of this `add_block` was given.
+fn granted_before(file: Inode<'_>, previous: Option<Block>) -> Option<(BlockSlot, BlockInfo)> {
+    let penultimate = file.blocks().nth_back(1).map(|(_, info)| info.block);
+    // After an append to a full block, the writer names no previous one.
+    let follows_previous = previous.is_none() || same_version(penultimate, previous);
+    unfinished_block(file).filter(|(_, last)| last.block.length == 0 && follows_previous)
+}
+
+fn check_length(length: u64) -> Outcome<u64> {
+    if length <= MAX_BLOCK_BYTES {
+        return Ok(length);
+    }
+    Err(Failure::Io.because(format!("A block of {length} bytes is over the limit of {MAX_BLOCK_BYTES}")))
+}

@@ -1,0 +1,93 @@
+//! Taking a file from a writer that has gone, and closing it.
+
+use staddle_proto::{Block, InodeId};
+
+use super::pipeline::unfinished_block;
+use super::{Access, Failure, Outcome, Writing};
+use crate::blocks::DiskId;
+use crate::edits::Edit;
+use crate::namespace::BlockCatalog;
+
+impl Writing<'_> {
+    /// Says whether the file is closed now. A recovery that is under way is left to finish.
+    pub fn recover_lease(&mut self, path: &str) -> Outcome<bool> {
+        let file = self.read().resolve(path)?.file()?;
+        let Some(writer) = file.writer() else { return Ok(true) };
+        self.request.user.check(file, Access::WRITE)?;
+        let is_under_way = writer.recovery.is_some() && self.state.leases.protects(writer, self.now);
+        Ok(!is_under_way && self.take_over(file.id()))
+    }
+
+    /// Recovers the files of writers that are past the hard limit.
+    pub fn expire_leases(&mut self) {
+        let namespace = &self.state.ledger.namespace;
+        let holders = self.state.leases.expire(namespace, self.now);
+        if holders.is_empty() {
+            return;
+        }
+        let expired = namespace.open_files().filter(|(_, writer)| holders.contains(&writer.holder));
+        for file in expired.map(|(file, _)| file.id()).collect::<Vec<_>>() {
+            self.take_over(file);
+        }
+    }
+
+    /// Closes a file whose last block the DataNodes have agreed on. An outdated recovery is ignored.
+    pub fn finish_recovery(&mut self, block: Block, disks: &[DiskId]) {
+        let namespace = self.state.namespace();
+        let Some(slot) = namespace.find_block(block.id) else { return };
+        let file = namespace
+            .file_of(slot)
+            .filter(|file| file.writer().and_then(|it| it.recovery) == Some(block.stamp));
+        let Some(file) = file.map(|file| file.id()) else { return };
+        if block.length == 0 {
+            self.apply(Edit::AbandonBlock { file });
+        } else {
+            self.state.blocks.expect_replicas(slot, disks);
+        }
+        self.apply(Edit::Close {
+            file,
+            last_block: (block.length > 0).then_some((block.stamp, block.length)),
+        });
+    }
+
+    /// Passes if nobody is writing the file, or if its writer has lapsed and it closes at once.
+    pub(super) fn check_unleased(&mut self, file: InodeId, operation: &str, holder: &str) -> Outcome<()> {
+        let inode = self.read().known(file);
+        let Some(writer) = inode.writer() else { return Ok(()) };
+        let failed =
+            format!("Failed to {operation} {} for {holder} on {} because", inode.path(), self.machine());
+        if *writer.holder == *holder {
+            return Err(Failure::AlreadyBeingCreated
+                .because(format!("{failed} {holder} is already the current lease holder.")));
+        }
+        let is_protected = self.state.leases.protects(writer, self.now);
+        if is_protected && writer.recovery.is_none() {
+            let message = format!("{failed} this file lease is currently owned by {}", writer.holder);
+            return Err(Failure::AlreadyBeingCreated.because(message));
+        }
+        if !is_protected && self.take_over(file) {
+            return Ok(());
+        }
+        Err(Failure::RecoveryInProgress
+            .because(format!("{failed} lease recovery is in progress. Try again later.")))
+    }
+
+    /// Says whether the file could be closed without asking DataNodes.
+    fn take_over(&mut self, file: InodeId) -> bool {
+        let Some((slot, last)) = unfinished_block(self.read().known(file)) else {
+            self.apply(Edit::Close { file, last_block: None });
+            return true;
+        };
+        let stamp = self.state.namespace().last_stamp().next();
+        // A holder of its own gives each recovery a lease of its own, whose end starts the next try.
+        let holder = format!("HDFS_NameNode-{stamp}");
+        self.apply(Edit::BeginRecovery { file, holder: &holder, stamp });
+        self.state.leases.grant(&holder, true, self.now);
+        let was_never_written =
+            !self.state.blocks.start_recovery(slot, &last, stamp, self.now) && last.block.length == 0;
+        if was_never_written {
+            self.finish_recovery(Block { stamp, ..last.block }, &[]);
+        }
+        was_never_written
+    }
+}

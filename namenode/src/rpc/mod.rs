@@ -1,0 +1,123 @@
+//! The NameNode's Hadoop RPC edge: messages in, operations, messages out.
+
+mod cluster;
+mod ha;
+mod namespace;
+mod writes;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use staddle_proto::hadoop::{Empty, GetGroupsForUserRequestProto, GetGroupsForUserResponseProto};
+use staddle_rpc::{Call, CallError, Service, protocol};
+use tokio::sync::mpsc;
+
+use crate::clock;
+use crate::edits::CallKey;
+use crate::ha::{Order, PROBE_METHOD, PROBE_PROTOCOL};
+use crate::node::NameNode;
+use crate::ops::Request;
+
+type Reply = Result<Bytes, CallError>;
+
+pub struct Edge {
+    pub node: Arc<NameNode>,
+    pub orders: mpsc::Sender<Order>,
+    pub automatic_failover: bool,
+}
+
+/// One call in progress.
+struct Exchange<'a> {
+    edge: &'a Edge,
+    node: &'a NameNode,
+    call: &'a Call,
+    request: &'a Request,
+}
+
+impl Service for Edge {
+    async fn call(self: Arc<Self>, call: Call) -> Reply {
+        let id = u32::try_from(call.call_id).ok().filter(|_| call.retry_count >= 0);
+        let request = Request {
+            user: self.node.users.get(&call.caller.user, clock::now()).await,
+            address: Some(call.caller.address.ip()),
+            call: call.client_id.zip(id).map(|(client, id)| CallKey { client, id }),
+            is_resend: call.retry_count > 0,
+            bytes: call.arguments.len(),
+        };
+        let exchange = Exchange { edge: &self, node: &self.node, call: &call, request: &request };
+        match (&*call.protocol, &*call.method) {
+            (protocol::CLIENT, method) => exchange.client_protocol(method).await,
+            (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
+            (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => exchange.groups().await,
+            (PROBE_PROTOCOL, PROBE_METHOD) => exchange.holds_lease(),
+            (protocol::GET_USER_MAPPINGS | PROBE_PROTOCOL, _) => Err(CallError::NoSuchMethod),
+            _ => Err(CallError::NoSuchProtocol),
+        }
+    }
+}
+
+impl Exchange<'_> {
+    async fn client_protocol(&self, method: &str) -> Reply {
+        match method {
+            "getFileInfo" | "getFileLinkInfo" => self.file_info(false).await,
+            "getLocatedFileInfo" => self.file_info(true).await,
+            "getBlockLocations" => self.block_locations().await,
+            "getListing" => self.listing().await,
+            "getContentSummary" => self.content_summary().await,
+            "getQuotaUsage" => self.quota_usage().await,
+            "getPreferredBlockSize" => self.preferred_block_size().await,
+            "getEnclosingRoot" => self.enclosing_root().await,
+            "checkAccess" => self.check_access().await,
+            "mkdirs" => self.mkdirs().await,
+            "rename" => self.rename().await,
+            "rename2" => self.rename2().await,
+            "delete" => self.delete().await,
+            "setPermission" => self.set_permission().await,
+            "setOwner" => self.set_owner().await,
+            "setTimes" => self.set_times().await,
+            "setReplication" => self.set_replication().await,
+
+            "create" => self.create().await,
+            "append" => self.append().await,
+            "addBlock" => self.add_block().await,
+            "abandonBlock" => self.abandon_block().await,
+            "getAdditionalDatanode" => self.additional_datanode().await,
+            "updateBlockForPipeline" => self.update_block_for_pipeline().await,
+            "updatePipeline" => self.update_pipeline().await,
+            "fsync" => self.fsync().await,
+            "complete" => self.complete().await,
+            "renewLease" => self.renew_lease().await,
+            "recoverLease" => self.recover_lease().await,
+            "isFileClosed" => self.is_file_closed().await,
+
+            "getServerDefaults" => self.server_defaults().await,
+            "getFsStats" => self.fs_stats().await,
+            "getDatanodeReport" => self.datanode_report().await,
+            "reportBadBlocks" => self.report_bad_blocks().await,
+            "setSafeMode" => self.set_safe_mode().await,
+            "getHAServiceState" => self.ha_service_state(),
+            // Clients probe for these features on their own, and an empty answer means "none".
+            "getEZForPath"
+            | "getErasureCodingPolicy"
+            | "getDelegationToken"
+            | "getDataEncryptionKey"
+            | "msync" => self.node.read(self.request, |_| Ok(())).await.and_then(empty),
+            _ => Err(CallError::NoSuchMethod),
+        }
+    }
+
+    async fn groups(&self) -> Reply {
+        let asked: GetGroupsForUserRequestProto = self.call.decode()?;
+        let groups = self.node.users.get(&asked.user, clock::now()).await.groups.clone();
+        reply(GetGroupsForUserResponseProto { groups })
+    }
+}
+
+fn reply(message: impl Message) -> Reply {
+    Ok(message.encode_to_vec().into())
+}
+
+fn empty((): ()) -> Reply {
+    reply(Empty {})
+}

@@ -1,0 +1,150 @@
+//! ClientProtocol's calls on paths.
+
+use staddle_proto::hadoop::*;
+use staddle_rpc::CallError;
+
+use super::{Exchange, Reply, empty, reply};
+use crate::ops::{Access, Failure, RenameOptions, Usage};
+
+/// Java's -1.
+const NO_QUOTA: u64 = u64::MAX;
+
+impl Exchange<'_> {
+    /// The three calls that ask this share their messages' layout.
+    pub(super) async fn file_info(&self, with_locations: bool) -> Reply {
+        let asked: GetFileInfoRequestProto = self.call.decode()?;
+        let fs = self.node.read(self.request, |view| view.file_info(&asked.src, with_locations)).await?;
+        reply(GetFileInfoResponseProto { fs })
+    }
+
+    pub(super) async fn block_locations(&self) -> Reply {
+        let GetBlockLocationsRequestProto { src, offset, length } = self.call.decode()?;
+        let located = self.node.read(self.request, |view| view.block_locations(&src, offset, length)).await?;
+        reply(GetBlockLocationsResponseProto { locations: Some(located) })
+    }
+
+    pub(super) async fn listing(&self) -> Reply {
+        let GetListingRequestProto { src, start_after, need_location } = self.call.decode()?;
+        let dir_list =
+            self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?;
+        reply(GetListingResponseProto { dir_list })
+    }
+
+    pub(super) async fn content_summary(&self) -> Reply {
+        let asked: GetContentSummaryRequestProto = self.call.decode()?;
+        let usage = self.usage(&asked.path).await?;
+        let summary = ContentSummaryProto {
+            length: usage.length,
+            file_count: usage.files,
+            directory_count: usage.directories,
+            quota: NO_QUOTA,
+            space_consumed: usage.space,
+            space_quota: NO_QUOTA,
+        };
+        reply(GetContentSummaryResponseProto { summary })
+    }
+
+    pub(super) async fn quota_usage(&self) -> Reply {
+        let asked: GetQuotaUsageRequestProto = self.call.decode()?;
+        let usage = self.usage(&asked.path).await?;
+        let usage = QuotaUsageProto {
+            file_and_directory_count: usage.files + usage.directories,
+            quota: NO_QUOTA,
+            space_consumed: usage.space,
+            space_quota: NO_QUOTA,
+        };
+        reply(GetQuotaUsageResponseProto { usage })
+    }
+
+    async fn usage(&self, path: &str) -> Result<Usage, CallError> {
+        let missing = || Failure::NotFound.because(format!("File does not exist: {path}"));
+        let find =
+            self.node.read(self.request, |view| Ok(view.resolve(path)?.target().ok_or_else(missing)?.id()));
+        let (top, mut usage) = (find.await?, Usage::default());
+        self.node.walk(top, |inode| usage.add(inode, &self.request.user)).await?;
+        Ok(usage)
+    }
+
+    pub(super) async fn preferred_block_size(&self) -> Reply {
+        let asked: GetPreferredBlockSizeRequestProto = self.call.decode()?;
+        let size = self
+            .node
+            .read(self.request, |view| Ok(view.resolve(&asked.filename)?.file()?.profile().block_size));
+        reply(GetPreferredBlockSizeResponseProto { bsize: size.await? })
+    }
+
+    /// Without encryption zones, every path's is the root.
+    pub(super) async fn enclosing_root(&self) -> Reply {
+        let asked: GetEnclosingRootRequestProto = self.call.decode()?;
+        self.node.read(self.request, |view| view.resolve(asked.filename()).map(drop)).await?;
+        reply(GetEnclosingRootResponseProto { enclosing_root_path: Some("/".into()) })
+    }
+
+    pub(super) async fn check_access(&self) -> Reply {
+        let CheckAccessRequestProto { path, mode } = self.call.decode()?;
+        empty(self.node.read(self.request, |view| view.check_access(&path, Access(mode as u16 & 7))).await?)
+    }
+
+    pub(super) async fn mkdirs(&self) -> Reply {
+        let MkdirsRequestProto { src, masked, create_parent } = self.call.decode()?;
+        self.node
+            .change_once(self.request, |tx| tx.mkdirs(&src, masked.perm, create_parent), |_| Ok(()))
+            .await?;
+        reply(MkdirsResponseProto { result: true })
+    }
+
+    pub(super) async fn rename(&self) -> Reply {
+        let RenameRequestProto { src, dst } = self.call.decode()?;
+        let result = self.node.change_once(self.request, |tx| tx.rename(&src, &dst), |_| Ok(true)).await?;
+        reply(RenameResponseProto { result })
+    }
+
+    pub(super) async fn rename2(&self) -> Reply {
+        let asked: Rename2RequestProto = self.call.decode()?;
+        let options = RenameOptions { overwrite: asked.overwrite_dest, to_trash: asked.move_to_trash() };
+        empty(
+            self.node
+                .change_once(self.request, |tx| tx.rename2(&asked.src, &asked.dst, options), |_| Ok(()))
+                .await?,
+        )
+    }
+
+    pub(super) async fn delete(&self) -> Reply {
+        let DeleteRequestProto { src, recursive } = self.call.decode()?;
+        let result =
+            self.node.change_once(self.request, |tx| tx.delete(&src, recursive), |_| Ok(true)).await?;
+        reply(DeleteResponseProto { result })
+    }
+
+    pub(super) async fn set_permission(&self) -> Reply {
+        let SetPermissionRequestProto { src, permission } = self.call.decode()?;
+        empty(
+            self.node
+                .change_once(self.request, |tx| tx.set_permission(&src, permission.perm), |_| Ok(()))
+                .await?,
+        )
+    }
+
+    pub(super) async fn set_owner(&self) -> Reply {
+        let SetOwnerRequestProto { src, username, groupname } = self.call.decode()?;
+        let (owner, group) = (username.as_deref(), groupname.as_deref());
+        empty(self.node.change_once(self.request, |tx| tx.set_owner(&src, owner, group), |_| Ok(())).await?)
+    }
+
+    pub(super) async fn set_times(&self) -> Reply {
+        let SetTimesRequestProto { src, mtime, atime } = self.call.decode()?;
+        let [modified, accessed] = [mtime, atime].map(|time| Some(time as i64).filter(|&time| time != -1));
+        empty(
+            self.node
+                .change_once(self.request, |tx| tx.set_times(&src, modified, accessed), |_| Ok(()))
+                .await?,
+        )
+    }
+
+    pub(super) async fn set_replication(&self) -> Reply {
+        let SetReplicationRequestProto { src, replication } = self.call.decode()?;
+        let result =
+            self.node.change_once(self.request, |tx| tx.set_replication(&src, replication), |_| Ok(true));
+        reply(SetReplicationResponseProto { result: result.await? })
+    }
+}

@@ -1,0 +1,136 @@
+//! ClientProtocol's calls for writers.
+
+use staddle_proto::hadoop::*;
+use staddle_proto::{Block, InodeId};
+use staddle_rpc::{CallError, exception};
+
+use super::{Exchange, Reply, empty, reply};
+use crate::ops::{FileRef, NewFile, Writing};
+
+impl Exchange<'_> {
+    pub(super) async fn create(&self) -> Reply {
+        let asked: CreateRequestProto = self.call.decode()?;
+        let new = NewFile {
+            path: &asked.src,
+            holder: &asked.client_name,
+            mode: asked.masked.perm,
+            replication: asked.replication,
+            block_size: asked.block_size,
+            create: has(asked.create_flag, CreateFlagProto::Create),
+            overwrite: has(asked.create_flag, CreateFlagProto::Overwrite),
+            create_parent: asked.create_parent,
+        };
+        let status = self.node.change_once(
+            self.request,
+            |tx| tx.create(&new),
+            |view| Ok(view.opened_before(new.path)?.0),
+        );
+        reply(CreateResponseProto { fs: Some(status.await?) })
+    }
+
+    pub(super) async fn append(&self) -> Reply {
+        let asked: AppendRequestProto = self.call.decode()?;
+        let new_block = has(asked.flag(), CreateFlagProto::NewBlock);
+        let append = |tx: &mut Writing<'_>| tx.append(&asked.src, &asked.client_name, new_block);
+        let (status, block) =
+            self.node.change_once(self.request, append, |view| view.opened_before(&asked.src)).await?;
+        reply(AppendResponseProto { block, stat: Some(status) })
+    }
+
+    pub(super) async fn add_block(&self) -> Reply {
+        let asked: AddBlockRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
+        let previous = asked.previous.as_ref().map(Block::from);
+        // Either flag asks that the writer's own machine get no preference.
+        let near_writer = asked.flags.is_empty();
+        let block = self
+            .node
+            .change(self.request, |tx| tx.add_block(file, previous, &asked.exclude_nodes, near_writer));
+        reply(AddBlockResponseProto { block: block.await? })
+    }
+
+    pub(super) async fn abandon_block(&self) -> Reply {
+        let asked: AbandonBlockRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, asked.file_id, &asked.holder);
+        empty(self.node.change(self.request, |tx| tx.abandon_block(file, Block::from(&asked.b))).await?)
+    }
+
+    pub(super) async fn additional_datanode(&self) -> Reply {
+        let asked: GetAdditionalDatanodeRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
+        let existing = (asked.existings.as_slice(), asked.existing_storage_uuids.as_slice());
+        let (block, count) = (Block::from(&asked.blk), asked.num_additional_nodes as usize);
+        let block = self.node.change(self.request, |tx| {
+            tx.additional_datanodes(file, block, existing, &asked.excludes, count)
+        });
+        reply(GetAdditionalDatanodeResponseProto { block: block.await? })
+    }
+
+    pub(super) async fn update_block_for_pipeline(&self) -> Reply {
+        let UpdateBlockForPipelineRequestProto { block, client_name } = self.call.decode()?;
+        let block =
+            self.node.change(self.request, |tx| tx.new_stamp(Block::from(&block), &client_name)).await?;
+        reply(UpdateBlockForPipelineResponseProto { block })
+    }
+
+    pub(super) async fn update_pipeline(&self) -> Reply {
+        let asked: UpdatePipelineRequestProto = self.call.decode()?;
+        let new = Block::from(&asked.new_block);
+        let update = |tx: &mut Writing<'_>| {
+            tx.update_pipeline(&asked.client_name, new, &asked.new_nodes, &asked.storage_i_ds)
+        };
+        empty(self.node.change_once(self.request, update, |_| Ok(())).await?)
+    }
+
+    pub(super) async fn fsync(&self) -> Reply {
+        let asked: FsyncRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, asked.file_id, &asked.client);
+        empty(
+            self.node
+                .change(self.request, |tx| tx.fsync(file, asked.last_block_length().max(0) as u64))
+                .await?,
+        )
+    }
+
+    pub(super) async fn complete(&self) -> Reply {
+        let asked: CompleteRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
+        let result = match self
+            .node
+            .change(self.request, |tx| tx.complete(file, asked.last.as_ref().map(Block::from)))
+            .await
+        {
+            Err(CallError::Remote(error)) if error.class == exception::NOT_REPLICATED_YET => false,
+            completed => completed.map(|()| true)?,
+        };
+        reply(CompleteResponseProto { result })
+    }
+
+    pub(super) async fn renew_lease(&self) -> Reply {
+        let asked: RenewLeaseRequestProto = self.call.decode()?;
+        empty(self.node.adjust(self.request, |tx| tx.renew_lease(&asked.client_name)).await?)
+    }
+
+    pub(super) async fn recover_lease(&self) -> Reply {
+        let asked: RecoverLeaseRequestProto = self.call.decode()?;
+        let result = self.node.change(self.request, |tx| tx.recover_lease(&asked.src)).await?;
+        reply(RecoverLeaseResponseProto { result })
+    }
+
+    pub(super) async fn is_file_closed(&self) -> Reply {
+        let asked: IsFileClosedRequestProto = self.call.decode()?;
+        let result = self
+            .node
+            .read(self.request, |view| Ok(view.resolve(&asked.src)?.file()?.writer().is_none()))
+            .await?;
+        reply(IsFileClosedResponseProto { result })
+    }
+}
+
+fn has(flags: u32, flag: CreateFlagProto) -> bool {
+    flags & flag as u32 != 0
+}
+
+fn file_ref<'a>(path: &'a str, id: Option<u64>, holder: &'a str) -> FileRef<'a> {
+    FileRef { path, id: id.filter(|&id| id != 0).map(InodeId), holder }
+}
