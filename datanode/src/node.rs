@@ -14,7 +14,7 @@ use crate::{
     recovery::Holder,
     rpc::ClientService,
     store::{Identity, Store},
-    transfer::{self, Threads},
+    transfer::{self, IdleSockets, Threads},
 };
 
 /// How long a stopping DataNode waits for transfers that are stuck on a disk or a peer.
@@ -25,6 +25,7 @@ pub struct Node {
     pub address: DataNodeAddress,
     pub store: Store,
     pub threads: Threads,
+    pub idle_sockets: IdleSockets,
 }
 
 impl Node {
@@ -67,12 +68,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let serve = async {
         let node = unblock(move || {
             let store = Store::open(identity, &settings)?;
-            anyhow::Ok(Arc::new(Node {
-                threads: Threads::new(settings.max_transfers),
-                settings,
-                address,
-                store,
-            }))
+            let (threads, idle_sockets) = (Threads::new(settings.max_transfers)?, IdleSockets::default());
+            anyhow::Ok(Arc::new(Node { settings, address, store, threads, idle_sockets }))
         })
         .await?;
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));

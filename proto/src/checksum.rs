@@ -85,6 +85,7 @@ impl Checksum {
         match self.algorithm {
             Algorithm::None => 0,
             Algorithm::Crc32 => crc32fast::hash(chunk),
+            // Measured faster on 512 bytes than interleaving chunks on the CRC32 instruction.
             Algorithm::Crc32c => crc_fast::crc32_iscsi(chunk),
         }
     }

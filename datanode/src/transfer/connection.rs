@@ -52,6 +52,10 @@ impl Connection {
         &self.socket
     }
 
+    pub fn into_socket(self) -> Arc<TcpStream> {
+        self.socket
+    }
+
     pub fn received(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }

@@ -14,7 +14,7 @@ use staddle_proto::{
 };
 use tokio::sync::oneshot;
 
-use super::{Connection, TransferError, error::ForBlock, write::Downstream};
+use super::{Connection, TransferError, downstream::Downstream, error::ForBlock};
 use crate::{
     files::ReplicaReader,
     node::Node,
@@ -111,7 +111,9 @@ fn send(
             receive_ack(&mut downstream)?;
         }
     }
-    (0..seqno.min(MAX_UNACKED_PACKETS)).try_for_each(|_| receive_ack(&mut downstream))
+    (0..seqno.min(MAX_UNACKED_PACKETS)).try_for_each(|_| receive_ack(&mut downstream))?;
+    downstream.release(node);
+    Ok(())
 }
 
 fn receive_ack(downstream: &mut Downstream) -> Result<(), TransferError> {

@@ -3,6 +3,7 @@
 mod block_checksum;
 mod connection;
 mod copy;
+mod downstream;
 mod error;
 mod pipeline;
 mod read;
@@ -12,6 +13,7 @@ mod write;
 use std::{net::TcpStream, sync::Arc};
 
 pub use copy::copy_finalized;
+pub use downstream::IdleSockets;
 use staddle_proto::packet::{Op, parse_delimited, parse_op};
 pub use threads::Threads;
 use tokio::net::TcpListener;

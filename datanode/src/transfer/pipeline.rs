@@ -11,7 +11,7 @@ use staddle_proto::{
     packet::{Ack, HEARTBEAT_SEQNO, Packet, UNKNOWN_SEQNO},
 };
 
-use super::{Connection, TransferError, connection::wait, error::ForBlock, write::Downstream};
+use super::{Connection, TransferError, connection::wait, downstream::Downstream, error::ForBlock};
 use crate::{
     files::Piece,
     replica::admission::WriteRequest,
@@ -21,32 +21,28 @@ use crate::{
 /// With this many packets waiting for acks from below, no more are read.
 const MAX_UNACKED_PACKETS: usize = 4096;
 
-/// Receives packets until the last one is acknowledged.
+/// Receives packets until the last one is acknowledged, and then hands `downstream` back.
 pub fn run(
     request: &WriteRequest,
     writer: Writer,
     upstream: &mut Connection,
     downstream: Option<Downstream>,
-) -> Result<(), TransferError> {
+) -> Result<Option<Downstream>, TransferError> {
     let mut acks =
         Acks { writer, downstream, unacked: VecDeque::new(), progress: Instant::now(), blame: None };
-    let result = stream(request, upstream, &mut acks);
-    if let Err(error) = &result {
-        let statuses = match error {
-            TransferError::Socket(_) | TransferError::Frame(_) => return result,
-            TransferError::Downstream { .. } => {
-                acks.blame.take().unwrap_or(vec![Status::Success, Status::Error])
-            }
-            own => vec![own.status()],
-        };
-        drop(acks);
-        let mut bytes = Vec::new();
-        Ack { seqno: UNKNOWN_SEQNO, statuses }.encode(&mut bytes);
-        if upstream.send(&bytes).is_ok() {
-            upstream.linger();
-        }
+    let Err(error) = stream(request, upstream, &mut acks) else { return Ok(acks.downstream) };
+    let statuses = match &error {
+        TransferError::Socket(_) | TransferError::Frame(_) => return Err(error),
+        TransferError::Downstream { .. } => acks.blame.take().unwrap_or(vec![Status::Success, Status::Error]),
+        own => vec![own.status()],
+    };
+    drop(acks);
+    let mut bytes = Vec::new();
+    Ack { seqno: UNKNOWN_SEQNO, statuses }.encode(&mut bytes);
+    if upstream.send(&bytes).is_ok() {
+        upstream.linger();
     }
-    result
+    Err(error)
 }
 
 fn stream(request: &WriteRequest, upstream: &mut Connection, acks: &mut Acks) -> Result<(), TransferError> {

@@ -1,4 +1,5 @@
-//! The threads that transfers run on, bounded by `dfs.datanode.max.transfer.threads`.
+//! The threads that transfers run on, bounded by `dfs.datanode.max.transfer.threads`. They are reused for a
+//! few seconds, since starting one is a good part of the cost of a small block.
 
 use std::{
     collections::HashMap,
@@ -8,16 +9,20 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    thread,
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::Semaphore,
+};
 
 /// Buffers are on the heap, so this is ample.
 const STACK_BYTES: usize = 256 << 10;
 
 pub struct Threads {
+    /// Used for its blocking pool alone, so that transfers cannot exhaust the daemon's. Taken on drop.
+    pool: Option<Runtime>,
     limit: usize,
     free: Arc<Semaphore>,
     /// The sockets being served, which are shut down to stop their threads.
@@ -26,8 +31,15 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, free: Semaphore::new(limit).into(), sockets: Arc::default(), next_key: 0.into() }
+    pub fn new(limit: usize) -> io::Result<Self> {
+        let mut pool = Builder::new_current_thread();
+        let pool = pool
+            .max_blocking_threads(limit)
+            .thread_stack_size(STACK_BYTES)
+            .thread_name("transfer")
+            .build()?;
+        let free = Semaphore::new(limit).into();
+        Ok(Self { pool: Some(pool), limit, free, sockets: Arc::default(), next_key: 0.into() })
     }
 
     pub fn busy(&self) -> usize {
@@ -44,19 +56,27 @@ impl Threads {
         })?;
         let (key, sockets) = (self.next_key.fetch_add(1, Ordering::Relaxed), self.sockets.clone());
         sockets.lock().extend(socket.map(|socket| (key, socket)));
-        let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        self.pool.as_ref().expect("only drop takes it").spawn_blocking(move || {
             work();
             let socket = sockets.lock().remove(&key);
             drop((socket, permit));
         });
-        spawned.map(drop).inspect_err(|_| drop(self.sockets.lock().remove(&key)))
+        Ok(())
     }
 
-    /// Breaks every connection, and waits for the threads to end.
+    /// Breaks every connection, and waits for the transfers to end.
     pub async fn stop(&self) {
         for socket in self.sockets.lock().values() {
             _ = socket.shutdown(Shutdown::Both);
         }
         _ = self.free.acquire_many(self.limit as u32).await;
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        if let Some(pool) = self.pool.take() {
+            pool.shutdown_background();
+        }
     }
 }

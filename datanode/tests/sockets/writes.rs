@@ -225,3 +225,14 @@ async fn connections_beyond_the_thread_limit_are_closed() {
     assert_eq!(Client::connect(&node.address).await.receive(Ack::parse).await, None);
     first.close(0).await;
 }
+
+#[tokio::test]
+async fn a_kept_connection_that_the_next_node_has_closed_is_replaced() {
+    let first = DataNode::start(&[("dfs.datanode.socket.reuse.keepalive", "60000")]).await;
+    let second = DataNode::start(&[("dfs.datanode.socket.reuse.keepalive", "1")]).await;
+    for id in 1..=20 {
+        Client::put(&[&first, &second], id, &contents(100)).await;
+        tokio::time::sleep(std::time::Duration::from_millis(id % 4)).await;
+    }
+    second.assert_holds(20, 1, 100).await;
+}
