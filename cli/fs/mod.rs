@@ -121,6 +121,12 @@ const COMMANDS: &[Command] = &[
     },
 ];
 
+/// The rest of FsShell's commands, to tell them from a misspelling.
+const UNSUPPORTED_COMMANDS: &str = "-appendToFile -checksum -chgrp -chmod -chown -concat -count -cp \
+    -createSnapshot -deleteSnapshot -df -dus -expunge -find -getfacl -getfattr -getmerge -head -lsr \
+    -moveFromLocal -moveToLocal -renameSnapshot -rmdir -rmr -setfacl -setfattr -setrep -stat -tail -test \
+    -text -touch -touchz -truncate";
+
 pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
     let Some((name, arguments)) = arguments.split_first() else {
         eprint!("{}", usage(&[], false));
@@ -133,7 +139,8 @@ pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
         vec![name.clone()]
     };
     if let Some(unknown) = wanted.iter().find(|name| find(name).is_none()) {
-        eprintln!("{unknown}: unsupported command");
+        let is_hadoops = UNSUPPORTED_COMMANDS.split_whitespace().any(|name| name == unknown);
+        eprintln!("{unknown}: {} command", if is_hadoops { "unsupported" } else { "Unknown" });
         if find(&format!("-{unknown}")).is_some() {
             eprintln!("Did you mean -{unknown}?");
         }
