@@ -7,7 +7,7 @@ use staddle_proto::{
     hadoop::{DatanodeIdProto, DatanodeInfoProto},
     peer::{CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, from_data_node::Message},
 };
-use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc, oneshot};
 
 use crate::{
     node::{Node, unblock},
@@ -28,11 +28,17 @@ pub type Outbox = mpsc::Sender<Message>;
 #[error("it sent orders faster than they could be carried out")]
 pub struct Overloaded;
 
+enum Deletion {
+    Order(Epoch, DeleteReplicas),
+    /// Dropped when the orders before it are done.
+    Mark(oneshot::Sender<()>),
+}
+
 pub struct Commands {
     pub node: Arc<Node>,
     /// The highest epoch seen. A deletion holds it for reading, so none of a lower epoch outlasts a rise.
     epoch: Arc<RwLock<Epoch>>,
-    deletions: mpsc::Sender<(Epoch, DeleteReplicas)>,
+    deletions: mpsc::Sender<Deletion>,
     jobs: Arc<Semaphore>,
     recoveries: Arc<Semaphore>,
 }
@@ -46,9 +52,14 @@ impl Commands {
         let commands = Self { node: node.clone(), epoch: Arc::default(), deletions, jobs, recoveries };
         let highest = commands.epoch.clone();
         let deleter = async move {
-            while let Some((epoch, order)) = queued.recv().await {
+            while let Some(deletion) = queued.recv().await {
                 let (node, highest) = (node.clone(), highest.clone());
-                unblock(move || delete(&node, &highest, epoch, order)).await;
+                match deletion {
+                    Deletion::Order(epoch, order) => {
+                        unblock(move || delete(&node, &highest, epoch, order)).await
+                    }
+                    Deletion::Mark(reached) => drop(reached),
+                }
             }
         };
         (commands, deleter)
@@ -66,7 +77,14 @@ impl Commands {
     }
 
     pub fn delete(&self, epoch: Epoch, order: DeleteReplicas) -> Result<(), Overloaded> {
-        self.deletions.try_send((epoch, order)).map_err(|_| Overloaded)
+        self.deletions.try_send(Deletion::Order(epoch, order)).map_err(|_| Overloaded)
+    }
+
+    /// Resolves when every deletion accepted so far has been carried out or dropped.
+    pub fn after_deletions(&self) -> Result<oneshot::Receiver<()>, Overloaded> {
+        let (mark, reached) = oneshot::channel();
+        self.deletions.try_send(Deletion::Mark(mark)).map_err(|_| Overloaded)?;
+        Ok(reached)
     }
 
     pub fn copy(&self, order: CopyReplica, outbox: Outbox) -> Result<(), Overloaded> {

@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, convert::Infallible, io};
 
+use futures::future::OptionFuture;
 use staddle_disk::StorageError;
 use staddle_proto::{
     ClusterIdentity, Epoch, digest,
@@ -11,7 +12,10 @@ use staddle_proto::{
         to_data_node::Message as Incoming,
     },
 };
-use tokio::{sync::mpsc, time::MissedTickBehavior};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::MissedTickBehavior,
+};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Code, Status, Streaming};
 
@@ -62,7 +66,7 @@ pub async fn run(
     let mut incoming = register(address, commands, queued).await?;
     registered();
     let changes = commands.node.store.map().subscribe();
-    let mut session = Session { commands, outbox: outbox.clone(), changes, report: None };
+    let mut session = Session { commands, outbox: outbox.clone(), changes, digests_due: None, report: None };
     // The first heartbeat goes before anything that the NameNode asks for.
     send_heartbeat(commands, &outbox).await?;
     tokio::select! {
@@ -135,6 +139,8 @@ struct Session<'a> {
     commands: &'a Commands,
     outbox: Outbox,
     changes: mpsc::Receiver<ReplicaChange>,
+    /// Digests that were asked for wait for the deletions ordered before them.
+    digests_due: Option<oneshot::Receiver<()>>,
     /// The (disk, bucket) pairs that the report in progress has yet to send.
     report: Option<VecDeque<(u32, u32)>>,
 }
@@ -151,6 +157,7 @@ impl Session<'_> {
                     changes.extend(std::iter::from_fn(|| self.changes.try_recv().ok()).take(MAX_CHANGES_IN_MESSAGE - 1));
                     self.send_changes(&changes).await?;
                 }
+                Some(_) = OptionFuture::from(self.digests_due.as_mut()) => self.send_digests().await?,
                 () = tokio::task::yield_now(), if self.report.is_some() => self.continue_report().await?,
             }
         }
@@ -159,12 +166,7 @@ impl Session<'_> {
     async fn obey(&mut self, ToDataNode { epoch, message }: ToDataNode) -> Result<(), SessionError> {
         let (epoch, highest) = (Epoch(epoch), self.commands.observe(Epoch(epoch)).await);
         match message {
-            Some(Incoming::SendDigests(_)) => {
-                let digests =
-                    |map: &ReplicaMap| map.volumes().iter().map(|totals| (&totals.digest).into()).collect();
-                let disks = self.look(digests).await?;
-                send(&self.outbox, Outgoing::Digests(Digests { epoch: highest.0, disks })).await?;
-            }
+            Some(Incoming::SendDigests(_)) => self.digests_due = Some(self.commands.after_deletions()?),
             Some(Incoming::SendReport(request)) => {
                 let disks = request.disks.into_iter();
                 let pairs =
@@ -178,6 +180,14 @@ impl Session<'_> {
             Some(Incoming::Registered(_)) | None => {}
         }
         Ok(())
+    }
+
+    async fn send_digests(&mut self) -> Result<(), SessionError> {
+        self.digests_due = None;
+        let highest = self.commands.observe(Epoch::default()).await;
+        let digests = |map: &ReplicaMap| map.volumes().iter().map(|totals| (&totals.digest).into()).collect();
+        let disks = self.look(digests).await?;
+        send(&self.outbox, Outgoing::Digests(Digests { epoch: highest.0, disks })).await
     }
 
     /// Sends one bucket, so that changes and commands get their turn in a long report.
