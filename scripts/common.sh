@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# What the scripts share: toolchain checks, the release build, and the pinned tools of the tests.
+# Everything fetched or compiled lands in target/tools, and is made again only when its inputs change.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/target/tools
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# need COMMAND...: names every one that is missing.
+need() {
+    local command missing=()
+    for command in "$@"; do
+        command -v "$command" >/dev/null || missing+=("$command")
+    done
+    ((${#missing[@]} == 0)) || fail "not found on PATH, please install: ${missing[*]}"
+}
+
+need_java() {
+    local version
+    version=$(javac -version 2>&1 | sed -n 's/^javac \([0-9]*\).*/\1/p')
+    ((${version:-0} >= 17)) || fail "Hadoop 3.5 needs Java 17 or later, but this is $(javac -version 2>&1)"
+}
+
+# Sets STADDLE_BIN to a fresh release build, unless the caller has named a binary in it.
+build_staddle() {
+    if [[ -z ${STADDLE_BIN:-} ]]; then
+        cargo build --release --locked --manifest-path "$root/Cargo.toml"
+        STADDLE_BIN=${CARGO_TARGET_DIR:-$root/target}/release/staddle
+    fi
+    [[ -x $STADDLE_BIN ]] || fail "STADDLE_BIN is not a program: $STADDLE_BIN"
+    [[ $STADDLE_BIN == /* ]] || STADDLE_BIN=$PWD/$STADDLE_BIN
+    export STADDLE_BIN
+}
+
+# make_tool NAME RECIPE INPUT...: runs RECIPE DIRECTORY INPUT..., unless the same inputs made target/tools/NAME.
+make_tool() {
+    local directory=$tools/$1 recipe=$2 digest
+    shift 2
+    digest=$(cat "$@" | cksum)
+    [[ -f $directory/.inputs && $(<"$directory/.inputs") == "$digest" ]] && return
+    echo "Setting up $directory" >&2
+    rm -rf "$directory"
+    mkdir -p "$directory"
+    "$recipe" "$directory" "$@"
+    echo "$digest" >"$directory/.inputs"
+}
+
+fetch_jars() {
+    mvn --quiet --batch-mode --file "$2" dependency:copy-dependencies \
+        -DincludeScope=runtime -DoutputDirectory="$1" >&2
+}
+
+create_venv() {
+    python3 -m venv "$1"
+    "$1/bin/python" -m pip install --quiet --requirement "$2"
+}
+
+# Hadoop's jars name files and annotations that they do not ship, which is no fault of this code.
+compile_java() {
+    javac --release 17 -encoding UTF-8 -Xlint:all,-path,-classfile -Werror -cp "$tools/jars/*" -d "$1" "${@:3}"
+}
+
+# Hadoop and ZooKeeper, the Java drivers, and a Python with hdfs-native and pytest.
+prepare_tools() {
+    local pom=$root/tests/harness/pom.xml
+    make_tool jars fetch_jars "$pom"
+    make_tool classes compile_java "$pom" "$root"/{tests/harness,tests/clients,benches/compare}/java/*.java
+    make_tool venv create_venv "$root/tests/harness/requirements.txt"
+}

@@ -1,0 +1,49 @@
+"""Hadoop's DFSck works against the NameNode, and `staddle fsck` says the same."""
+
+import re
+
+import pytest
+
+from drivers import BLOCK, content, write
+from harness.staddle import run_staddle
+from harness.support import wait_for
+
+
+@pytest.fixture(params=["hadoop", "staddle"])
+def fsck(request, cluster, jvm):
+    if request.param == "hadoop":
+        return lambda *arguments: jvm.run_tool("hdfs.tools.DFSck", *arguments)
+    return lambda *arguments: run_staddle(cluster.conf_dir, "fsck", *arguments)
+
+
+def figure(report, label):
+    return int(re.search(rf"^ {re.escape(label)}:\s+(\d+)", report, re.MULTILINE)[1])
+
+
+def test_a_healthy_tree(fsck, fs, top):
+    write(fs, f"{top}/é/large", content(2 * BLOCK + 1))
+    write(fs, f"{top}/empty")
+    wait_for("every replica", lambda: figure(fsck(top).out, "Under-replicated blocks") == 0)
+    done = fsck(top)
+    assert done.code == 0
+    assert done.out.splitlines()[-1] == f"The filesystem under path '{top}' is HEALTHY"
+    expected = {
+        "Number of data-nodes": 3,
+        "Total dirs": 2,
+        "Total size": 2 * BLOCK + 1,
+        "Total files": 2,
+        "Total blocks (validated)": 3,
+        "Minimally replicated blocks": 3,
+        "Missing blocks": 0,
+        "Corrupt blocks": 0,
+    }
+    assert {label: figure(done.out, label) for label in expected} == expected
+    assert figure(fsck(f"{top}/é").out, "Total files") == 1
+
+
+def test_too_few_replicas_are_counted_but_healthy(fsck, fs, top):
+    write(fs, f"{top}/file", b"x")
+    fs.setReplication(f"{top}/file", 4)
+    done = fsck(top)
+    assert (done.code, figure(done.out, "Under-replicated blocks")) == (0, 1)
+    assert done.out.endswith("is HEALTHY\n")

@@ -1,0 +1,10 @@
+//! Clusters of real `staddle` processes, started as a user starts them. Needs nothing but Rust.
+
+mod checkpoints;
+mod commands;
+mod files;
+mod frames;
+mod harness;
+mod outages;
+mod refusals;
+mod retry_cache;

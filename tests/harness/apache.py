@@ -1,0 +1,168 @@
+"""Apache HDFS in the shape of Staddle's local cluster, one JVM for each node."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from harness.cluster import NAMENODES, Cluster
+from harness.jvm import QUICK_START, java_command
+from harness.support import HOST, PATIENCE_SECONDS, free_address, free_port, is_listening, wait_for
+from harness.zookeeper import zookeeper
+
+JOURNALNODES = ("jn1", "jn2", "jn3")
+DATANODES = ("dn1", "dn2", "dn3")
+ZKFCS = ("zkfc1", "zkfc2")
+
+MAIN_CLASSES = {
+    "nn": "org.apache.hadoop.hdfs.server.namenode.NameNode",
+    "jn": "org.apache.hadoop.hdfs.qjournal.server.JournalNode",
+    "dn": "org.apache.hadoop.hdfs.server.datanode.DataNode",
+    "zkfc": "org.apache.hadoop.hdfs.tools.DFSZKFailoverController",
+}
+
+
+class ApacheCluster(Cluster):
+    def __init__(self, directory: Path, settings: dict[str, str], jvm_options: Sequence[str] = ()) -> None:
+        super().__init__(directory, settings)
+        self._jvm_options = jvm_options
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._cleanup = ExitStack()
+        self._rpc = {node: free_address() for node in NAMENODES + JOURNALNODES}
+        self._http = {node: free_address() for node in NAMENODES + JOURNALNODES + DATANODES}
+
+    def start(self) -> None:
+        self._zookeeper = self._cleanup.enter_context(zookeeper(self.directory / "zk"))
+        self._configure()
+        for node in JOURNALNODES:
+            self.restart(node)
+        self._run_to_end("zkfc1", "-formatZK", "-nonInteractive")
+        self._wait_until_listening(JOURNALNODES)
+        self._run_to_end("nn1", "-format", "-nonInteractive")
+        shutil.copytree(self.directory / "nn1" / "data", self.directory / "nn2" / "data")
+        for node in NAMENODES + DATANODES + ZKFCS:
+            self.restart(node)
+        active, _ = self.roles()
+        wait_for("the DataNodes", lambda: self._is_writable(active))
+
+    def stop(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+            process.wait()
+        self._cleanup.close()
+
+    def kill(self, node: str) -> None:
+        self._processes[node].kill()
+
+    def restart(self, node: str) -> None:
+        if node in self._processes:
+            self._processes[node].wait()
+        self._processes[node] = self._spawn(node, self._jvm_options)
+
+    def pids(self) -> dict[str, int]:
+        running = {node: process.pid for node, process in self._processes.items() if process.poll() is None}
+        return running | {"zk": self._zookeeper.pid}
+
+    def state(self, namenode: str) -> str:
+        """A NameNode in safe mode is neither active nor fit to take over."""
+        bean = self._bean(namenode, "FSNamesystemState")
+        if bean.get("FSState") != "Operational" or bean["NumLiveDataNodes"] == 0:
+            return "starting"
+        return str(self._bean(namenode, "NameNodeStatus").get("State"))
+
+    def _is_writable(self, active: str) -> bool:
+        return self._bean(active, "FSNamesystemState").get("NumLiveDataNodes") == len(DATANODES)
+
+    def _bean(self, namenode: str, name: str) -> dict[str, Any]:
+        """Empty while the NameNode is down or starting."""
+        connection = HTTPConnection(self._http[namenode], timeout=PATIENCE_SECONDS)
+        try:
+            connection.request("GET", f"/jmx?qry=Hadoop:service=NameNode,name={name}")
+            return dict(json.load(connection.getresponse())["beans"][0])
+        except (OSError, HTTPException, ValueError, IndexError):
+            return {}
+        finally:
+            connection.close()
+
+    def _wait_until_listening(self, nodes: Sequence[str]) -> None:
+        for node in nodes:
+            wait_for(f"{node} to listen", partial(is_listening, self._rpc[node]))
+
+    def _run_to_end(self, node: str, *arguments: str) -> None:
+        process = self._spawn(node, QUICK_START, *arguments)
+        self._cleanup.callback(process.kill)
+        if process.wait(PATIENCE_SECONDS):
+            raise RuntimeError(f"{node} {arguments[0]} failed; see {self.directory / node}/log")
+
+    def _spawn(self, node: str, options: Sequence[str], *arguments: str) -> "subprocess.Popen[bytes]":
+        home = self.directory / node
+        command = java_command(home, options, MAIN_CLASSES[node[:-1]], *arguments)
+        with (home / "log").open("ab") as log:
+            return subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def _configure(self) -> None:
+        journal = ";".join(self._rpc[node] for node in JOURNALNODES)
+        provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+        shared = {
+            "dfs.nameservices": "local",
+            "dfs.ha.namenodes.local": ",".join(NAMENODES),
+            "dfs.namenode.shared.edits.dir": f"qjournal://{journal}/local",
+            "dfs.ha.automatic-failover.enabled": "true",
+            "dfs.ha.fencing.methods": "shell(true)",
+            "ha.zookeeper.quorum": self._zookeeper.address,
+            "dfs.client.failover.proxy.provider.local": provider,
+            # The client settings that `staddle cluster start` writes, so that both have the same client.
+            "dfs.client.failover.sleep.base.millis": "10",
+            "dfs.client.failover.sleep.max.millis": "200",
+            "dfs.client.failover.max.attempts": "400",
+            "dfs.client.retry.max.attempts": "400",
+            "dfs.client.block.write.replace-datanode-on-failure.best-effort": "true",
+            # Else a restarted NameNode waits 30 s before it can take over.
+            "dfs.namenode.safemode.extension": "0",
+        }
+        for node in NAMENODES:
+            shared[f"dfs.namenode.rpc-address.local.{node}"] = self._rpc[node]
+            shared[f"dfs.namenode.http-address.local.{node}"] = self._http[node]
+            shared[f"dfs.ha.zkfc.port.local.{node}"] = str(free_port())
+        shared |= self.settings
+        _write_site_files(self.conf_dir, shared)
+        for node in NAMENODES + JOURNALNODES + DATANODES + ZKFCS:
+            _write_site_files(self.directory / node, shared | self._own_settings(node))
+            # The daemons insist on their web pages' folders, which Maven's jars leave out.
+            for pages in ("hdfs", "journal", "datanode", "static"):
+                (self.directory / node / "webapps" / pages).mkdir(parents=True)
+
+    def _own_settings(self, node: str) -> dict[str, str]:
+        data = self.directory / node / "data"
+        if node in JOURNALNODES:
+            return {
+                "dfs.journalnode.edits.dir": str(data),
+                "dfs.journalnode.rpc-address": self._rpc[node],
+                "dfs.journalnode.http-address": self._http[node],
+            }
+        if node in DATANODES:
+            return {
+                "dfs.datanode.data.dir": data.as_uri(),
+                "dfs.datanode.hostname": HOST,
+                "dfs.datanode.address": free_address(),
+                "dfs.datanode.ipc.address": free_address(),
+                "dfs.datanode.http.address": self._http[node],
+            }
+        return {"dfs.ha.namenode.id": f"nn{node[-1]}", "dfs.namenode.name.dir": data.as_uri()}
+
+
+def _write_site_files(directory: Path, hdfs_settings: dict[str, str]) -> None:
+    directory.mkdir(parents=True)
+    core_settings = {"fs.defaultFS": "hdfs://local", "hadoop.tmp.dir": str(directory / "tmp")}
+    for name, settings in (("core-site.xml", core_settings), ("hdfs-site.xml", hdfs_settings)):
+        properties = "".join(
+            f"<property><name>{key}</name><value>{escape(value)}</value></property>\n"
+            for key, value in settings.items()
+        )
+        (directory / name).write_text(f"<configuration>\n{properties}</configuration>\n")

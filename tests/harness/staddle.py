@@ -1,0 +1,62 @@
+"""A Staddle cluster, run through `staddle cluster` as a user would."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from harness.cluster import Cluster
+from harness.jvm import Output
+from harness.support import PATIENCE_SECONDS, client_environment, wait_for
+
+
+def run_staddle(conf_dir: Path, *arguments: str) -> Output:
+    done = subprocess.run(
+        [os.environ["STADDLE_BIN"], *arguments],
+        env=client_environment(conf_dir),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=PATIENCE_SECONDS,
+    )
+    return Output(done.returncode, done.stdout, done.stderr)
+
+
+class StaddleCluster(Cluster):
+    def __init__(self, directory: Path, settings: dict[str, str], zookeeper: str | None = None) -> None:
+        super().__init__(directory, settings)
+        self._zookeeper = zookeeper
+
+    def start(self) -> None:
+        options = [word for key, value in self.settings.items() for word in ("-D", f"{key}={value}")]
+        if self._zookeeper:
+            options += ["--zookeeper", self._zookeeper]
+        self._command("start", *options)
+
+    def stop(self) -> None:
+        if self.conf_dir.exists():
+            self._command("stop")
+
+    def kill(self, node: str) -> None:
+        os.kill(self.pids()[node], signal.SIGKILL)
+
+    def restart(self, node: str) -> None:
+        wait_for(f"{node} to be down", lambda: node not in self.pids())
+        self._command("start", node)
+
+    def pids(self) -> dict[str, int]:
+        return {name: node["pid"] for name, node in self._nodes().items() if node["pid"]}
+
+    def state(self, namenode: str) -> str:
+        return str(self._nodes()[namenode]["state"])
+
+    def _nodes(self) -> dict[str, dict[str, Any]]:
+        return {node["name"]: node for node in json.loads(self._command("status", "--json"))["nodes"]}
+
+    def _command(self, verb: str, *arguments: str) -> str:
+        done = run_staddle(self.conf_dir, "cluster", verb, "--dir", str(self.directory), *arguments)
+        if done.code:
+            raise RuntimeError(f"cluster {verb} failed in {self.directory}: {done.out}{done.err}")
+        return done.out

@@ -1,0 +1,57 @@
+"""Where the fetched tools are, free ports, and waiting."""
+
+import os
+import random
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+TOOLS = Path(__file__).resolve().parents[2] / "target" / "tools"
+HOST = "127.0.0.1"
+
+# Only there to turn a hang into a failure: nothing is asserted about time.
+PATIENCE_SECONDS = 240
+
+T = TypeVar("T")
+
+# Below the ports that outgoing connections and `staddle cluster` take, so one stays free until it is bound.
+_untried_ports = random.sample(range(10_000, 11_000), 1_000)
+
+
+def free_port() -> int:
+    while True:
+        port = _untried_ports.pop()
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError:
+                continue
+        return port
+
+
+def free_address() -> str:
+    return f"{HOST}:{free_port()}"
+
+
+def is_listening(address: str) -> bool:
+    host, port = address.split(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
+
+
+def wait_for(what: str, probe: Callable[[], T | None]) -> T:
+    """Polls until `probe` gives something true, and returns that."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.1)
+    return found
+
+
+def client_environment(conf_dir: Path) -> dict[str, str]:
+    """An environment in which HADOOP_CONF_DIR is all that a client knows of Hadoop."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith("HADOOP_")}
+    return kept | {"HADOOP_CONF_DIR": str(conf_dir), "LC_ALL": "C.UTF-8"}
