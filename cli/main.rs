@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use staddle_config::Config;
 
-use options::{HadoopArgs, Options};
+use options::{HadoopArgs, Options, Overrides};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -47,13 +47,13 @@ enum Command {
     /// Show or change which NameNode is active
     Haadmin(HadoopArgs),
     /// Run a NameNode in the foreground
-    Namenode,
+    Namenode(Overrides),
     /// Run a JournalNode in the foreground
-    Journalnode,
+    Journalnode(Overrides),
     /// Run a DataNode in the foreground
-    Datanode,
+    Datanode(Overrides),
     /// Run a NameNode's failover controller in the foreground
-    Zkfc,
+    Zkfc(Overrides),
     /// Work with files, as with `hadoop fs`
     #[command(disable_help_flag = true)]
     Fs(HadoopArgs),
@@ -75,12 +75,18 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cluster(args) => block_on(cluster::run(options, args)),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
-        Command::Journalnode => daemon::run(&options, JOURNALNODE_THREADS, staddle_journalnode::run),
-        Command::Datanode => daemon::run(&options, daemon::all_cores(), staddle_datanode::run),
-        Command::Namenode => daemon::run(&options, daemon::all_cores(), staddle_namenode::run),
+        Command::Journalnode(more) => {
+            daemon::run(&options.with(more), JOURNALNODE_THREADS, staddle_journalnode::run)
+        }
+        Command::Datanode(more) => {
+            daemon::run(&options.with(more), daemon::all_cores(), staddle_datanode::run)
+        }
+        Command::Namenode(more) => {
+            daemon::run(&options.with(more), daemon::all_cores(), staddle_namenode::run)
+        }
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
-        Command::Zkfc => daemon::run(&options, ZKFC_THREADS, staddle_zkfc::run),
+        Command::Zkfc(more) => daemon::run(&options.with(more), ZKFC_THREADS, staddle_zkfc::run),
         Command::Dfsadmin(_) => {
             bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
         }

@@ -16,8 +16,15 @@ pub struct Options {
     /// The directory with core-site.xml and hdfs-site.xml [default: $HADOOP_CONF_DIR, then ./staddle-cluster/conf]
     #[arg(long, global = true, value_name = "DIR")]
     pub conf: Option<PathBuf>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+// Not a global argument, because clap would let those after a command replace those before it.
+#[derive(Args)]
+pub struct Overrides {
     /// A setting, which wins over the files
-    #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
 }
 
@@ -30,12 +37,18 @@ pub struct HadoopArgs {
 }
 
 impl Options {
+    /// Adds the settings that were given after the command's name.
+    pub fn with(mut self, later: Overrides) -> Self {
+        self.overrides.settings.extend(later.settings);
+        self
+    }
+
     pub fn load(&self) -> Result<Config> {
         let from_environment =
             || env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let local_cluster = || Some(Path::new(DEFAULT_CLUSTER_DIR).join("conf")).filter(|dir| dir.is_dir());
         let dir = self.conf.clone().or_else(from_environment).or_else(local_cluster);
-        Ok(Config::load(dir.as_deref(), &self.settings)?)
+        Ok(Config::load(dir.as_deref(), &self.overrides.settings)?)
     }
 
     /// Takes Hadoop's generic `-D` and `-fs` from the front and `--conf` from anywhere, and returns
@@ -47,10 +60,12 @@ impl Options {
             let mut value = || args.next().with_context(|| format!("{arg} needs a value"));
             match arg.as_str() {
                 "--conf" => self.conf = Some(value()?.into()),
-                "-fs" if own.is_empty() => self.settings.push(("fs.defaultFS".to_owned(), value()?)),
-                "-D" if own.is_empty() => self.settings.push(setting(&value()?)?),
+                "-fs" if own.is_empty() => {
+                    self.overrides.settings.push(("fs.defaultFS".to_owned(), value()?))
+                }
+                "-D" if own.is_empty() => self.overrides.settings.push(setting(&value()?)?),
                 joined if own.is_empty() && joined.starts_with("-D") => {
-                    self.settings.push(setting(&joined[2..])?)
+                    self.overrides.settings.push(setting(&joined[2..])?)
                 }
                 _ => own.push(arg),
             }

@@ -65,11 +65,11 @@ pub async fn run(options: Options, args: ClusterArgs) -> Result<ExitCode> {
         (None, None) => path::absolute(DEFAULT_CLUSTER_DIR)?,
     };
     ensure!(
-        options.settings.is_empty() || matches!(args.action, Action::Start(_)),
+        options.overrides.settings.is_empty() || matches!(args.action, Action::Start(_)),
         "only `cluster start` stores -D settings"
     );
     match args.action {
-        Action::Start(args) => start::run(&dir, args, options.settings).await?,
+        Action::Start(args) => start::run(&dir, args, options.overrides.settings).await?,
         Action::Status { json } => status::run(&Cluster::open(&dir)?, json).await?,
         Action::Stop { nodes } => stop::run(&Cluster::open(&dir)?, &nodes).await?,
     }

@@ -9,6 +9,7 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io::Read,
+    iter,
     net::{Ipv4Addr, TcpListener, UdpSocket},
     ops::RangeInclusive,
     os::unix::{
@@ -28,6 +29,7 @@ use super::layout::{Cluster, Node, Role};
 
 /// Above the ports that Hadoop's neighbours usually take.
 const OTHER_PORTS: RangeInclusive<u16> = 11_000..=65_535;
+const MAX_TRIES: usize = 100_000;
 const OUTGOING_PORTS_FILE: &str = "/proc/sys/net/ipv4/ip_local_port_range";
 
 pub struct Ports {
@@ -68,8 +70,7 @@ impl Ports {
     }
 
     fn pick(&mut self, usual: u16) -> Result<u16> {
-        let first = rand::random_range(OTHER_PORTS);
-        let others = (first..=*OTHER_PORTS.end()).chain(*OTHER_PORTS.start()..first);
+        let others = iter::repeat_with(|| rand::random_range(OTHER_PORTS)).take(MAX_TRIES);
         let reserve = |port: u16| {
             let reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok().then_some((port, reservation))

@@ -122,6 +122,7 @@ fn check(role: Role, config: &Config) -> Result<()> {
     crate::daemon::log_level(config)?;
     match role {
         Role::NameNode => {
+            NameNodeSettings::from_config(config)?;
             BlockSettings::from_config(config)?;
             JournalSettings::from_config(config)?;
             ClientSettings::from_config(config)?;

@@ -21,7 +21,7 @@ use super::{
     site::{self, Settings},
     status::{self, DOWN, STARTING, UNRESPONSIVE},
 };
-use crate::options::DEFAULT_CLUSTER_DIR;
+use crate::options::{DEFAULT_CLUSTER_DIR, Overrides};
 
 const POLL_PERIOD: Duration = Duration::from_millis(25);
 /// Longer than start-up safe mode's default extension.
@@ -45,6 +45,8 @@ pub struct StartArgs {
     zookeeper: Option<String>,
     #[arg(long, value_name = "DIR", hide = true)]
     import: Vec<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
     /// Only these, such as nn1, jn2, dn3 or zkfc1
     #[arg(value_name = "NODE")]
     nodes: Vec<String>,
@@ -64,6 +66,7 @@ impl StartArgs {
 
 pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<()> {
     ensure!(args.import.is_empty(), "--import is unsupported in this version");
+    settings.extend_from_slice(&args.overrides.settings);
     settings.extend(args.zookeeper.clone().map(|quorum| ("ha.zookeeper.quorum".to_owned(), quorum)));
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let lock = layout::lock(dir)?;
