@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
     BlockSettings, ClientSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings,
-    JournalSettings, ZkfcSettings, set_property,
+    JournalSettings, NameNodeSettings, ZkfcSettings, set_property,
 };
 
 use super::layout::{Cluster, Node, Role, loopback};
