@@ -237,7 +237,7 @@ async fn a_successor_fences_the_writer_and_commits_only_after_its_lease() {
 }
 
 #[tokio::test]
-async fn a_release_commits_what_was_appended_and_spares_the_successor_the_wait() {
+async fn a_release_commits_what_was_appended_and_settles_nothing_more() {
     let cluster = Cluster::created().await;
     let old = cluster.journal().become_writer().await.unwrap();
     let last = old.append(|bytes| bytes.extend(b"last"));

@@ -1,6 +1,6 @@
 //! The images that a node stores as opaque files, and the rule for purging them and the log.
 
-use std::io;
+use std::{collections::BTreeSet, io};
 
 use staddle_proto::{
     TxId,
@@ -82,11 +82,13 @@ impl Acceptor {
             let holders = states.iter().filter(|state| state.images.contains(txid));
             members::is_majority(self.log.members(), holders.map(|state| state.member_id))
         };
-        let safe: Vec<u64> = self.images().map(|image| image.txid).filter(on_majority).collect();
+        // This node need not be among them: a full disk must be able to make room for the images that it lacks.
+        let safe: BTreeSet<u64> =
+            states.iter().flat_map(|state| state.images.clone()).filter(on_majority).collect();
         let Some(&oldest_kept) = safe.iter().rev().nth(IMAGES_KEPT - 1) else { return Ok(()) };
         self.log.purge(TxId(oldest_kept))?;
         let manifest = &mut self.log.manifest;
-        if manifest.images[0].txid < oldest_kept {
+        if manifest.images.iter().any(|image| image.txid < oldest_kept) {
             manifest.images.retain(|image| image.txid >= oldest_kept);
             manifest.damaged_images.retain(|&txid| txid >= oldest_kept);
             self.log.save()?;

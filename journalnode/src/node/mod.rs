@@ -5,6 +5,8 @@ mod frame;
 mod images;
 mod log;
 mod manifest;
+#[cfg(test)]
+mod recovery_tests;
 mod segment;
 mod service;
 mod upkeep;

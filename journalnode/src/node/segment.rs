@@ -14,6 +14,7 @@ const INDEX_STRIDE_BYTES: u64 = 16 << 10;
 /// several times as long. So a small write is followed by this many zeros, and the next ones overwrite them.
 const ZERO_AHEAD_BYTES: u64 = 256 << 10;
 const SMALL_WRITE_BYTES: usize = 32 << 10;
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 pub(super) struct Segment {
     pub entry: JournalSegment,
@@ -106,6 +107,7 @@ impl Tail {
         self.file.sync()?;
         self.synced = segment.length;
         self.unwritten.clear();
+        self.unwritten.shrink_to(KEPT_BUFFER_BYTES);
         Ok(())
     }
 }

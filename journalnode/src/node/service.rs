@@ -183,7 +183,8 @@ impl JournalService for Node {
         let image = self.with(|acceptor| acceptor.check_cluster(cluster).map(|()| acceptor.image(txid)))?;
         let image = image.ok_or_else(|| Status::not_found(format!("it holds no image at txid {txid}")))?;
         // The receiver would notice damage too, but only this node can have it repaired.
-        self.verify_image(image).await?;
+        let node = self.clone();
+        tokio::spawn(async move { node.verify_image(image).await });
         let header = JournalImageChunk { cluster, image: Some(image), ..Default::default() };
         Ok(Response::new(transfer::send(header, self.0.disk.open(&images::name(txid))?).map(Ok).boxed()))
     }

@@ -7,6 +7,8 @@ mod election;
 mod gate;
 mod link;
 mod membership;
+#[cfg(test)]
+mod protocol_tests;
 mod term;
 
 use std::{

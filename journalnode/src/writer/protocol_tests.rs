@@ -1,0 +1,72 @@
+//! Rules of the writer that a random schedule seldom decides, played against scripted nodes.
+
+use std::time::Duration;
+
+use staddle_proto::{
+    TxId,
+    peer::{JournalAck, JournalMember, JournalPosition, JournalState, from_journal::Response},
+};
+
+use super::core::WriterCore;
+use crate::lease::{LEASE, LEASE_WITH_MARGIN, Time};
+
+const TOKEN: u64 = 9;
+
+/// A writer of epoch 2, elected at time zero by two of three nodes whose logs end at txid 5.
+fn elected(template: JournalState) -> WriterCore {
+    let members: Vec<_> = (0..3).map(|id| JournalMember { name: id.to_string(), id }).collect();
+    let addresses: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
+    let (cluster, settings, backlog) = Default::default();
+    let mut core = WriterCore::new(&addresses, cluster, TOKEN, settings, backlog, Time::ZERO);
+    let template =
+        JournalState { members, epoch_ends: vec![JournalPosition { epoch: 1, txid: 5 }], ..template };
+    for (promised, promised_to) in [(1, 0), (2, TOKEN)] {
+        core.poll(Time::ZERO, &mut Vec::new());
+        for member_id in 0..2 {
+            let state = JournalState { member_id, promised, promised_to, ..template.clone() };
+            core.receive(member_id as usize, Response::State(state), Time::ZERO);
+        }
+    }
+    core
+}
+
+/// Both nodes acknowledge the round that is sent at `now`.
+fn round(core: &mut WriterCore, now: Time, matched: u64) {
+    core.poll(now, &mut Vec::new());
+    (0..2).for_each(|link| {
+        core.receive(link, Response::Ack(JournalAck { matched, ..Default::default() }), now)
+    });
+    core.poll(now, &mut Vec::new());
+}
+
+#[test]
+fn older_records_on_a_majority_commit_only_behind_the_writers_own() {
+    let mut core = elected(JournalState::default());
+    round(&mut core, Time::ZERO, 5);
+    assert_eq!(core.standing(Time::ZERO).committed, TxId(0));
+    round(&mut core, LEASE, 6);
+    assert_eq!(core.standing(LEASE).committed, TxId(6));
+}
+
+#[test]
+fn the_lease_begins_when_the_predecessors_has_passed() {
+    let mut core =
+        elected(JournalState { lease_nanos: LEASE_WITH_MARGIN.as_nanos() as u64, ..Default::default() });
+    let just_before = LEASE_WITH_MARGIN - Duration::from_nanos(1);
+    round(&mut core, just_before, 6);
+    let waiting = core.standing(just_before);
+    assert_eq!((waiting.start, waiting.lease_until), (Some(TxId(6)), Time::ZERO));
+    core.poll(LEASE_WITH_MARGIN, &mut Vec::new());
+    assert_eq!(core.standing(LEASE_WITH_MARGIN).lease_until, just_before + LEASE);
+}
+
+#[test]
+fn there_is_no_wait_after_a_release_or_when_no_lease_is_running() {
+    for state in
+        [JournalState { lease_nanos: 1 << 28, released: true, ..Default::default() }, Default::default()]
+    {
+        let mut core = elected(state);
+        round(&mut core, Time::ZERO, 6);
+        assert_eq!(core.standing(Time::ZERO).lease_until, LEASE);
+    }
+}
