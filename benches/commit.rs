@@ -60,7 +60,7 @@ async fn create(nodes: &[JournalNode], image: &Path) -> Journal {
 /// Each of `in_flight` tasks commits `rounds` edits, one after the other.
 async fn commit(writer: &Writer, in_flight: u64, rounds: u64) -> Duration {
     let started = Instant::now();
-    let caller = async move |writer: Writer| {
+    let caller = |writer: Writer| async move {
         for _ in 0..rounds {
             writer.admit().unwrap();
             writer.settled(writer.append(|bytes| bytes.extend_from_slice(&EDIT))).await.unwrap();
