@@ -36,10 +36,16 @@ def test_a_new_inode_has_its_maker_and_its_parents_group(alice, home):
         assert (status.getOwner(), status.getGroup()) == ("alice", "staff")
 
 
-def test_implicit_parents_can_be_entered_by_their_owner(alice, home):
+def test_parents_made_by_mkdirs_get_its_mode_and_the_owners_w_and_x(alice, home):
     assert alice.mkdirs(f"{home}/a/b", 0o400)
     assert alice.getFileStatus(f"{home}/a/b").getPermission() == 0o400
-    assert alice.getFileStatus(f"{home}/a").getPermission() == 0o755
+    assert alice.getFileStatus(f"{home}/a").getPermission() == 0o700
+
+
+def test_parents_made_by_create_get_their_ancestors_mode(alice, home):
+    alice.setPermission(home, 0o371)
+    write(alice, f"{home}/a/file")
+    assert alice.getFileStatus(f"{home}/a").getPermission() == 0o371
 
 
 CHANGES = {

@@ -123,6 +123,8 @@ class ApacheCluster(Cluster):
             "dfs.client.failover.max.attempts": "400",
             "dfs.client.retry.max.attempts": "400",
             "dfs.client.block.write.replace-datanode-on-failure.best-effort": "true",
+            # Else a busy DataNode is passed over, and a block gets two replicas instead of three.
+            "dfs.namenode.redundancy.considerLoad": "false",
             # Else a restarted NameNode waits 30 s before it can take over.
             "dfs.namenode.safemode.extension": "0",
         }

@@ -50,16 +50,16 @@ public final class BusyWriters {
     return acknowledged.size();
   }
 
-  public Queue<String> errors() {
-    return errors;
+  public List<String> errors() {
+    return List.copyOf(errors);
   }
 
   /** Returns the names of the files whose every call succeeded. */
-  public Queue<String> stop() throws InterruptedException {
+  public List<String> stop() throws InterruptedException {
     stopped = true;
     for (Thread thread : threads) {
       thread.join();
     }
-    return acknowledged;
+    return List.copyOf(acknowledged);
   }
 }

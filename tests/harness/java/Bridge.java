@@ -18,7 +18,6 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
-import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -163,7 +162,7 @@ public final class Bridge {
     if (value instanceof byte[] bytes) {
       return Map.of("bytes", Base64.getEncoder().encodeToString(bytes));
     }
-    if (value instanceof Collection<?> items) {
+    if (value instanceof List<?> items) {
       return encode(items.toArray());
     }
     if (value.getClass().isArray()) {
