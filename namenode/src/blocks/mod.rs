@@ -18,6 +18,8 @@ mod scan;
 mod service;
 mod sessions;
 mod slot_set;
+#[cfg(test)]
+mod tests;
 
 pub use census::Census;
 pub use locate::{Located, Stats};
