@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use staddle_config::Config;
+use staddle_namenode::Mode;
 
 use options::{HadoopArgs, Options, Overrides};
 
@@ -46,8 +47,8 @@ enum Command {
     Cluster(cluster::ClusterArgs),
     /// Show or change which NameNode is active
     Haadmin(HadoopArgs),
-    /// Run a NameNode in the foreground
-    Namenode(Overrides),
+    /// Run a NameNode in the foreground [-observer | -checkpoint | -backup | -importCheckpoint]
+    Namenode(HadoopArgs),
     /// Run a JournalNode in the foreground
     Journalnode(Overrides),
     /// Run a DataNode in the foreground
@@ -81,9 +82,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Datanode(more) => {
             daemon::run(&options.with(more), daemon::all_cores(), staddle_datanode::run)
         }
-        Command::Namenode(more) => {
-            daemon::run(&options.with(more), daemon::all_cores(), staddle_namenode::run)
-        }
+        Command::Namenode(args) => namenode(options, args),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
         Command::Zkfc(more) => daemon::run(&options.with(more), ZKFC_THREADS, staddle_zkfc::run),
@@ -91,6 +90,29 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
             bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
         }
     }
+}
+
+fn namenode(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
+    let mut own = options.take_generic(args)?;
+    if !own.is_empty() {
+        // Settings may follow the mode too.
+        let later = HadoopArgs { args: own.split_off(1) };
+        own.extend(options.take_generic(later)?);
+    }
+    let mode = match own.join(" ").as_str() {
+        "" => Mode::Member,
+        "-observer" => Mode::Observer,
+        "-checkpoint" => Mode::Checkpoint,
+        "-backup" => Mode::Backup,
+        "-importCheckpoint" => Mode::Rebuild,
+        "-format" | "-bootstrapStandby" => {
+            bail!("an empty NameNode creates or joins its cluster by itself: just start it")
+        }
+        other => bail!("namenode takes -observer, -checkpoint, -backup or -importCheckpoint, not {other:?}"),
+    };
+    daemon::run(&options, daemon::all_cores(), async |config, shutdown| {
+        staddle_namenode::run(config, mode, shutdown).await
+    })
 }
 
 /// Runs a command that parses its own Hadoop-style arguments.

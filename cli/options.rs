@@ -33,7 +33,7 @@ pub struct Overrides {
 pub struct HadoopArgs {
     /// Hadoop's flags and arguments; -help lists them
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    args: Vec<String>,
+    pub args: Vec<String>,
 }
 
 impl Options {

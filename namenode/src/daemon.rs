@@ -1,103 +1,137 @@
 //! Puts a NameNode together, and runs it until it is told to stop or cannot go on.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use staddle_config::{
     BlockSettings, Config, JournalSettings, NameNodeSettings, Nameservice, journal_addresses,
 };
 use staddle_journalnode::Journal;
-use staddle_rpc::status::{self, Status};
+use staddle_rpc::status;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::ha::{Order, Phase, Roles};
-use crate::image::{Checkpointer, ImageStore};
+use crate::backup::Backup;
+use crate::ha::{Order, Peers, Phase, Roles, Startup, Target};
+use crate::image::{Checkpointer, ImageStore, Schedule};
 use crate::node::NameNode;
 use crate::rpc::Edge;
-use crate::{blocks, housekeeping};
+use crate::{blocks, housekeeping, web};
 
 const MAX_QUEUED_ORDERS: usize = 8;
 
-pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// One of the nameservice's NameNodes.
+    Member,
+    /// A member that starts as an observer.
+    Observer,
+    /// A member that first creates the cluster from a backup.
+    Rebuild,
+    /// Follows the journal to write its checkpoints, and serves no client.
+    Checkpoint,
+    /// A checkpoint node that also keeps every edit on its own disk.
+    Backup,
+}
+
+pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> anyhow::Result<()> {
     let nameservice = Nameservice::from_config(&config)?;
-    let own = nameservice.local(&config)?;
+    let is_member = !matches!(mode, Mode::Checkpoint | Mode::Backup);
+    let own = is_member.then(|| nameservice.local(&config)).transpose()?;
     let node = Arc::new(NameNode::new(
         NameNodeSettings::from_config(&config)?,
         BlockSettings::from_config(&config)?,
     ));
+    let settings = node.settings.clone();
     let journal = Journal::new(journal_addresses(&config)?, JournalSettings::from_config(&config)?);
-    let images = Arc::new(ImageStore::open(&node.settings.directory)?);
-    let rpc_listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
-    let http_listener = staddle_rpc::listen(&own.http, "dfs.namenode.http-address").await?;
-
+    let images = Arc::new(ImageStore::open(&settings.directory)?);
+    let checkpointer =
+        Arc::new(Checkpointer { node: node.clone(), journal: journal.clone(), images: images.clone() });
     let (orders, received_orders) = mpsc::channel(MAX_QUEUED_ORDERS);
-    let automatic_failover = nameservice.automatic_failover;
-    let others: Vec<_> =
-        nameservice.namenodes.iter().filter(|it| *it != own).map(|it| it.rpc.clone()).collect();
+    let (namenodes, automatic_failover) = (&nameservice.namenodes, nameservice.automatic_failover);
+
+    // Dropping the tasks ends them, after the handover below.
+    let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
+    let http_listener = if let Some(own) = own {
+        let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
+        let edge = Edge {
+            node: node.clone(),
+            orders: orders.clone(),
+            checkpointer: checkpointer.clone(),
+            automatic_failover,
+        };
+        tasks.0.spawn(staddle_rpc::serve(
+            listener,
+            Arc::new(edge),
+            Some(blocks::routes(node.clone())),
+            never.clone(),
+        ));
+        let driver = blocks::drive(node.clone(), never.clone());
+        tasks.0.spawn(async {
+            driver.await;
+            Ok(())
+        });
+        let others: Vec<_> = namenodes.iter().filter(|it| *it != own).map(|it| it.rpc.clone()).collect();
+        let peers = || Peers::new(&others, &settings.permissions.superuser);
+        tasks.forever((node.clone(), peers()), |(node, peers)| async move { node.probe.run(peers).await });
+        tasks.forever((node.clone(), peers()), |(node, peers)| async move {
+            node.disk.watch(&node.settings, peers).await
+        });
+        tasks.forever(node.clone(), housekeeping::expire_leases);
+        staddle_rpc::listen(&own.http, "dfs.namenode.http-address").await?
+    } else {
+        staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
+    };
+    let (pages, shown) = (web::routes(node.clone(), images.clone()), node.clone());
+    tasks.0.spawn(status::serve(http_listener, pages, move || web::status(&shown, is_member), never));
+    tasks.forever(node.clone(), housekeeping::free_deleted_trees);
+    let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);
+    let schedule = Schedule::new(settings.checkpoints.clone(), rank, namenodes.len() as u32);
+    tasks.forever(schedule, |schedule| async move { checkpointer.run(schedule).await });
+
     let roles = Roles {
         node: node.clone(),
-        journal: journal.clone(),
-        images: images.clone(),
+        journal,
+        backup: (mode == Mode::Backup).then(|| Backup::new(images.clone())),
+        images,
         orders: received_orders,
-        is_lone: others.is_empty() && !automatic_failover,
+        is_lone: is_member && namenodes.len() == 1 && !automatic_failover,
+        observes: is_member && (mode == Mode::Observer || settings.starts_as_observer),
     };
-    let rank = nameservice.namenodes.iter().take_while(|it| *it != own).count() as u32;
-    let checkpointer =
-        Checkpointer { node: node.clone(), journal, images, rank, namenodes: others.len() as u32 + 1 };
-    let edge = Arc::new(Edge { node: node.clone(), orders: orders.clone(), automatic_failover });
-
-    // Dropping the set ends the tasks, after the handover below.
-    let (mut tasks, never) = (JoinSet::<anyhow::Result<()>>::new(), CancellationToken::new());
-    tasks.spawn(staddle_rpc::serve(rpc_listener, edge, Some(blocks::routes(node.clone())), never.clone()));
-    let shared = node.clone();
-    tasks.spawn(status::serve(http_listener, axum::Router::new(), move || status(&shared), never.clone()));
-    tasks.spawn(async { match roles.run().await? {} });
-    tasks.spawn(async { match checkpointer.run().await {} });
-    let shared = node.clone();
-    tasks.spawn(
-        async move { match shared.probe.run(others, &shared.settings.permissions.superuser).await {} },
-    );
-    let shared = node.clone();
-    tasks.spawn(async { match housekeeping::free_deleted_trees(shared).await {} });
-    let shared = node.clone();
-    tasks.spawn(async { match housekeeping::expire_leases(shared).await {} });
-    let shared = node.clone();
-    tasks.spawn(async {
-        blocks::drive(shared, never).await;
-        Ok(())
+    tasks.0.spawn(async move {
+        let startup = Startup { node: &roles.node, journal: &roles.journal, images: &roles.images };
+        let identity = match mode {
+            Mode::Rebuild => startup.rebuild_cluster(&settings.checkpoints.import_directory).await?,
+            _ => startup.join_cluster(is_member).await?,
+        };
+        match roles.run(identity).await? {}
     });
 
     tokio::select! {
-        Some(ended) = tasks.join_next() => return ended?,
+        Some(ended) = tasks.0.join_next() => return ended?,
         () = shutdown.cancelled() => {}
     }
     // Releasing the journal spares the next active the wait for this one's lease.
     let (done, released) = oneshot::channel();
-    if *node.phase.borrow() == Phase::Active && orders.try_send(Order { become_active: false, done }).is_ok()
+    if *node.phase.borrow() == Phase::Active
+        && orders.try_send(Order { target: Target::Standby, done }).is_ok()
     {
         drop(released.await);
     }
     Ok(())
 }
 
-/// An active without `detail` accepts writes.
-fn status(node: &NameNode) -> Status {
-    let phase = node.phase.borrow().clone();
-    let guarded = node.guarded.read();
-    let blocks = &guarded.state.blocks;
-    let obstacle = || {
-        let refusal =
-            guarded.writer.as_ref().and_then(|writer| writer.admit().err()).map(|it| it.to_string());
-        let safe_mode = || blocks.safe_mode().map(|mode| format!("safe mode: {}", mode.reason));
-        refusal
-            .or_else(safe_mode)
-            .or_else(|| (blocks.live_datanodes() == 0).then(|| "no DataNode is live".into()))
-    };
-    let (state, detail) = match phase {
-        Phase::Starting(activity) => ("starting", Some(activity)),
-        Phase::Standby => ("standby", obstacle()),
-        Phase::Active => ("active", obstacle()),
-    };
-    Status { detail, ..Status::new(state) }
+/// The first task to end stops the NameNode.
+struct Tasks(JoinSet<anyhow::Result<()>>);
+
+impl Tasks {
+    fn forever<T, F: Future<Output = Infallible> + Send + 'static>(
+        &mut self,
+        input: T,
+        task: impl FnOnce(T) -> F,
+    ) {
+        let task = task(input);
+        self.0.spawn(async { match task.await {} });
+    }
 }

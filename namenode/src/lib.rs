@@ -1,5 +1,6 @@
 //! The NameNode: the namespace, its edits and images, and where blocks are.
 
+mod backup;
 pub mod blocks;
 pub mod clock;
 mod daemon;
@@ -14,9 +15,11 @@ mod node;
 pub mod ops;
 mod retry_cache;
 mod rpc;
+mod serving;
 pub mod state;
 mod store;
 pub mod synthetic;
 mod users;
+mod web;
 
-pub use daemon::run;
+pub use daemon::{Mode, run};

@@ -56,7 +56,7 @@ impl State {
     pub fn activate(&mut self, epoch: Epoch, now: Duration) {
         self.leases = Leases::new(self.settings.lease_hard_limit, self.namespace(), now);
         self.held_trees.clear();
-        self.blocks.activate(epoch, now);
+        self.blocks.activate(self.namespace().epoch_for_datanodes(epoch), now);
     }
 
     fn pass_on_block_changes(&mut self) {

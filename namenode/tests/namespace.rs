@@ -42,7 +42,7 @@ impl Active {
         let groups = if name == "hdfs" { "supergroup" } else { "staff" };
         let user = Arc::new(User::new(name, vec![groups.into()], &self.settings.permissions));
         let call = Some(CallKey { client: [1; 16], id: self.calls });
-        let request = Request { user, address: None, call, is_resend: false, bytes: 0 };
+        let request = Request { call, ..Request::new(user) };
         let (start, before) = (self.state.ledger.txid.0, self.journal.borrow().len());
         let log = |record: &Record<'_>| {
             let mut journal = self.journal.borrow_mut();

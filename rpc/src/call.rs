@@ -13,6 +13,11 @@ pub trait Service: Send + Sync + 'static {
     /// The future runs on its connection's task, so it must not block. A connection's calls are
     /// first polled in the order sent. The future is dropped, at any await, if the connection closes.
     fn call(self: Arc<Self>, call: Call) -> impl Future<Output = Result<Bytes, CallError>> + Send;
+
+    /// The highest txid that any answer so far has shown, for the clients that track it.
+    fn state_id(&self) -> Option<i64> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]

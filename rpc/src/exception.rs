@@ -8,6 +8,7 @@ pub const HADOOP_ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgume
 
 pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
 pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
+pub const OBSERVER_RETRY_ON_ACTIVE: &str = "org.apache.hadoop.ipc.ObserverRetryOnActiveException";
 pub const RPC_SERVER: &str = "org.apache.hadoop.ipc.RpcServerException";
 pub const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
 pub const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";

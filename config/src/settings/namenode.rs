@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::{Config, ConfigError, login_name};
 
+const BACKUP_HTTP_ADDRESS: &str = "dfs.namenode.backup.http-address";
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -18,6 +19,10 @@ pub struct NameNodeSettings {
     pub lease_hard_limit: Duration,
     /// How long a call may wait for a takeover, a replica or the end of safe mode.
     pub hold: Duration,
+    pub starts_as_observer: bool,
+    pub disk_check_interval: Duration,
+    /// With less free space than this, the directory counts as failed.
+    pub disk_reserve: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -56,24 +61,43 @@ pub struct CheckpointSettings {
     pub period: Duration,
     /// `None` leaves it to the size of the journal.
     pub edits: Option<u64>,
+    /// The HTTP address of a checkpoint node or a backup node.
+    pub node_http: String,
+    /// Whether one is configured, in which case the NameNodes give it the first turn.
+    pub has_node: bool,
+    /// The backup that `-importCheckpoint` reads.
+    pub import_directory: PathBuf,
 }
 
 impl NameNodeSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let directories = config.directories("dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name")?;
         let edits = config.number("dfs.namenode.checkpoint.txns", u64::MAX, 1..)?;
         Ok(Self {
             // The JournalNodes hold every image, so a second copy on this machine adds nothing.
-            directory: directories.into_iter().next().expect("a list of directories is not empty"),
+            directory: config
+                .directories("dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name")?
+                .swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             limits: NamespaceLimits::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,
             checkpoints: CheckpointSettings {
                 period: config.interval("dfs.namenode.checkpoint.period", 60 * MINUTE, SECOND)?,
                 edits: (edits != u64::MAX).then_some(edits),
+                node_http: config.address(BACKUP_HTTP_ADDRESS, "127.0.0.1:50105")?,
+                has_node: config.get(BACKUP_HTTP_ADDRESS).is_some(),
+                import_directory: config
+                    .directories("dfs.namenode.checkpoint.dir", "${hadoop.tmp.dir}/dfs/namesecondary")?
+                    .swap_remove(0),
             },
             lease_hard_limit: config.interval("dfs.namenode.lease-hard-limit-sec", 20 * MINUTE, SECOND)?,
             hold: config.duration("staddle.namenode.hold", 4 * SECOND, SECOND)?,
+            starts_as_observer: config.boolean("dfs.namenode.observer.enabled", false)?,
+            disk_check_interval: config.interval(
+                "dfs.namenode.resource.check.interval",
+                5 * SECOND,
+                SECOND / 1_000,
+            )?,
+            disk_reserve: config.size("dfs.namenode.resource.du.reserved", 100 << 20, 0..)?,
         })
     }
 }

@@ -22,6 +22,11 @@ impl Journal {
         Ok(ClusterIdentity { cluster_id, block_pool_id })
     }
 
+    /// Tells this journal from every other, also from one that was rebuilt under the same ids.
+    pub async fn token(&self) -> Result<u64, JournalError> {
+        Ok(self.cluster().await?.token)
+    }
+
     /// Like `open`, but if every node answers and none holds a cluster, creates one with `image` at txid 0.
     /// The identity returned is another's if that one won the race.
     pub async fn open_or_create(

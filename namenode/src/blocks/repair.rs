@@ -140,7 +140,7 @@ impl BlockManager {
             match holding.verdict(info) {
                 Verdict::Good => good.push(*holding),
                 Verdict::Doomed => {}
-                _ if holding.replica.block().stamp > catalog.last_stamp() => {}
+                _ if !catalog.was_issued(holding.replica.block()) => {}
                 _ => bad.push(*holding),
             }
         }

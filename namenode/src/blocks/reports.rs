@@ -196,14 +196,14 @@ impl BlockManager {
 
     /// Takes in a replica of a block that is not in the catalog.
     pub(super) fn record_unknown(&mut self, disk: DiskId, replica: Replica, catalog: &impl BlockCatalog) {
-        let Block { id, stamp, .. } = replica.block();
+        let id = replica.block().id;
         if let Some(old) = self.early.remove(&(id, disk)) {
             self.registry[disk].digest.remove(&old);
         }
         if replica.status() == ReplicaStatus::Deleted || self.registry[disk].lost {
             return;
         }
-        let issued = id <= catalog.last_block_id() && stamp <= catalog.last_stamp();
+        let issued = catalog.was_issued(replica.block());
         if !issued && self.early.len() < MAX_EARLY_REPLICAS {
             self.early.insert((id, disk), replica);
             self.registry[disk].digest.add(&replica);

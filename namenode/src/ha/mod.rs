@@ -1,18 +1,22 @@
 //! A NameNode's life: starting, following the journal, and writing it.
 
+mod disk_health;
 mod probe;
 mod replay;
 mod roles;
 mod startup;
 
-pub use probe::{PROBE_METHOD, PROBE_PROTOCOL, Probe};
+pub(crate) use disk_health::DiskHealth;
+pub(crate) use probe::{COULD_LEAD, HOLDS_LEASE, PROBE_PROTOCOL, Peers, Probe};
 pub use replay::Replay;
-pub use roles::{Order, Roles};
+pub(crate) use roles::{Order, Roles, Target};
+pub(crate) use startup::Startup;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// With what it is doing or waiting for.
     Starting(String),
     Standby,
+    Observer,
     Active,
 }

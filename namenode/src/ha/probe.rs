@@ -15,7 +15,9 @@ use tokio::sync::{Notify, watch};
 
 pub const PROBE_PROTOCOL: &str = "staddle.NameNodeProbe";
 /// Succeeds only on an active whose read lease holds.
-pub const PROBE_METHOD: &str = "holdsLease";
+pub const HOLDS_LEASE: &str = "holdsLease";
+/// Succeeds only on a standby or an active whose disk works.
+pub const COULD_LEAD: &str = "couldLead";
 const TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -36,15 +38,11 @@ impl Probe {
         found_in.wait_for(|&round| round > earlier).await.expect("the sender is borrowed");
     }
 
-    /// `others` are the other NameNodes' RPC addresses.
-    pub async fn run(&self, others: Vec<String>, user: &str) -> Infallible {
-        let mut peers: Vec<_> =
-            others.into_iter().map(|address| Peer { address, connection: None }).collect();
+    pub async fn run(&self, mut peers: Peers) -> Infallible {
         loop {
             self.wanted.notified().await;
             let round = self.rounds_begun.fetch_add(1, SeqCst) + 1;
-            let answers: FuturesUnordered<_> = peers.iter_mut().map(|peer| peer.holds_lease(user)).collect();
-            if answers.any(std::future::ready).await {
+            if peers.any(HOLDS_LEASE).await {
                 self.found_in.send_replace(round);
             } else if self.found_in.receiver_count() > 0 {
                 tokio::time::sleep(PAUSE).await;
@@ -54,19 +52,39 @@ impl Probe {
     }
 }
 
+/// The other NameNodes.
+pub struct Peers {
+    peers: Vec<Peer>,
+    user: String,
+}
+
+impl Peers {
+    pub fn new(addresses: &[String], user: &str) -> Self {
+        let peers = addresses.iter().map(|address| Peer { address: address.clone(), connection: None });
+        Self { peers: peers.collect(), user: user.into() }
+    }
+
+    /// Whether any of them says yes in time.
+    pub async fn any(&mut self, question: &'static str) -> bool {
+        let answers: FuturesUnordered<_> =
+            self.peers.iter_mut().map(|peer| peer.ask(question, &self.user)).collect();
+        answers.any(std::future::ready).await
+    }
+}
+
 struct Peer {
     address: String,
     connection: Option<Connection>,
 }
 
 impl Peer {
-    async fn holds_lease(&mut self, user: &str) -> bool {
+    async fn ask(&mut self, question: &'static str, user: &str) -> bool {
         let ask = async {
             let connection = match self.connection.take() {
                 Some(connection) if !connection.is_closed() => connection,
                 _ => Connection::open(&self.address, PROBE_PROTOCOL, user).await?,
             };
-            let answer = connection.call::<_, Empty>(PROBE_METHOD, &Empty {}).await;
+            let answer = connection.call::<_, Empty>(question, &Empty {}).await;
             self.connection = Some(connection);
             Ok::<_, RpcError>(answer.is_ok())
         };

@@ -14,15 +14,23 @@ use tracing::{info, warn};
 
 use super::startup::Startup;
 use super::{Phase, Replay};
+use crate::backup::Backup;
 use crate::clock;
 use crate::image::ImageStore;
-use crate::node::{NameNode, empty_ledger};
+use crate::node::{NameNode, Role, empty_ledger};
 
 const EPOCH_TIMEOUT: Duration = Duration::from_secs(10);
 const LONE_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Active,
+    Standby,
+    Observer,
+}
+
 pub struct Order {
-    pub become_active: bool,
+    pub target: Target,
     /// Answered once the role has changed, or with the reason why it cannot.
     pub done: oneshot::Sender<Result<(), String>>,
 }
@@ -34,6 +42,9 @@ pub struct Roles {
     pub orders: mpsc::Receiver<Order>,
     /// The only NameNode, with no ZKFC to tell it what to be.
     pub is_lone: bool,
+    /// Whether it serves reads while it follows.
+    pub observes: bool,
+    pub backup: Option<Backup>,
 }
 
 /// Why the state in memory is of no more use.
@@ -45,12 +56,15 @@ enum Outdated {
 }
 
 impl Roles {
-    pub async fn run(mut self) -> anyhow::Result<Infallible> {
-        let identity = self.startup().join_cluster().await?;
+    pub async fn run(mut self, identity: ClusterIdentity) -> anyhow::Result<Infallible> {
         let mut useless_up_to = None;
         loop {
             let ledger = self.startup().load_image(useless_up_to).await?;
-            self.node.install(ledger, identity.clone());
+            let mut state = self.node.new_state(ledger, identity.clone());
+            if let Some(backup) = &mut self.backup {
+                tokio::task::block_in_place(|| backup.resume(&mut state))?;
+            }
+            self.node.install(state);
             let Err(outdated) = self.serve().await;
             useless_up_to = match outdated {
                 Outdated::PurgedAfter(txid) => Some(txid),
@@ -58,7 +72,8 @@ impl Roles {
                 Outdated::Fatal(error) => return Err(error),
             };
             self.startup().report("rebuilding from an image".into());
-            let old = self.node.install(empty_ledger(&self.node.settings), ClusterIdentity::default());
+            let old =
+                self.node.install(self.node.new_state(empty_ledger(&self.node.settings), identity.clone()));
             tokio::task::spawn_blocking(|| drop(old)).await?;
         }
     }
@@ -69,13 +84,19 @@ impl Roles {
         let mut follower = self.journal.follow(self.applied());
         self.catch_up(&mut follower, committed).await?;
         loop {
-            self.node.guarded.write().is_committed = true;
-            self.node.phase.send_replace(Phase::Standby);
-            info!(txid = self.applied().0, "standby");
+            self.announce_following();
             let writer = self.stand_by(follower).await?;
             self.lead(writer).await?;
             follower = self.journal.follow(self.applied());
         }
+    }
+
+    fn announce_following(&self) {
+        let (role, phase) =
+            if self.observes { (Role::Observer, Phase::Observer) } else { (Role::Standby, Phase::Standby) };
+        self.node.guarded.write().role = role;
+        info!(txid = self.applied().0, "{}", if self.observes { "observer" } else { "standby" });
+        self.node.phase.send_replace(phase);
     }
 
     /// Follows the journal until it has taken it over.
@@ -87,10 +108,18 @@ impl Roles {
                     self.apply(batch).await?;
                     continue;
                 }
-                Some(order) = self.orders.recv() => match order {
+                Some(Order { target, done }) = self.orders.recv() => match target {
                     // An election that nobody waits for any more must not depose its successor.
-                    Order { become_active: true, done } if !done.is_closed() => Some(done),
-                    Order { done, .. } => {
+                    Target::Active if done.is_closed() => continue,
+                    Target::Active if self.observes => {
+                        drop(done.send(Err("An observer must become a standby first".into())));
+                        continue;
+                    }
+                    Target::Active => Some(done),
+                    Target::Standby | Target::Observer => {
+                        if std::mem::replace(&mut self.observes, target == Target::Observer) != self.observes {
+                            self.announce_following();
+                        }
                         drop(done.send(Ok(())));
                         continue;
                     }
@@ -131,7 +160,7 @@ impl Roles {
                 return Ok(Err("another NameNode took over meanwhile".into()));
             }
             guarded.state.activate(writer.epoch(), clock::now());
-            (guarded.writer, guarded.is_committed) = (Some(writer.clone()), false);
+            guarded.role = Role::Active(writer.clone());
             self.node.announce_work(&guarded.state);
         }
         self.node.phase.send_replace(Phase::Active);
@@ -144,9 +173,10 @@ impl Roles {
         let done = loop {
             tokio::select! {
                 _ = writer.fenced() => break None,
-                Some(order) = self.orders.recv() => match order {
-                    Order { become_active: true, done } => drop(done.send(Ok(()))),
-                    Order { done, .. } => break Some(done),
+                Some(Order { target, done }) = self.orders.recv() => match target {
+                    Target::Active => drop(done.send(Ok(()))),
+                    Target::Observer => drop(done.send(Err("The active must become a standby first".into()))),
+                    Target::Standby => break Some(done),
                 },
             }
         };
@@ -154,7 +184,7 @@ impl Roles {
         self.node.phase.send_replace(Phase::Standby);
         {
             let mut guarded = self.node.guarded.write();
-            guarded.writer = None;
+            guarded.role = Role::Unsettled;
             guarded.state.blocks.deactivate();
         }
         match done {
@@ -176,6 +206,9 @@ impl Roles {
 
     async fn apply(&self, batch: Result<Batch, FollowError>) -> Result<(), Outdated> {
         let batch = batch.map_err(|FollowError::Purged| Outdated::PurgedAfter(self.applied()))?;
+        if let Some(backup) = &self.backup {
+            backup.store(batch.clone()).await.map_err(Outdated::Fatal)?;
+        }
         let mut replay = Replay::new(&batch);
         loop {
             {
@@ -183,11 +216,15 @@ impl Roles {
                 let is_finished = replay.advance(state).map_err(Outdated::Fatal)?;
                 self.node.announce_work(state);
                 if is_finished {
-                    return Ok(());
+                    break;
                 }
             }
             tokio::task::yield_now().await;
         }
+        if self.observes {
+            self.node.progress.notify_waiters();
+        }
+        Ok(())
     }
 
     fn applied(&self) -> TxId {

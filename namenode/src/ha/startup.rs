@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use staddle_journalnode::Journal;
+use staddle_journalnode::{Journal, JournalError};
 use staddle_proto::{ClusterIdentity, TxId};
 use tracing::{info, warn};
 
@@ -16,6 +17,7 @@ use crate::ledger::Ledger;
 use crate::node::{NameNode, empty_ledger};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Startup<'a> {
     pub node: &'a NameNode,
@@ -24,54 +26,95 @@ pub struct Startup<'a> {
 }
 
 impl Startup<'_> {
-    /// A directory that has served a cluster never creates another.
-    pub async fn join_cluster(&self) -> anyhow::Result<ClusterIdentity> {
-        if let Some(own) = self.images.identity() {
-            let found = self.insist(|| self.journal.open()).await;
-            ensure!(
-                found == own,
-                "{:?} belongs to cluster {}, but the JournalNodes hold {}: correct dfs.namenode.shared.edits.dir, \
-                 or give this NameNode an empty directory",
-                self.images.path(),
+    /// Creates the cluster if there is none, unless this directory has served one.
+    pub async fn join_cluster(&self, may_create: bool) -> anyhow::Result<ClusterIdentity> {
+        let own = self.images.cluster();
+        let found = if may_create && own.is_none() && self.images.list()?.is_empty() {
+            let proposal = ClusterIdentity {
+                cluster_id: format!("CID-{}", uuid::Uuid::new_v4()),
+                block_pool_id: format!("BP-{}-{}", rand::random::<u32>() >> 1, clock::wall_millis()),
+            };
+            self.create(empty_ledger(&self.node.settings), proposal).await?
+        } else {
+            self.insist(|| self.journal.open()).await
+        };
+        let (path, token) = (self.images.path(), self.insist(|| self.journal.token()).await);
+        match own {
+            None => self.images.adopt(&found, token)?,
+            Some((own, _)) if own != found => bail!(
+                "{path:?} belongs to cluster {}, but the JournalNodes hold {}: correct \
+                 dfs.namenode.shared.edits.dir, or give this NameNode an empty directory",
                 own.cluster_id,
                 found.cluster_id
-            );
-            return Ok(own);
+            ),
+            Some((_, own_token)) if own_token != token => bail!(
+                "{path:?} is from before the cluster was rebuilt from a backup: give this NameNode an empty directory"
+            ),
+            Some(_) => {}
         }
-        let proposal = ClusterIdentity {
-            cluster_id: format!("CID-{}", uuid::Uuid::new_v4()),
-            block_pool_id: format!("BP-{}-{}", rand::random::<u32>() >> 1, clock::wall_millis()),
-        };
-        let image = self.images.stage(empty_ledger(&self.node.settings).freeze()).await?;
-        let identity = self.insist(|| self.journal.open_or_create(proposal.clone(), &image)).await;
-        self.images.set_identity(&identity)?;
-        Ok(identity)
+        Ok(found)
     }
 
-    /// Loads the newest image after `after` that is intact here or on the JournalNodes.
+    /// Creates the journal from a backup, under the ids that the DataNodes know.
+    pub async fn rebuild_cluster(&self, backup: &Path) -> anyhow::Result<ClusterIdentity> {
+        ensure!(self.images.cluster().is_none(), "{:?} holds a cluster already", self.images.path());
+        let (mut ledger, identity) = crate::backup::restore(backup, self.node).await?;
+        let is_empty = async || match self.journal.open().await {
+            Err(JournalError::NotCreated) => Ok(true),
+            opened => opened.map(|_| false),
+        };
+        ensure!(
+            self.insist(is_empty).await,
+            "the JournalNodes hold a cluster already: a rebuild needs empty ones"
+        );
+        info!("rebuilding cluster {} as it was at txid {}", identity.cluster_id, ledger.txid);
+        ledger.namespace.skip_ids(clock::wall_millis());
+        ledger.txid = TxId(0);
+        let found = self.create(ledger, identity.clone()).await?;
+        ensure!(
+            found == identity,
+            "another NameNode created a new cluster first: stop it, and empty the JournalNodes"
+        );
+        self.join_cluster(false).await
+    }
+
+    async fn create(&self, ledger: Ledger, proposal: ClusterIdentity) -> anyhow::Result<ClusterIdentity> {
+        let image = self.images.stage(ledger.freeze()).await?;
+        let found = self.insist(|| self.journal.open_or_create(proposal.clone(), &image)).await;
+        std::fs::remove_file(image)?;
+        Ok(found)
+    }
+
+    /// Loads the newest image after `after` that is intact here or on the JournalNodes, and waits
+    /// for one if there is none.
     pub async fn load_image(&self, after: Option<TxId>) -> anyhow::Result<Ledger> {
-        let local = self.images.list()?;
-        let remote = self.insist(|| self.journal.images()).await;
-        let known: BTreeSet<_> =
-            local.iter().chain(&remote).copied().filter(|&txid| Some(txid) > after).collect();
-        for txid in known.into_iter().rev() {
-            self.report(format!("loading fsimage_{txid}"));
-            if local.contains(&txid)
-                && let Some(ledger) = self.load(txid).await?
-            {
-                return Ok(ledger);
-            }
-            if remote.contains(&txid) {
-                match self.images.fetch(self.journal, txid).await {
-                    Ok(()) => match self.load(txid).await? {
-                        Some(ledger) => return Ok(ledger),
-                        None => continue,
-                    },
-                    Err(error) => warn!("cannot fetch fsimage_{txid}: {error:#}"),
+        loop {
+            let local = self.images.list()?;
+            let remote = self.insist(|| self.journal.images()).await;
+            let known: BTreeSet<_> =
+                local.iter().chain(&remote).copied().filter(|&txid| Some(txid) > after).collect();
+            for txid in known.into_iter().rev() {
+                self.report(format!("loading fsimage_{txid}"));
+                if local.contains(&txid)
+                    && let Some(ledger) = self.load(txid).await?
+                {
+                    return Ok(ledger);
+                }
+                if remote.contains(&txid)
+                    && self
+                        .images
+                        .fetch(self.journal, txid)
+                        .await
+                        .inspect_err(|error| warn!("cannot fetch fsimage_{txid}: {error:#}"))
+                        .is_ok()
+                    && let Some(ledger) = self.load(txid).await?
+                {
+                    return Ok(ledger);
                 }
             }
+            self.report(format!("no usable image is in {:?} or on the JournalNodes", self.images.path()));
+            tokio::time::sleep(MAX_RETRY_PAUSE).await;
         }
-        bail!("no usable image is in {:?} or on the JournalNodes", self.images.path())
     }
 
     /// `None` if the image is damaged.
@@ -85,6 +128,7 @@ impl Startup<'_> {
             Err(error @ ImageError::UnknownVersion(_)) => bail!("cannot load fsimage_{txid}: {error}"),
             Err(error) => {
                 warn!("cannot load fsimage_{txid}: {error}");
+                self.images.set_aside(txid)?;
                 Ok(None)
             }
         }
@@ -99,7 +143,7 @@ impl Startup<'_> {
                 Err(cause) => self.report(cause.to_string()),
             }
             tokio::time::sleep(pause).await;
-            pause = pause.mul_f32(1.1).min(Duration::from_secs(1));
+            pause = pause.mul_f32(1.1).min(MAX_RETRY_PAUSE);
         }
     }
 

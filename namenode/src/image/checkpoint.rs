@@ -1,48 +1,33 @@
-//! Decides when to write an image, and hands images round through the JournalNodes.
-//!
-//! Every NameNode sees a checkpoint fall due at about the same time. The standby writes it at once. The
-//! others wait their turn, and fetch the result instead if it arrives meanwhile.
+//! Carries out the checkpoint schedule: writes images, and hands them round through the JournalNodes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use staddle_journalnode::Journal;
 use staddle_proto::TxId;
 use tracing::{info, warn};
 
-use super::ImageStore;
+use super::{ImageStore, Schedule, Staleness, Step, Survey};
 use crate::clock;
-use crate::ha::Phase;
-use crate::node::NameNode;
+use crate::node::{NameNode, Role};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(60);
-/// By default, a checkpoint is due when the journal has about half the image's size.
-const IMAGE_BYTES_PER_EDIT: u64 = 128;
-const MIN_EDITS: u64 = 2_000_000;
-/// One NameNode's turn is long enough to write and upload an image at this rate.
-const TURN_BYTES_PER_SECOND: u64 = 20 << 20;
-const MIN_TURN: Duration = Duration::from_secs(3);
 
 pub struct Checkpointer {
     pub node: Arc<NameNode>,
     pub journal: Journal,
     pub images: Arc<ImageStore>,
-    /// This NameNode's place in the configuration, and how many there are.
-    pub rank: u32,
-    pub namenodes: u32,
 }
 
 impl Checkpointer {
-    pub async fn run(self) -> Infallible {
-        let (mut due_since, mut pause) = (None, CHECK_INTERVAL);
-        // An upload may have been cut short before this process started.
-        let mut uploaded = None;
+    pub async fn run(&self, mut schedule: Schedule) -> Infallible {
+        let mut pause = CHECK_INTERVAL;
         loop {
             tokio::time::sleep(pause).await;
-            pause = match self.check(&mut due_since, &mut uploaded).await {
+            pause = match self.take_step(&mut schedule).await {
                 Ok(()) => CHECK_INTERVAL,
                 Err(error) => {
                     warn!("checkpoint failed: {error:#}");
@@ -52,61 +37,52 @@ impl Checkpointer {
         }
     }
 
-    async fn check(
-        &self,
-        due_since: &mut Option<Duration>,
-        uploaded: &mut Option<TxId>,
-    ) -> anyhow::Result<()> {
-        let turns = match *self.node.phase.borrow() {
-            Phase::Starting(_) => return Ok(()),
-            Phase::Standby if self.namenodes > 2 => self.rank,
-            Phase::Standby => 0,
-            Phase::Active if self.namenodes > 1 => self.namenodes,
-            Phase::Active => 0,
-        };
-        let Some(&newest) = self.images.list()?.first() else {
-            return self.checkpoint().await;
-        };
-        if *uploaded != Some(newest) {
-            if self.newest_shared().await? < Some(newest) {
-                self.journal
-                    .put_image(newest, &self.images.file(newest))
-                    .await
-                    .context("cannot upload the image")?;
-            }
-            *uploaded = Some(newest);
-        }
-
-        let file = self.images.file(newest).metadata()?;
-        let settings = &self.node.settings.checkpoints;
-        let edits = self.node.guarded.read().state.ledger.txid.0.saturating_sub(newest.0);
-        let is_old = file.modified()?.elapsed().is_ok_and(|age| age >= settings.period);
-        if edits < settings.edits.unwrap_or(MIN_EDITS.max(file.len() / IMAGE_BYTES_PER_EDIT))
-            && !(is_old && edits > 0)
+    /// Saves and uploads an image, unless the newest is less stale than this. Says whether it did.
+    pub async fn save_unless_within(&self, limit: Staleness) -> anyhow::Result<bool> {
+        if self
+            .survey()?
+            .is_some_and(|own| own.staleness.edits < limit.edits && own.staleness.age < limit.age)
         {
-            *due_since = None;
-            return Ok(());
+            return Ok(false);
         }
-        let turn = MIN_TURN + Duration::from_secs(file.len() / TURN_BYTES_PER_SECOND);
-        let waited = clock::now().saturating_sub(*due_since.get_or_insert_with(clock::now));
-        match self.newest_shared().await?.filter(|&shared| shared > newest) {
-            Some(shared) => self.images.fetch(&self.journal, shared).await?,
-            None if waited >= turn * turns => self.checkpoint().await?,
-            None => return Ok(()),
-        }
-        *due_since = None;
-        Ok(())
+        self.upload(self.save().await?).await.map(|()| true)
     }
 
-    async fn checkpoint(&self) -> anyhow::Result<()> {
-        let started = clock::now();
-        let (frozen, writer) = {
-            let guarded = self.node.guarded.read();
-            // Between roles the state may hold edits that will never be committed.
-            if guarded.writer.is_none() && !guarded.is_committed {
-                return Ok(());
+    async fn take_step(&self, schedule: &mut Schedule) -> anyhow::Result<()> {
+        let is_active = match self.node.guarded.read().role {
+            Role::Unsettled => return Ok(()),
+            ref role => role.writer().is_some(),
+        };
+        let step = match self.survey()? {
+            None => Step::Save,
+            Some(own) if !schedule.needs_step(own) => Step::Wait,
+            Some(own) => {
+                schedule.step(own, self.journal.images().await?.first().copied(), is_active, clock::now())
             }
-            (guarded.state.ledger.freeze(), guarded.writer.clone())
+        };
+        match step {
+            Step::Wait => Ok(()),
+            Step::Upload(txid) => self.upload(txid).await,
+            Step::Fetch(txid) => self.images.fetch(&self.journal, txid).await,
+            Step::Save => self.upload(self.save().await?).await,
+        }
+    }
+
+    fn survey(&self) -> anyhow::Result<Option<Survey>> {
+        let Some(&txid) = self.images.list()?.first() else { return Ok(None) };
+        let file = self.images.file(txid).metadata()?;
+        let edits = self.node.guarded.read().state.ledger.txid.0.saturating_sub(txid.0);
+        let age = file.modified()?.elapsed().unwrap_or_default();
+        Ok(Some(Survey { txid, bytes: file.len(), staleness: Staleness { edits, age } }))
+    }
+
+    async fn save(&self) -> anyhow::Result<TxId> {
+        let started = clock::now();
+        let (frozen, writer) = match &*self.node.guarded.read() {
+            guarded if matches!(guarded.role, Role::Unsettled) => {
+                bail!("this NameNode is starting, or changing its role")
+            }
+            guarded => (guarded.state.ledger.freeze(), guarded.role.writer().cloned()),
         };
         let txid = frozen.txid;
         if let Some(writer) = writer {
@@ -114,10 +90,19 @@ impl Checkpointer {
         }
         self.images.save(frozen).await?;
         info!(took = ?clock::now() - started, "saved fsimage_{txid}");
-        Ok(())
+        Ok(txid)
     }
 
-    async fn newest_shared(&self) -> anyhow::Result<Option<TxId>> {
-        Ok(self.journal.images().await?.first().copied())
+    /// The journal is purged on the strength of an upload, so the file is verified first.
+    async fn upload(&self, txid: TxId) -> anyhow::Result<()> {
+        let file = self.images.file(txid);
+        if let Err(damage) = tokio::task::spawn_blocking(move || super::verify(&file)).await? {
+            self.images.set_aside(txid)?;
+            bail!("cannot upload fsimage_{txid}: {damage}");
+        }
+        self.journal
+            .put_image(txid, &self.images.file(txid))
+            .await
+            .with_context(|| format!("cannot upload fsimage_{txid}"))
     }
 }

@@ -2,15 +2,17 @@
 
 mod checkpoint;
 mod format;
+mod schedule;
 mod store;
 
 use std::fs::File;
 use std::path::Path;
 
-pub use checkpoint::Checkpointer;
+pub(crate) use checkpoint::Checkpointer;
 pub use format::{ImageError, decode, encode};
 use memmap2::Mmap;
-pub use store::ImageStore;
+pub use schedule::{Schedule, Staleness, Step, Survey};
+pub(crate) use store::{ImageStore, numbered_file, numbered_files};
 
 use crate::ledger::{Frozen, Ledger};
 
@@ -30,7 +32,7 @@ fn verify(path: &Path) -> Result<(), ImageError> {
 }
 
 #[allow(unsafe_code)]
-fn map(path: &Path) -> std::io::Result<Mmap> {
-    // SAFETY: images are in a locked, private directory, and none is changed once it is written.
+pub(crate) fn map(path: &Path) -> std::io::Result<Mmap> {
+    // SAFETY: the file is in a locked, private directory, and nothing writes to it while it is mapped.
     unsafe { Mmap::map(&File::open(path)?) }
 }

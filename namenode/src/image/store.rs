@@ -41,32 +41,35 @@ impl ImageStore {
         &self.path
     }
 
-    pub fn identity(&self) -> Option<ClusterIdentity> {
+    /// The cluster that this directory serves, and its journal's token, which a rebuild changes.
+    pub fn cluster(&self) -> Option<(ClusterIdentity, u64)> {
         let directory = self.directory.lock();
         let (cluster_id, block_pool_id) =
             (directory.get("clusterID")?.into(), directory.get("blockpoolID")?.into());
-        Some(ClusterIdentity { cluster_id, block_pool_id })
+        Some((ClusterIdentity { cluster_id, block_pool_id }, directory.get("journal")?.parse().ok()?))
     }
 
-    pub fn set_identity(&self, identity: &ClusterIdentity) -> Result<(), StorageError> {
-        self.directory
-            .lock()
-            .set_all(&[("clusterID", &identity.cluster_id), ("blockpoolID", &identity.block_pool_id)])
+    /// Images that were here before may be any cluster's, so they are set aside.
+    pub fn adopt(&self, identity: &ClusterIdentity, token: u64) -> anyhow::Result<()> {
+        self.list()?.into_iter().try_for_each(|txid| self.set_aside(txid))?;
+        let ClusterIdentity { cluster_id, block_pool_id } = identity;
+        let properties =
+            [("clusterID", &**cluster_id), ("blockpoolID", block_pool_id), ("journal", &token.to_string())];
+        Ok(self.directory.lock().set_all(&properties)?)
+    }
+
+    /// Keeps an image that must not be used, for the operator.
+    pub fn set_aside(&self, txid: TxId) -> io::Result<()> {
+        fs::rename(self.file(txid), self.file(txid).with_extension("unused"))
     }
 
     /// Newest first.
     pub fn list(&self) -> io::Result<Vec<TxId>> {
-        let mut txids = Vec::new();
-        for entry in fs::read_dir(&self.path)? {
-            let name = entry?.file_name();
-            txids.extend(name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok()).map(TxId));
-        }
-        txids.sort_by(|a, b| b.cmp(a));
-        Ok(txids)
+        Ok(numbered_files(&self.path, PREFIX)?.into_iter().rev().collect())
     }
 
     pub fn file(&self, txid: TxId) -> PathBuf {
-        self.path.join(format!("{PREFIX}{:019}", txid.0))
+        numbered_file(&self.path, PREFIX, txid)
     }
 
     pub async fn load(&self, txid: TxId) -> Result<Ledger, ImageError> {
@@ -111,4 +114,19 @@ impl ImageStore {
         })
         .await?
     }
+}
+
+pub(crate) fn numbered_file(directory: &Path, prefix: &str, txid: TxId) -> PathBuf {
+    directory.join(format!("{prefix}{:019}", txid.0))
+}
+
+/// Oldest first.
+pub(crate) fn numbered_files(directory: &Path, prefix: &str) -> io::Result<Vec<TxId>> {
+    let mut txids = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let name = entry?.file_name();
+        txids.extend(name.to_str().and_then(|name| name.strip_prefix(prefix)?.parse().ok()).map(TxId));
+    }
+    txids.sort();
+    Ok(txids)
 }

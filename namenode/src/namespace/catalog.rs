@@ -41,4 +41,14 @@ pub trait BlockCatalog {
     fn last_block_id(&self) -> BlockId;
     /// The highest stamp issued so far.
     fn last_stamp(&self) -> GenStamp;
+
+    /// Whether a rebuild from a backup jumped over its id or stamp.
+    fn was_skipped(&self, _block: Block) -> bool {
+        false
+    }
+
+    /// A replica that is not of an issued version is never deleted.
+    fn was_issued(&self, block: Block) -> bool {
+        block.id <= self.last_block_id() && block.stamp <= self.last_stamp() && !self.was_skipped(block)
+    }
 }

@@ -15,7 +15,7 @@ mod walk;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use staddle_proto::{BlockId, GenStamp, InodeId};
+use staddle_proto::{Block, BlockId, Epoch, GenStamp, InodeId};
 
 pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
 pub use inode::Inode;
@@ -65,6 +65,8 @@ pub(crate) struct Totals {
     last_block_id: BlockId,
     last_stamp: GenStamp,
     complete_blocks: u64,
+    /// Each rebuild from a backup: the last block id and stamp that it knew, and where both went on.
+    rebuilds: Vec<(BlockId, GenStamp, u64)>,
     /// Deleted inodes that still hold memory. A child is above its parent, and is freed first.
     garbage: Vec<u32>,
 }
@@ -93,6 +95,7 @@ impl Namespace {
                 last_block_id: BLOCK_ID_BEFORE_FIRST,
                 last_stamp: STAMP_BEFORE_FIRST,
                 complete_blocks: 0,
+                rebuilds: Vec::new(),
                 garbage: Vec::new(),
             },
         });
@@ -144,6 +147,22 @@ impl Namespace {
 
     pub fn last_inode_id(&self) -> InodeId {
         self.stored.totals.last_inode_id
+    }
+
+    /// Jumps past every id and stamp that the cluster can have issued after this state was backed up.
+    pub fn skip_ids(&mut self, time: i64) {
+        let totals = &mut self.stored.totals;
+        let highest = totals.last_inode_id.0.max(totals.last_block_id.0).max(totals.last_stamp.0);
+        // By the clock, so that a second rebuild from the same backup passes the first one's ids too.
+        let resume = (highest + (1 << 32)).max((time as u64 / 1_000) << 21);
+        totals.rebuilds.push((totals.last_block_id, totals.last_stamp, resume));
+        (totals.last_inode_id, totals.last_block_id, totals.last_stamp) =
+            (InodeId(resume), BlockId(resume), GenStamp(resume));
+    }
+
+    /// What DataNodes are told the epoch is. A rebuilt journal counts from 1 again, and they would not obey that.
+    pub fn epoch_for_datanodes(&self, epoch: Epoch) -> Epoch {
+        Epoch(epoch.0 + self.stored.totals.rebuilds.last().map_or(0, |&(.., resume)| resume))
     }
 
     pub fn has_garbage(&self) -> bool {
@@ -217,5 +236,12 @@ impl BlockCatalog for Namespace {
 
     fn last_stamp(&self) -> GenStamp {
         self.stored.totals.last_stamp
+    }
+
+    fn was_skipped(&self, block: Block) -> bool {
+        self.stored.totals.rebuilds.iter().any(|&(last_id, last_stamp, resume)| {
+            (last_id.0 + 1..=resume).contains(&block.id.0)
+                || (last_stamp.0 + 1..=resume).contains(&block.stamp.0)
+        })
     }
 }

@@ -20,6 +20,7 @@ pub enum Failure {
     ParentNotDirectory,
     RecoveryInProgress,
     Retriable,
+    RetryOnActive,
     SafeMode,
 }
 
@@ -58,6 +59,7 @@ impl Failure {
             Self::ParentNotDirectory => exception::PARENT_NOT_DIRECTORY,
             Self::RecoveryInProgress => exception::RECOVERY_IN_PROGRESS,
             Self::Retriable => exception::RETRIABLE,
+            Self::RetryOnActive => exception::OBSERVER_RETRY_ON_ACTIVE,
             Self::SafeMode => exception::SAFE_MODE,
         }
     }

@@ -1,6 +1,5 @@
 //! Opening a file for writing, and closing it. A file has one writer at a time.
 
-use bytes::Bytes;
 use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
 use staddle_proto::{Block, InodeId};
 
@@ -75,7 +74,7 @@ impl Writing<'_> {
         })?;
         self.state.leases.grant(new.holder, false, self.now);
         let view = self.read();
-        Ok(view.status(view.known(view.namespace().last_inode_id()), Bytes::new(), false))
+        Ok(view.status(view.known(view.namespace().last_inode_id())))
     }
 
     pub fn append(&mut self, path: &str, holder: &str, new_block: bool) -> Outcome<Appended> {
@@ -162,7 +161,7 @@ impl<'a> Reading<'a> {
                 _ => self.locate(slot, &info, offset),
             }
         });
-        (self.status(file, Bytes::new(), false), block)
+        (self.status(file), block)
     }
 
     /// An inode that this operation has just seen.

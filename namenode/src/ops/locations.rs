@@ -15,7 +15,7 @@ impl Reading<'_> {
         }
         let file = self.resolve(path)?.file()?;
         self.user().check(file, Access::READ)?;
-        let located = self.located_blocks(file, offset, length);
+        let located = self.located_blocks(file, offset, length)?;
         if located.blocks.iter().any(|block| block.locs.is_empty())
             && let Some(mode) = self.state.blocks.safe_mode().filter(|mode| !mode.manual)
         {
@@ -28,7 +28,12 @@ impl Reading<'_> {
 
     /// The blocks that overlap a range. The file's length leaves out an unfinished last block, whose
     /// length a reader asks of a DataNode.
-    pub(super) fn located_blocks(self, file: Inode<'_>, offset: u64, length: u64) -> LocatedBlocksProto {
+    pub(super) fn located_blocks(
+        self,
+        file: Inode<'_>,
+        offset: u64,
+        length: u64,
+    ) -> Outcome<LocatedBlocksProto> {
         let mut located =
             LocatedBlocksProto { under_construction: file.writer().is_some(), ..Default::default() };
         let mut blocks = file.blocks();
@@ -48,7 +53,12 @@ impl Reading<'_> {
                 located.blocks.push(self.locate(slot, &info, start));
             }
         }
-        located
+        // An observer's reports can lag, and it is not told of pipelines.
+        let is_unsure = |block: &LocatedBlockProto| block.locs.is_empty() || block.corrupt;
+        if self.is_observer && located.blocks.iter().chain(&located.last_block).any(is_unsure) {
+            return Err(Failure::RetryOnActive.because(format!("Zero blocklocations for {}", file.path())));
+        }
+        Ok(located)
     }
 
     pub(super) fn locate(self, slot: BlockSlot, info: &BlockInfo, offset: u64) -> LocatedBlockProto {

@@ -14,7 +14,7 @@ impl Reading<'_> {
             Err(Fault::Failed(Failure::AccessDenied, _)) if self.user().is_superuser => None,
             resolved => resolved?.target(),
         };
-        Ok(target.map(|inode| self.status(inode, Bytes::new(), with_locations)))
+        target.map(|inode| self.entry(inode, Bytes::new(), with_locations)).transpose()
     }
 
     /// One page of a directory, or a file alone under an empty name.
@@ -26,7 +26,7 @@ impl Reading<'_> {
     ) -> Outcome<Option<DirectoryListingProto>> {
         let Some(inode) = self.resolve(path)?.target() else { return Ok(None) };
         if !inode.is_directory() {
-            let partial_listing = vec![self.status(inode, Bytes::new(), with_locations)];
+            let partial_listing = vec![self.entry(inode, Bytes::new(), with_locations)?];
             return Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: 0 }));
         }
         self.user().check(inode, Access::LIST)?;
@@ -38,7 +38,7 @@ impl Reading<'_> {
             && locations < limit
             && let Some(child) = children.next()
         {
-            partial_listing.push(self.status(child, Bytes::copy_from_slice(child.name()), with_locations));
+            partial_listing.push(self.entry(child, Bytes::copy_from_slice(child.name()), with_locations)?);
             if with_locations {
                 locations += child.blocks().len() * usize::from(child.profile().replication);
             }
@@ -52,11 +52,18 @@ impl Reading<'_> {
         self.user().check(inode, access)
     }
 
-    pub(super) fn status(self, inode: Inode<'_>, name: Bytes, with_locations: bool) -> HdfsFileStatusProto {
+    fn entry(self, inode: Inode<'_>, path: Bytes, with_locations: bool) -> Outcome<HdfsFileStatusProto> {
+        let locate = || self.located_blocks(inode, 0, u64::MAX);
+        let locations = (with_locations && !inode.is_directory()).then(locate).transpose()?;
+        Ok(HdfsFileStatusProto { path, locations, ..self.status(inode) })
+    }
+
+    /// Without a name or locations.
+    pub(super) fn status(self, inode: Inode<'_>) -> HdfsFileStatusProto {
         let profile = inode.profile();
         HdfsFileStatusProto {
             file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
-            path: name,
+            path: Bytes::new(),
             length: inode.length(),
             permission: FsPermissionProto { perm: profile.mode.into() },
             owner: profile.owner.into(),
@@ -65,8 +72,7 @@ impl Reading<'_> {
             access_time: inode.accessed() as u64,
             block_replication: Some(profile.replication.into()),
             blocksize: Some(profile.block_size),
-            locations: (with_locations && !inode.is_directory())
-                .then(|| self.located_blocks(inode, 0, u64::MAX)),
+            locations: None,
             file_id: Some(inode.id().0),
             children_num: Some(inode.child_count() as i32),
             storage_policy: Some(0),

@@ -1,7 +1,7 @@
 //! The file system's operations, with HDFS's results and errors.
 //!
 //! Each runs under the lock and does no I/O. One that changes something validates, builds an edit and
-//! applies it. Locking, waiting and the journal are [`crate::node`]'s business.
+//! applies it. Locking, waiting and the journal are the business of `serving`.
 
 mod access;
 mod attributes;
@@ -42,8 +42,16 @@ pub struct Request {
     /// Present if the client lets the call be recognized when it comes again.
     pub call: Option<CallKey>,
     pub is_resend: bool,
+    /// The newest state that the client has seen, if it accepts an observer's answer.
+    pub seen: Option<TxId>,
     /// What the call occupies while it waits.
     pub bytes: usize,
+}
+
+impl Request {
+    pub fn new(user: Arc<User>) -> Self {
+        Self { user, address: None, call: None, is_resend: false, seen: None, bytes: 0 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +59,7 @@ pub struct Reading<'a> {
     pub state: &'a State,
     pub request: &'a Request,
     pub now: Duration,
+    pub is_observer: bool,
 }
 
 pub struct Writing<'a> {
@@ -77,7 +86,7 @@ impl<'a> Reading<'a> {
 
 impl Writing<'_> {
     pub fn read(&self) -> Reading<'_> {
-        Reading { state: self.state, request: self.request, now: self.now }
+        Reading { state: self.state, request: self.request, now: self.now, is_observer: false }
     }
 
     /// Whether this very call took effect before.

@@ -1,10 +1,13 @@
 //! ClientProtocol's calls about the cluster as a whole.
 
+use std::time::Duration;
+
 use staddle_proto::Block;
 use staddle_proto::hadoop::*;
-use staddle_rpc::{RemoteError, exception};
+use staddle_rpc::{CallError, RemoteError, exception};
 
 use super::{Exchange, Reply, empty, reply};
+use crate::image::Staleness;
 
 impl Exchange<'_> {
     pub(super) async fn server_defaults(&self) -> Reply {
@@ -67,6 +70,19 @@ impl Exchange<'_> {
         empty(report.await?)
     }
 
+    /// Unlike HDFS's, it needs no safe mode. Every NameNode saves its own image.
+    pub(super) async fn save_namespace(&self) -> Reply {
+        let asked: SaveNamespaceRequestProto = self.call.decode()?;
+        self.request.user.check_superuser()?;
+        let recent = Staleness { edits: asked.tx_gap(), age: Duration::from_secs(asked.time_window()) };
+        let checkpointer = self.edge.checkpointer.clone();
+        // A task of its own, so that a caller who hangs up cannot stop it halfway.
+        let saved = tokio::spawn(async move { checkpointer.save_unless_within(recent).await }).await;
+        let saved = saved.map_err(|_| CallError::Disconnect)?;
+        let saved = saved.map_err(|error| RemoteError::new(exception::IO, format!("{error:#}")))?;
+        reply(SaveNamespaceResponseProto { saved: Some(saved) })
+    }
+
     /// Safe mode is each NameNode's own, so a standby answers too unless the caller wants the active.
     pub(super) async fn set_safe_mode(&self) -> Reply {
         let asked: SetSafeModeRequestProto = self.call.decode()?;
@@ -78,7 +94,7 @@ impl Exchange<'_> {
             }
         };
         if asked.checked() {
-            self.node.read(self.request, |_| Ok(())).await?;
+            self.node.sync(self.request).await?;
         }
         if let Some(manual) = manual {
             self.request.user.check_superuser()?;

@@ -6,15 +6,16 @@ use staddle_rpc::{CallError, RemoteError, exception};
 use tokio::sync::oneshot;
 
 use super::{Exchange, Reply, empty, reply};
-use crate::ha::{Order, Phase};
+use crate::ha::{Order, Phase, Target};
 
 impl Exchange<'_> {
     pub(super) async fn ha_protocol(&self, method: &str) -> Reply {
         match method {
             "monitorHealth" => self.monitor_health(),
             "getServiceStatus" => reply(self.service_status()),
-            "transitionToActive" => self.transition(true).await,
-            "transitionToStandby" => self.transition(false).await,
+            "transitionToActive" => self.transition(Target::Active).await,
+            "transitionToStandby" => self.transition(Target::Standby).await,
+            "transitionToObserver" => self.transition(Target::Observer).await,
             _ => Err(CallError::NoSuchMethod),
         }
     }
@@ -24,19 +25,30 @@ impl Exchange<'_> {
     }
 
     pub(super) fn holds_lease(&self) -> Reply {
-        match &self.node.guarded.read().writer {
+        match self.node.guarded.read().role.writer() {
             Some(writer) if writer.has_lease() => empty(()),
             _ => Err(RemoteError::new(exception::STANDBY, "This NameNode holds no lease").into()),
         }
     }
 
+    pub(super) fn could_lead(&self) -> Reply {
+        match matches!(*self.node.phase.borrow(), Phase::Standby | Phase::Active)
+            && self.node.disk.fault().is_none()
+        {
+            true => empty(()),
+            false => {
+                Err(RemoteError::new(exception::STANDBY, "This NameNode is not fit to be the active").into())
+            }
+        }
+    }
+
     /// Takes the lock, so that a NameNode stuck under it fails the check.
     fn monitor_health(&self) -> Reply {
-        match self.node.guarded.read().writer.as_ref().map(|writer| writer.admit()) {
-            Some(Err(refusal @ Refusal::NoQuorum(_))) => {
-                Err(RemoteError::new(exception::HEALTH_CHECK_FAILED, refusal.to_string()).into())
-            }
-            _ => empty(()),
+        let refusal = self.node.guarded.read().role.writer().and_then(|writer| writer.admit().err());
+        let cut_off = refusal.filter(|it| matches!(it, Refusal::NoQuorum(_))).map(|it| it.to_string());
+        match cut_off.or_else(|| self.node.disk.reason_to_yield()) {
+            Some(reason) => Err(RemoteError::new(exception::HEALTH_CHECK_FAILED, reason).into()),
+            None => empty(()),
         }
     }
 
@@ -44,14 +56,15 @@ impl Exchange<'_> {
         let (state, not_ready_reason) = match &*self.node.phase.borrow() {
             Phase::Starting(activity) => (HaServiceStateProto::Initializing, Some(activity.clone())),
             Phase::Standby => (HaServiceStateProto::Standby, None),
+            Phase::Observer => (HaServiceStateProto::Observer, Some("it is an observer".into())),
             Phase::Active => (HaServiceStateProto::Active, None),
         };
         let ready_to_become_active = Some(not_ready_reason.is_none());
         GetServiceStatusResponseProto { state: state.into(), ready_to_become_active, not_ready_reason }
     }
 
-    async fn transition(&self, become_active: bool) -> Reply {
-        // Both transitions' requests have this layout.
+    async fn transition(&self, target: Target) -> Reply {
+        // Every transition's request has this layout.
         let asked: TransitionToActiveRequestProto = self.call.decode()?;
         self.request.user.check_superuser()?;
         let denied = |message| Err(RemoteError::new(exception::ACCESS_CONTROL, message).into());
@@ -69,16 +82,19 @@ impl Exchange<'_> {
             _ => {}
         }
         let failed = |reason| CallError::from(RemoteError::new(exception::SERVICE_FAILED, reason));
-        if let Some(activity) = self.service_status().not_ready_reason {
-            return if become_active {
-                Err(failed(format!("This NameNode is starting: {activity}")))
-            } else {
-                empty(())
-            };
+        let is_by_zkfc = asked.req_info.req_source() == HaRequestSource::RequestByZkfc;
+        match (&*self.node.phase.borrow(), target) {
+            (Phase::Starting(_), Target::Standby) => return empty(()),
+            (Phase::Starting(activity), _) => {
+                return Err(failed(format!("This NameNode is starting: {activity}")));
+            }
+            // All that a ZKFC needs is that it is not the active.
+            (Phase::Observer, Target::Standby) if is_by_zkfc => return empty(()),
+            _ => {}
         }
         let (done, outcome) = oneshot::channel();
         // If the order is not taken, its sender is dropped, which the wait below reports.
-        drop(self.edge.orders.send(Order { become_active, done }).await);
+        drop(self.edge.orders.send(Order { target, done }).await);
         empty(
             outcome
                 .await

@@ -6,16 +6,19 @@ mod namespace;
 mod writes;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use prost::Message;
+use staddle_proto::TxId;
 use staddle_proto::hadoop::{Empty, GetGroupsForUserRequestProto, GetGroupsForUserResponseProto};
 use staddle_rpc::{Call, CallError, Service, protocol};
 use tokio::sync::mpsc;
 
 use crate::clock;
 use crate::edits::CallKey;
-use crate::ha::{Order, PROBE_METHOD, PROBE_PROTOCOL};
+use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
+use crate::image::Checkpointer;
 use crate::node::NameNode;
 use crate::ops::Request;
 
@@ -24,6 +27,7 @@ type Reply = Result<Bytes, CallError>;
 pub struct Edge {
     pub node: Arc<NameNode>,
     pub orders: mpsc::Sender<Order>,
+    pub checkpointer: Arc<Checkpointer>,
     pub automatic_failover: bool,
 }
 
@@ -43,6 +47,7 @@ impl Service for Edge {
             address: Some(call.caller.address.ip()),
             call: call.client_id.zip(id).map(|(client, id)| CallKey { client, id }),
             is_resend: call.retry_count > 0,
+            seen: call.state_id.map(|id| TxId(id.max(0) as u64)),
             bytes: call.arguments.len(),
         };
         let exchange = Exchange { edge: &self, node: &self.node, call: &call, request: &request };
@@ -50,10 +55,15 @@ impl Service for Edge {
             (protocol::CLIENT, method) => exchange.client_protocol(method).await,
             (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
             (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => exchange.groups().await,
-            (PROBE_PROTOCOL, PROBE_METHOD) => exchange.holds_lease(),
+            (PROBE_PROTOCOL, HOLDS_LEASE) => exchange.holds_lease(),
+            (PROBE_PROTOCOL, COULD_LEAD) => exchange.could_lead(),
             (protocol::GET_USER_MAPPINGS | PROBE_PROTOCOL, _) => Err(CallError::NoSuchMethod),
             _ => Err(CallError::NoSuchProtocol),
         }
+    }
+
+    fn state_id(&self) -> Option<i64> {
+        Some(self.node.shown.load(Ordering::SeqCst) as i64)
     }
 }
 
@@ -96,13 +106,13 @@ impl Exchange<'_> {
             "getDatanodeReport" => self.datanode_report().await,
             "reportBadBlocks" => self.report_bad_blocks().await,
             "setSafeMode" => self.set_safe_mode().await,
+            "saveNamespace" => Box::pin(self.save_namespace()).await,
+            "msync" => empty(self.node.sync(self.request).await?),
             "getHAServiceState" => self.ha_service_state(),
             // Clients probe for these features on their own, and an empty answer means "none".
-            "getEZForPath"
-            | "getErasureCodingPolicy"
-            | "getDelegationToken"
-            | "getDataEncryptionKey"
-            | "msync" => self.node.read(self.request, |_| Ok(())).await.and_then(empty),
+            "getEZForPath" | "getErasureCodingPolicy" | "getDelegationToken" | "getDataEncryptionKey" => {
+                self.node.read(self.request, |_| Ok(())).await.and_then(empty)
+            }
             _ => Err(CallError::NoSuchMethod),
         }
     }

@@ -61,7 +61,7 @@ impl Exchange<'_> {
         let find =
             self.node.read(self.request, |view| Ok(view.resolve(path)?.target().ok_or_else(missing)?.id()));
         let (top, mut usage) = (find.await?, Usage::default());
-        self.node.walk(top, |inode| usage.add(inode, &self.request.user)).await?;
+        self.node.walk(self.request, top, |inode| usage.add(inode, &self.request.user)).await?;
         Ok(usage)
     }
 

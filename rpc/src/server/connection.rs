@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{
-    reply::{Disconnect, Fatal, HTTP_HINT, ReplyTo},
+    reply::{Disconnect, Fatal, HTTP_HINT, ReplyTo, StateId},
     session::Session,
 };
 use crate::{
@@ -44,10 +44,11 @@ pub(super) async fn run<F: Future<Output = Outcome>>(
     address: SocketAddr,
     preamble: [u8; 7],
     service: impl Fn(Call) -> F,
+    state_id: StateId<'_>,
 ) -> io::Result<()> {
     let mut outbox = Outbox::default();
     let end = match Session::begin(preamble, address) {
-        Ok(session) => Connection::new(&mut stream, &mut outbox, session, service).serve().await,
+        Ok(session) => Connection::new(&mut stream, &mut outbox, session, service, state_id).serve().await,
         Err(_) if preamble.starts_with(b"GET ") => End::Http,
         Err(fatal) => End::Fatal(fatal),
     };
@@ -118,19 +119,27 @@ struct Connection<'a, S, F> {
     inbox: Inbox,
     session: Session,
     service: S,
+    state_id: StateId<'a>,
     spare_slot: Option<Slot<F>>,
     pending: FuturesUnordered<PendingCall<F>>,
     pending_request_bytes: usize,
 }
 
 impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
-    fn new(stream: &'a mut TcpStream, outbox: &'a mut Outbox, session: Session, service: S) -> Self {
+    fn new(
+        stream: &'a mut TcpStream,
+        outbox: &'a mut Outbox,
+        session: Session,
+        service: S,
+        state_id: StateId<'a>,
+    ) -> Self {
         Self {
             stream,
             outbox,
             inbox: Inbox::default(),
             session,
             service,
+            state_id,
             spare_slot: None,
             pending: FuturesUnordered::new(),
             pending_request_bytes: 0,
@@ -196,7 +205,7 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
             Poll::Ready(outcome) => {
                 slot.set(None);
                 self.spare_slot = Some(slot);
-                reply_to.answer(outcome, self.outbox)?;
+                reply_to.answer(outcome, self.state_id, self.outbox)?;
             }
             Poll::Pending => {
                 self.pending_request_bytes += request_bytes;
@@ -212,7 +221,7 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
             self.pending.poll_next_unpin(context)
         {
             self.pending_request_bytes -= request_bytes;
-            reply_to.answer(outcome, self.outbox)?;
+            reply_to.answer(outcome, self.state_id, self.outbox)?;
         }
         Ok(())
     }

@@ -73,5 +73,6 @@ async fn serve_connection<S: Service>(
         return to_peers.send(stream).await.map_err(io::Error::other);
     }
     timeout(PREAMBLE_TIMEOUT, stream.read_exact(&mut preamble)).await??;
-    connection::run(stream, address, preamble, |call| service.clone().call(call)).await
+    connection::run(stream, address, preamble, |call| service.clone().call(call), &|| service.state_id())
+        .await
 }

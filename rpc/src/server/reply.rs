@@ -22,19 +22,28 @@ pub(super) struct ReplyTo {
     pub call_id: i32,
     pub client_id: Bytes,
     pub retry_count: i32,
+    pub tracks_state: bool,
     pub protocol: Name,
     pub method: Name,
 }
+
+pub(super) type StateId<'a> = &'a (dyn Fn() -> Option<i64> + Sync);
 
 /// The service asked for the connection to be closed with no answer.
 pub(super) struct Disconnect;
 
 impl ReplyTo {
-    pub fn answer(self, outcome: Result<Bytes, CallError>, outbox: &mut Outbox) -> Result<(), Disconnect> {
-        let Self { call_id, client_id, retry_count, protocol, method } = self;
+    pub fn answer(
+        self,
+        outcome: Result<Bytes, CallError>,
+        state_id: StateId<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Disconnect> {
+        let Self { call_id, client_id, retry_count, tracks_state, protocol, method } = self;
         let header = RpcResponseHeaderProto {
             client_id: Some(client_id),
             retry_count: Some(retry_count),
+            state_id: tracks_state.then(state_id).flatten(),
             ..success_header(call_id)
         };
         let (code, error) = match outcome {

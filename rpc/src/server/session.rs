@@ -132,6 +132,7 @@ fn parse_call(
         call_id: call.call_id,
         client_id: header.client_id,
         retry_count: call.retry_count,
+        tracks_state: call.state_id.is_some(),
         protocol: call.protocol.clone(),
         method: call.method.clone(),
     };
