@@ -17,6 +17,7 @@ from drivers import (
     tree,
     write,
 )
+from harness.jvm import JavaError
 from harness.support import wait_for
 
 BUFFER = 4096
@@ -80,10 +81,20 @@ def test_a_file_has_one_writer(fs, connect, path):
 
 
 def test_overwriting_an_open_file_ends_its_writer(fs, connect, path):
-    out = start_writing(fs, path, b"old")
+    out = fs.create(path)
     write(connect(), path, b"new")
     with throws(NOT_FOUND):
         out.close()
+    assert read(fs, path) == b"new"
+
+
+def test_a_writer_in_the_middle_of_a_block_cannot_undo_an_overwrite(fs, connect, path):
+    out = start_writing(fs, path, b"old")
+    write(connect(), path, b"new")
+    with pytest.raises(JavaError) as caught:
+        out.close()
+    # IO if the DataNodes have deleted the old block already, and the writer tries to recover its pipeline.
+    assert caught.value.name in (NOT_FOUND, IO)
     assert read(fs, path) == b"new"
 
 
