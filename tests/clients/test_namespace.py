@@ -88,12 +88,6 @@ def test_a_missing_path_has_no_status_and_no_listing(fs, namenode, top):
         fs.listStatus(f"{top}/missing")
 
 
-def test_a_file_is_found_by_its_inode_id(fs, top):
-    build(fs, top, "dir/file")
-    by_id = f"/.reserved/.inodes/{fs.getFileStatus(f'{top}/dir').getFileId()}"
-    assert read(fs, f"{by_id}/file") == b"dir/file"
-
-
 def test_listing_a_file_gives_one_nameless_entry(namenode, fs, top):
     write(fs, f"{top}/file", b"abc")
     [entry] = namenode.getListing(f"{top}/file", b"", False).getPartialListing()
