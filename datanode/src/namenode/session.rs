@@ -177,7 +177,7 @@ impl Session<'_> {
             Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
             Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,
             Some(Incoming::Recover(order)) => self.commands.recover(order, self.outbox.clone())?,
-            Some(Incoming::Registered(_)) | None => {}
+            Some(Incoming::Registered(_) | Incoming::SetBalancerBandwidth(_)) | None => {}
         }
         Ok(())
     }

@@ -42,7 +42,8 @@ async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
 
 async fn copy(source: &mut DataNode, length: u64, targets: &[&DataNode]) -> String {
     let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()), ..Default::default() };
-    let order = CopyReplica { block_id: 1, stamp: 1, length, targets: targets.iter().map(target).collect() };
+    let targets = targets.iter().map(target).collect();
+    let order = CopyReplica { block_id: 1, stamp: 1, length, targets, balancing: false };
     source.link.order(1, To::Copy(order)).await;
     source
         .link

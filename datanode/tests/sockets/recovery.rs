@@ -15,7 +15,7 @@ use crate::{
 /// Recovers block 1, which has stamp 1.
 async fn recover(primary: &mut DataNode, others: &[&DataNodeAddress], recovery_stamp: u64) -> RecoveryResult {
     let others = others.iter().copied().cloned().collect();
-    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others };
+    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others, truncate_to: None };
     primary.link.order(1, To::Recover(order)).await;
     primary
         .link

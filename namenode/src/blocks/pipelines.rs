@@ -78,6 +78,7 @@ impl BlockManager {
             length: info.block.length,
             recovery_stamp: recovery_stamp.0,
             others: others.map(|&disk| self.registry.owner(disk).address.clone()).collect(),
+            truncate_to: None,
         };
         let link =
             self.registry.owner_mut(primary).link.as_mut().expect("a responsive DataNode is connected");

@@ -192,6 +192,7 @@ impl BlockManager {
             stamp: block.stamp.0,
             length: block.length,
             targets: targets.collect(),
+            balancing: false,
         };
         let targets = disks.iter().map(|&disk| self.registry[disk].node).collect();
         self.awaited.insert(

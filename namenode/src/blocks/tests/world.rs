@@ -306,6 +306,7 @@ impl World {
             Message::Delete(order) => self.delete(index, order),
             Message::Copy(order) => answers.push(Upward::Copied(self.copy(index, order))),
             Message::Recover(order) => self.recoveries.push((index, order)),
+            Message::SetBalancerBandwidth(_) => {}
         }
         self.datanodes[index].streams[namenode].as_mut().unwrap().up.extend(answers);
         true
