@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use staddle_client::path::{self, Uri};
 use staddle_config::Config;
@@ -71,18 +71,24 @@ pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
             return Ok(USAGE_EXIT_CODE.into());
         }
     };
+    let lists_corrupt = arguments.iter().any(|word| word == LIST_CORRUPT);
+    // The usual exit code for an error, 1, would read as CORRUPT.
+    Ok(check(&config, operand, &parameters, lists_corrupt).await.unwrap_or_else(|error| {
+        eprintln!("fsck: {error:#}");
+        NO_VERDICT_EXIT_CODE.into()
+    }))
+}
+
+async fn check(config: &Config, operand: &str, parameters: &str, lists_corrupt: bool) -> Result<ExitCode> {
     let uri = Uri::parse(operand);
-    let client = client_for(&config, uri)?;
+    let client = client_for(config, uri)?;
     let path = path::resolve(&client.home(), uri.path);
     // Only the active answers, so this finds it too.
-    if client.status(&path).await?.is_none() {
-        eprintln!("fsck: Path '{path}' does not exist");
-        return Ok(NO_VERDICT_EXIT_CODE.into());
-    }
+    ensure!(client.status(&path).await?.is_some(), "Path '{path}' does not exist");
     let address = &client.last_active().http;
     let page = format!("/fsck?ugi={}{parameters}&path={}", encode(&client.settings().user), encode(&path));
     eprintln!("Connecting to namenode via http://{address}{page}");
-    if arguments.iter().any(|word| word == LIST_CORRUPT) {
+    if lists_corrupt {
         return list_corrupt(address, &page, operand).await;
     }
     let mut exit_code = NO_VERDICT_EXIT_CODE;
@@ -133,7 +139,7 @@ async fn list_corrupt(address: &str, page: &str, operand: &str) -> Result<ExitCo
             Ok(())
         })
         .await?;
-        anyhow::ensure!(
+        ensure!(
             finished || cookie != asked,
             "the NameNode did not list the corrupt blocks: {}",
             lines.join(" ")
