@@ -1,5 +1,8 @@
 //! The NameNode's HTTP edge.
 
+mod fsck;
+mod fsck_check;
+mod fsck_summary;
 mod image;
 mod status;
 
@@ -12,6 +15,8 @@ pub use status::status;
 use crate::image::ImageStore;
 use crate::node::NameNode;
 
-pub fn routes(_node: Arc<NameNode>, images: Arc<ImageStore>) -> Router {
-    Router::new().route("/imagetransfer", get(image::page).with_state(images))
+pub fn routes(node: Arc<NameNode>, images: Arc<ImageStore>) -> Router {
+    Router::new()
+        .route("/fsck", get(fsck::page).with_state(node))
+        .route("/imagetransfer", get(image::page).with_state(images))
 }
