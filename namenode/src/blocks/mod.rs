@@ -24,6 +24,7 @@ mod tests;
 pub use census::Census;
 pub use locate::{Located, Stats};
 pub use manager::BlockManager;
+pub use pipelines::fingerprint;
 pub use placement::{NoTargets, TargetRequest};
 pub use registry::DiskId;
 pub use safe_mode::SafeMode;

@@ -1,6 +1,6 @@
 //! Blocks that are not complete: where they are being written, and their recovery.
 //!
-//! A pipeline is not in the journal. A NameNode that did not choose it goes by the reports.
+//! A pipeline's disks are not in the journal. A NameNode that did not choose it goes by the reports.
 
 use std::time::Duration;
 
@@ -31,6 +31,11 @@ pub(super) struct Pipeline {
     lost_holder: bool,
 }
 
+/// Stands for a DataNode in edits.
+pub fn fingerprint(uuid: &str) -> u32 {
+    crc32fast::hash(uuid.as_bytes())
+}
+
 impl BlockManager {
     /// Records the disks that a block is being written to, in pipeline order.
     pub fn expect_replicas(&mut self, slot: BlockSlot, disks: &[DiskId]) {
@@ -51,13 +56,26 @@ impl BlockManager {
         self.census(slot, info).good >= self.settings.min_replication.min(info.replication).into()
     }
 
+    pub fn fingerprints(&self, disks: &[DiskId]) -> SmallVec<[u32; 4]> {
+        disks.iter().map(|&disk| fingerprint(&self.registry.owner(disk).address.uuid)).collect()
+    }
+
+    /// Whether enough of a pipeline has reported in full to be believed that it holds nothing. Every
+    /// member stores each acknowledged byte, and a second one guards against a lost disk.
+    pub fn has_heard_from(&self, pipeline: &[u32], now: Duration) -> bool {
+        let confirmed = self.registry.nodes().filter(|node| self.is_confirmed(node, now));
+        confirmed.filter(|node| pipeline.contains(&fingerprint(&node.address.uuid))).count() >= pipeline.len().min(2)
+    }
+
     /// Has one of the block's holders recover it under `recovery_stamp`. If no result comes, call
-    /// again with a new stamp. False only if no DataNode holds the block or may yet turn out to.
+    /// again with a new stamp. `truncate` cuts it to the length in `info`.
+    /// False only if no DataNode holds the block or may yet turn out to.
     pub fn start_recovery(
         &mut self,
         slot: BlockSlot,
         info: &BlockInfo,
         recovery_stamp: GenStamp,
+        truncate: bool,
         now: Duration,
     ) -> bool {
         let holdings = self.replicas.load(slot, info);
@@ -77,6 +95,7 @@ impl BlockManager {
             stamp: info.block.stamp.0,
             length: info.block.length,
             recovery_stamp: recovery_stamp.0,
+            truncate_to: truncate.then_some(info.block.length),
             others: others.map(|&disk| self.registry.owner(disk).address.clone()).collect(),
             truncate_to: None,
         };

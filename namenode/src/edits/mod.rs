@@ -5,9 +5,13 @@
 //! its position: new variants go at the end, and any other change needs a new version.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use staddle_proto::{BlockId, GenStamp, InodeId};
 
 const FORMAT_VERSION: u8 = 1;
+
+/// A fingerprint of each DataNode that a block is being written to.
+pub type Pipeline = SmallVec<[u32; 4]>;
 
 /// Names one call of one client, however often it is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,16 +62,13 @@ pub enum Edit<'a> {
         previous_length: Option<u64>,
         id: BlockId,
         stamp: GenStamp,
+        pipeline: Pipeline,
     },
     AbandonBlock {
         file: InodeId,
     },
     IssueStamp(GenStamp),
-    UpdateLastBlock {
-        file: InodeId,
-        stamp: GenStamp,
-        length: u64,
-    },
+    Flush { file: InodeId, length: u64 },
     /// Takes the file from its writer, and issues the stamp that the recovered block will have.
     BeginRecovery {
         file: InodeId,
@@ -106,6 +107,11 @@ pub enum Edit<'a> {
         file: InodeId,
         replication: u16,
     },
+    /// The last block's writer has moved to other DataNodes, perhaps with a new stamp and length.
+    SetPipeline { file: InodeId, stamp: GenStamp, length: u64, pipeline: Pipeline },
+    /// `cut` is how many bytes the last kept block loses, with the recovery that removes them and its holder.
+    Truncate { file: InodeId, kept_blocks: usize, cut: Option<(u64, GenStamp, &'a str)> },
+    Concat { file: InodeId, sources: Vec<InodeId> },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -15,7 +15,7 @@ const INLINE_RECLAIM_STEPS: usize = 16;
 impl Namespace {
     pub fn apply(&mut self, record: &Record<'_>) {
         let time = record.time;
-        let writer = |holder: &str| Writer { holder: holder.into(), opened_by: record.call, recovery: None };
+        let writer = |holder: &str| Writer { holder: holder.into(), opened_by: record.call, ..Writer::default() };
         match record.edit {
             Edit::Mkdirs(ref path) => {
                 self.add_path(path, time, None);
@@ -32,28 +32,55 @@ impl Namespace {
                     self.update_last_block(file, BlockState::UnderConstruction, |_| {});
                 }
             }
-            Edit::AddBlock { file, previous_length, id, stamp } => {
+            Edit::AddBlock { file, previous_length, id, stamp, ref pipeline } => {
                 let file = self.edited(file);
                 if let Some(length) = previous_length {
                     self.update_last_block(file, BlockState::Complete, |block| block.length = length);
                 }
                 self.issue_stamp(stamp);
                 self.add_block(file, Block { id, stamp, length: 0 });
+                self.open_file_mut(file).writer.pipeline.clone_from(pipeline);
             }
             Edit::AbandonBlock { file } => {
                 let block = self.open_file_mut(self.edited(file)).blocks.pop();
                 self.remove_block(block.expect("an edit abandons the last block of an empty file"));
             }
             Edit::IssueStamp(stamp) => self.issue_stamp(stamp),
-            Edit::UpdateLastBlock { file, stamp, length } => {
-                self.update_last_block(self.edited(file), BlockState::UnderConstruction, |block| {
+            Edit::Flush { file, length } => {
+                self.update_last_block(self.edited(file), BlockState::UnderConstruction, |block| block.length = length);
+            }
+            Edit::SetPipeline { file, stamp, length, ref pipeline } => {
+                let file = self.edited(file);
+                self.update_last_block(file, BlockState::UnderConstruction, |block| {
                     (block.stamp, block.length) = (stamp, length);
                 });
+                self.open_file_mut(file).writer.pipeline.clone_from(pipeline);
             }
             Edit::BeginRecovery { file, holder, stamp } => {
                 self.issue_stamp(stamp);
-                self.open_file_mut(self.edited(file)).writer =
-                    Writer { recovery: Some(stamp), ..writer(holder) };
+                let writer = &mut self.open_file_mut(self.edited(file)).writer;
+                (writer.holder, writer.opened_by, writer.recovery) = (holder.into(), None, Some(stamp));
+            }
+            Edit::Truncate { file, kept_blocks, cut } => {
+                let file = self.edited(file);
+                self.open(file, Writer::default());
+                let dropped: Vec<_> = self.open_file_mut(file).blocks.drain(kept_blocks..).collect();
+                dropped.into_iter().for_each(|block| self.remove_block(block));
+                self.set_times(file, Some(time), None);
+                let Some((bytes, stamp, holder)) = cut else { return self.close(file) };
+                self.issue_stamp(stamp);
+                self.update_last_block(file, BlockState::UnderConstruction, |block| block.length -= bytes);
+                self.open_file_mut(file).writer = Writer { recovery: Some(stamp), is_truncating: true, ..writer(holder) };
+            }
+            Edit::Concat { file, ref sources } => {
+                let file = self.edited(file);
+                self.open(file, Writer::default());
+                for &source in sources {
+                    self.move_blocks(self.edited(source), file);
+                    self.delete(source, time);
+                }
+                self.close(file);
+                self.set_times(file, Some(time), None);
             }
             Edit::Close { file, last_block } => {
                 let file = self.edited(file);

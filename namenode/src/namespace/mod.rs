@@ -25,7 +25,7 @@ pub use records::MAX_BLOCK_BYTES;
 use records::{BlockRecord, InodeRecord, OpenFile};
 pub use walk::Walk;
 
-use crate::edits::CallKey;
+use crate::edits::{CallKey, Pipeline};
 use crate::store::{Arena, NO_SLOT, Names, SlotSet, Table, id_key};
 
 /// Hadoop's first ids, which clients have come to expect.
@@ -35,13 +35,17 @@ const STAMP_BEFORE_FIRST: GenStamp = GenStamp(1_000);
 const ROOT_SLOT: u32 = 0;
 
 /// Who may write an open file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Writer {
     pub holder: Box<str>,
     /// The call that opened the file, so that a resend finds it.
     pub opened_by: Option<CallKey>,
     /// The stamp of the block recovery under way, if the NameNode has taken the file over.
     pub recovery: Option<GenStamp>,
+    /// The recovery is to cut the last block to the length that it has here.
+    pub is_truncating: bool,
+    /// Where the last block was sent. Only these DataNodes can tell that it was never written.
+    pub pipeline: Pipeline,
 }
 
 /// Everything that an image holds of the namespace. A clone shares its memory.

@@ -227,6 +227,15 @@ impl Namespace {
         self.write_block(slot, Some(BlockRecord::new(block, state, file)));
     }
 
+    /// Leaves `from` empty, and its blocks at the end of the open file `to`.
+    pub(super) fn move_blocks(&mut self, from: u32, to: u32) {
+        for slot in self.take_blocks(from) {
+            self.open_file_mut(to).blocks.push(slot);
+            let record = BlockRecord::new(self.stored.blocks.get::<BlockRecord>(slot).block(), BlockState::Complete, to);
+            self.write_block(slot, Some(record));
+        }
+    }
+
     pub(super) fn remove_block(&mut self, slot: u32) {
         let id = self.stored.blocks.get::<BlockRecord>(slot).id;
         self.stored.blocks_by_id.remove(&id_key(id), slot);

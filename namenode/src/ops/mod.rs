@@ -13,6 +13,7 @@ mod path;
 mod pipeline;
 mod recovery;
 mod rename;
+mod reshape;
 mod tree;
 
 use std::net::IpAddr;

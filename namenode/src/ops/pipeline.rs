@@ -6,7 +6,7 @@ use staddle_proto::{Block, InodeId};
 
 use super::files::{check_holder, same_version};
 use super::{Failure, FileRef, Outcome, Reading, Writing};
-use crate::blocks::{DiskId, TargetRequest};
+use crate::blocks::{DiskId, TargetRequest, fingerprint};
 use crate::edits::Edit;
 use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
 
@@ -30,9 +30,9 @@ impl Writing<'_> {
         };
         if let Some((slot, info)) = granted_before(inode, previous) {
             let located = view.locate(slot, &info, inode.length());
-            // The pipeline that was chosen is not in the journal, so a failover loses it.
+            // After a failover, nobody may know which disks were chosen.
             return if located.locs.is_empty() {
-                self.place_last_block(id, &wanted, file.path)
+                self.place_again(id, info.block, &wanted, file.path)
             } else {
                 Ok(located)
             };
@@ -47,7 +47,8 @@ impl Writing<'_> {
         }
         let (block, stamp) = (view.namespace().last_block_id().next(), view.namespace().last_stamp().next());
         let disks = self.choose(&wanted, file.path)?;
-        self.apply(Edit::AddBlock { file: id, previous_length, id: block, stamp });
+        let pipeline = self.state.blocks.fingerprints(&disks);
+        self.apply(Edit::AddBlock { file: id, previous_length, id: block, stamp, pipeline });
         Ok(self.expect_last_block(id, &disks))
     }
 
@@ -68,11 +69,9 @@ impl Writing<'_> {
     /// Records how much of the last block the writer has flushed, if it says.
     pub fn fsync(&mut self, file: FileRef<'_>, last_block_length: u64) -> Outcome<()> {
         let inode = self.read().held_file(file)?;
-        if let Some((_, last)) =
-            unfinished_block(inode).filter(|(_, last)| last_block_length > last.block.length)
-        {
+        if unfinished_block(inode).is_some_and(|(_, last)| last_block_length > last.block.length) {
             let length = check_length(last_block_length)?;
-            self.apply(Edit::UpdateLastBlock { file: inode.id(), stamp: last.block.stamp, length });
+            self.apply(Edit::Flush { file: inode.id(), length });
         }
         Ok(())
     }
@@ -119,8 +118,9 @@ impl Writing<'_> {
                 old.id, old.stamp, old.length, new.stamp, new.length
             )));
         }
-        self.commit(Edit::UpdateLastBlock { file, stamp: new.stamp, length: check_length(new.length)? })?;
         let disks = self.state.blocks.disks_of(nodes, storage_ids);
+        let pipeline = nodes.iter().map(|node| fingerprint(&node.datanode_uuid)).collect();
+        self.commit(Edit::SetPipeline { file, stamp: new.stamp, length: check_length(new.length)?, pipeline })?;
         self.state.blocks.expect_replicas(slot, &disks);
         Ok(())
     }
@@ -130,13 +130,12 @@ impl Writing<'_> {
         chosen.map_err(|reasons| Failure::Io.for_now(format!("File {path} {reasons}")))
     }
 
-    fn place_last_block(
-        &mut self,
-        file: InodeId,
+    fn place_again(&mut self, file: InodeId, Block { stamp, length, .. }: Block,
         wanted: &TargetRequest<'_>,
         path: &str,
     ) -> Outcome<LocatedBlockProto> {
         let disks = self.choose(wanted, path)?;
+        self.apply(Edit::SetPipeline { file, stamp, length, pipeline: self.state.blocks.fingerprints(&disks) });
         Ok(self.expect_last_block(file, &disks))
     }
 

@@ -1,12 +1,13 @@
 //! Taking a file from a writer that has gone, and closing it.
 
-use staddle_proto::{Block, InodeId};
+use staddle_proto::{Block, GenStamp, InodeId};
 
 use super::pipeline::unfinished_block;
 use super::{Access, Failure, Outcome, Writing};
 use crate::blocks::DiskId;
 use crate::edits::Edit;
-use crate::namespace::BlockCatalog;
+use crate::namespace::{BlockCatalog, Inode};
+use crate::state::State;
 
 impl Writing<'_> {
     /// Says whether the file is closed now. A recovery that is under way is left to finish.
@@ -79,15 +80,22 @@ impl Writing<'_> {
             return true;
         };
         let stamp = self.state.namespace().last_stamp().next();
-        // A holder of its own gives each recovery a lease of its own, whose end starts the next try.
-        let holder = format!("HDFS_NameNode-{stamp}");
+        let holder = recovery_holder(stamp);
         self.apply(Edit::BeginRecovery { file, holder: &holder, stamp });
         self.state.leases.grant(&holder, true, self.now);
-        let was_never_written =
-            !self.state.blocks.start_recovery(slot, &last, stamp, self.now) && last.block.length == 0;
+        let State { ledger, blocks, .. } = &mut *self.state;
+        let writer = ledger.namespace.find(file).and_then(Inode::writer).expect("the file is open");
+        let was_never_written = !blocks.start_recovery(slot, &last, stamp, writer.is_truncating, self.now)
+            && last.block.length == 0
+            && blocks.has_heard_from(&writer.pipeline, self.now);
         if was_never_written {
             self.finish_recovery(Block { stamp, ..last.block }, &[]);
         }
         was_never_written
     }
+}
+
+/// A holder of its own gives each recovery a lease of its own, whose end starts the next try.
+pub(super) fn recovery_holder(stamp: GenStamp) -> String {
+    format!("HDFS_NameNode-{stamp}")
 }

@@ -97,6 +97,8 @@ impl Exchange<'_> {
             "updatePipeline" => self.update_pipeline().await,
             "fsync" => self.fsync().await,
             "complete" => self.complete().await,
+            "truncate" => self.truncate().await,
+            "concat" => self.concat().await,
             "renewLease" => self.renew_lease().await,
             "recoverLease" => self.recover_lease().await,
             "isFileClosed" => self.is_file_closed().await,

@@ -5,7 +5,7 @@ use staddle_proto::{Block, InodeId};
 use staddle_rpc::{CallError, exception};
 
 use super::{Exchange, Reply, empty, reply};
-use crate::ops::{FileRef, NewFile, Writing};
+use crate::ops::{FileRef, NewFile, Reading, Writing};
 
 impl Exchange<'_> {
     pub(super) async fn create(&self) -> Reply {
@@ -104,6 +104,21 @@ impl Exchange<'_> {
             completed => completed.map(|()| true)?,
         };
         reply(CompleteResponseProto { result })
+    }
+
+    pub(super) async fn truncate(&self) -> Reply {
+        let TruncateRequestProto { src, new_length, client_name } = self.call.decode()?;
+        let is_done = |view: Reading<'_>| {
+            let file = view.resolve(&src).ok().and_then(|resolved| resolved.target());
+            Ok(!file.and_then(|file| file.writer()).is_some_and(|writer| writer.is_truncating))
+        };
+        let result = self.node.change_once(self.request, |tx| tx.truncate(&src, new_length, &client_name), is_done).await?;
+        reply(TruncateResponseProto { result })
+    }
+
+    pub(super) async fn concat(&self) -> Reply {
+        let ConcatRequestProto { trg, srcs } = self.call.decode()?;
+        empty(self.node.change_once(self.request, |tx| tx.concat(&trg, &srcs), |_| Ok(())).await?)
     }
 
     pub(super) async fn renew_lease(&self) -> Reply {

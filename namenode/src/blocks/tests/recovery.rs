@@ -6,7 +6,7 @@ use crate::namespace::BlockInfo;
 
 fn start_recovery(world: &mut World, id: BlockId, stamp: u64) -> bool {
     let ((slot, info), now) = (world.catalog().get(id), world.now);
-    let started = world.blocks().start_recovery(slot, &info, GenStamp(stamp), now);
+    let started = world.blocks().start_recovery(slot, &info, GenStamp(stamp), false, now);
     world.settle();
     started
 }

@@ -1,0 +1,100 @@
+//! Cutting a closed file short, and joining closed files.
+
+use ahash::HashSet;
+
+use super::pipeline::unfinished_block;
+use super::recovery::recovery_holder;
+use super::{Access, Failure, Outcome, Reading, Writing};
+use crate::edits::Edit;
+use crate::namespace::{BlockCatalog, Inode};
+
+impl Writing<'_> {
+    /// Says whether it is done. A cut inside a block leaves the file open until the DataNodes have made it.
+    pub fn truncate(&mut self, path: &str, length: u64, holder: &str) -> Outcome<bool> {
+        if (length as i64) < 0 {
+            return Err(Failure::IllegalArgument.because(format!("Cannot truncate to a negative file size: {}.", length as i64)));
+        }
+        let inode = self.read().resolve(path)?.file()?;
+        self.request.user.check(inode, Access::WRITE)?;
+        if inode.writer().is_some_and(|writer| writer.is_truncating) {
+            let busy = || Failure::AlreadyBeingCreated.because(format!("Failed to TRUNCATE_FILE {path}: it is being truncated."));
+            return if inode.length() == length { Ok(false) } else { Err(busy()) };
+        }
+        let file = inode.id();
+        self.check_unleased(file, "TRUNCATE_FILE", holder)?;
+
+        let inode = self.read().known(file);
+        let (mut kept_blocks, mut end) = (0, 0);
+        for (_, info) in inode.blocks() {
+            if end < length {
+                (kept_blocks, end) = (kept_blocks + 1, end + info.block.length);
+            }
+        }
+        if end < length {
+            let message = format!("Cannot truncate to a larger file size. Current size: {end}, truncate size: {length}.");
+            return Err(Failure::IllegalArgument.because(message));
+        }
+        if inode.length() == length {
+            return Ok(true);
+        }
+        let stamp = self.state.namespace().last_stamp().next();
+        let holder = recovery_holder(stamp);
+        let cut = (end > length).then_some((end - length, stamp, holder.as_str()));
+        self.commit(Edit::Truncate { file, kept_blocks, cut })?;
+        if let Some((slot, last)) = unfinished_block(self.read().known(file)) {
+            self.state.leases.grant(&holder, true, self.now);
+            self.state.blocks.start_recovery(slot, &last, stamp, true, self.now);
+        }
+        Ok(cut.is_none())
+    }
+
+    /// Moves the sources' blocks to the end of the target, and deletes the sources.
+    pub fn concat(&mut self, target: &str, sources: &[String]) -> Outcome<()> {
+        let view = self.read();
+        if sources.is_empty() {
+            return Err(Failure::IllegalArgument.because("No sources given"));
+        }
+        let resolved = view.resolve(target)?;
+        resolved.target().map_or(Ok(()), |inode| view.user().check(inode, Access::WRITE))?;
+        let file = resolved.file()?;
+        if file.writer().is_some() {
+            return Err(Failure::IllegalArgument.because(format!("concat: target file {target} is under construction")));
+        }
+        let limit = self.state.settings.limits.blocks_per_file;
+        let (mut ids, mut blocks) = (Vec::new(), file.blocks().len());
+        for path in sources {
+            let source = view.concat_source(file, path)?;
+            ids.push(source.id());
+            blocks += source.blocks().len();
+            if blocks > limit {
+                let message = format!("concat: {target} would pass dfs.namenode.fs-limits.max-blocks-per-file, which is {limit}");
+                return Err(Failure::Io.because(message));
+            }
+        }
+        if ids.iter().collect::<HashSet<_>>().len() < ids.len() {
+            return Err(Failure::IllegalArgument.because("concat: at least two of the source files are the same"));
+        }
+        self.commit(Edit::Concat { file: file.id(), sources: ids })
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn concat_source(self, target: Inode<'_>, path: &str) -> Outcome<Inode<'a>> {
+        let resolved = self.resolve(path)?;
+        resolved.target().map_or(Ok(()), |inode| self.user().check(inode, Access::READ))?;
+        self.check_removable(resolved)?;
+        let source = resolved.file()?;
+        let problem = if source.parent().map(Inode::id) != target.parent().map(Inode::id) {
+            "is not in the same directory with the target"
+        } else if source.id() == target.id() {
+            "is the same with the target file"
+        } else if source.writer().is_some() || source.blocks().len() == 0 {
+            "is empty or under construction, and cannot be joined to"
+        } else if source.profile().block_size > target.profile().block_size {
+            "has a larger preferred block size than"
+        } else {
+            return Ok(source);
+        };
+        Err(Failure::IllegalArgument.because(format!("concat: source file {path} {problem} {}", target.path())))
+    }
+}
