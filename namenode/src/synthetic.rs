@@ -59,7 +59,16 @@ impl Workload {
                 Some(number * 6),
                 Edit::Create { path, replaced: None, replication: 3, block_size: 128 << 20, holder },
             );
-            emit(None, Edit::AddBlock { file, previous_length: None, id, stamp, pipeline: [0x9e37_79b9; 3].into_iter().collect() });
+            emit(
+                None,
+                Edit::AddBlock {
+                    file,
+                    previous_length: None,
+                    id,
+                    stamp,
+                    pipeline: [0x9e37_79b9; 3].into_iter().collect(),
+                },
+            );
             emit(None, Edit::Close { file, last_block: Some((stamp, length)) });
         }
     }

@@ -45,8 +45,7 @@ impl BlockManager {
         let (mut disks, mut corrupt) = (Vec::new(), false);
         if info.state != BlockState::Complete {
             disks = self.writers(slot, info, &holdings);
-        }
-        if disks.is_empty() && info.state != BlockState::UnderConstruction {
+        } else {
             holdings.retain(|holding| !self.registry[holding.disk].lost);
             holdings.shuffle(&mut dice(now, slot.0.into()));
             let with = |verdict| holdings.iter().filter(move |holding| holding.verdict(info) == verdict);

@@ -64,7 +64,8 @@ impl BlockManager {
     /// member stores each acknowledged byte, and a second one guards against a lost disk.
     pub fn has_heard_from(&self, pipeline: &[u32], now: Duration) -> bool {
         let confirmed = self.registry.nodes().filter(|node| self.is_confirmed(node, now));
-        confirmed.filter(|node| pipeline.contains(&fingerprint(&node.address.uuid))).count() >= pipeline.len().min(2)
+        confirmed.filter(|node| pipeline.contains(&fingerprint(&node.address.uuid))).count()
+            >= pipeline.len().min(2)
     }
 
     /// Has one of the block's holders recover it under `recovery_stamp`. If no result comes, call
@@ -97,7 +98,6 @@ impl BlockManager {
             recovery_stamp: recovery_stamp.0,
             truncate_to: truncate.then_some(info.block.length),
             others: others.map(|&disk| self.registry.owner(disk).address.clone()).collect(),
-            truncate_to: None,
         };
         let link =
             self.registry.owner_mut(primary).link.as_mut().expect("a responsive DataNode is connected");

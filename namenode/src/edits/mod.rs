@@ -68,7 +68,10 @@ pub enum Edit<'a> {
         file: InodeId,
     },
     IssueStamp(GenStamp),
-    Flush { file: InodeId, length: u64 },
+    Flush {
+        file: InodeId,
+        length: u64,
+    },
     /// Takes the file from its writer, and issues the stamp that the recovered block will have.
     BeginRecovery {
         file: InodeId,
@@ -108,10 +111,22 @@ pub enum Edit<'a> {
         replication: u16,
     },
     /// The last block's writer has moved to other DataNodes, perhaps with a new stamp and length.
-    SetPipeline { file: InodeId, stamp: GenStamp, length: u64, pipeline: Pipeline },
+    SetPipeline {
+        file: InodeId,
+        stamp: GenStamp,
+        length: u64,
+        pipeline: Pipeline,
+    },
     /// `cut` is how many bytes the last kept block loses, with the recovery that removes them and its holder.
-    Truncate { file: InodeId, kept_blocks: usize, cut: Option<(u64, GenStamp, &'a str)> },
-    Concat { file: InodeId, sources: Vec<InodeId> },
+    Truncate {
+        file: InodeId,
+        kept_blocks: usize,
+        cut: Option<(u64, GenStamp, &'a str)>,
+    },
+    Concat {
+        file: InodeId,
+        sources: Vec<InodeId>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -15,7 +15,8 @@ const INLINE_RECLAIM_STEPS: usize = 16;
 impl Namespace {
     pub fn apply(&mut self, record: &Record<'_>) {
         let time = record.time;
-        let writer = |holder: &str| Writer { holder: holder.into(), opened_by: record.call, ..Writer::default() };
+        let writer =
+            |holder: &str| Writer { holder: holder.into(), opened_by: record.call, ..Writer::default() };
         match record.edit {
             Edit::Mkdirs(ref path) => {
                 self.add_path(path, time, None);
@@ -47,7 +48,9 @@ impl Namespace {
             }
             Edit::IssueStamp(stamp) => self.issue_stamp(stamp),
             Edit::Flush { file, length } => {
-                self.update_last_block(self.edited(file), BlockState::UnderConstruction, |block| block.length = length);
+                self.update_last_block(self.edited(file), BlockState::UnderConstruction, |block| {
+                    block.length = length
+                });
             }
             Edit::SetPipeline { file, stamp, length, ref pipeline } => {
                 let file = self.edited(file);
@@ -70,7 +73,8 @@ impl Namespace {
                 let Some((bytes, stamp, holder)) = cut else { return self.close(file) };
                 self.issue_stamp(stamp);
                 self.update_last_block(file, BlockState::UnderConstruction, |block| block.length -= bytes);
-                self.open_file_mut(file).writer = Writer { recovery: Some(stamp), is_truncating: true, ..writer(holder) };
+                self.open_file_mut(file).writer =
+                    Writer { recovery: Some(stamp), is_truncating: true, ..writer(holder) };
             }
             Edit::Concat { file, ref sources } => {
                 let file = self.edited(file);

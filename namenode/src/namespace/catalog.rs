@@ -10,8 +10,6 @@ pub struct BlockSlot(pub u32);
 pub enum BlockState {
     /// Its length is a lower bound.
     UnderConstruction,
-    /// The writer has given the final length, but too few replicas had been reported.
-    Committed,
     Complete,
 }
 

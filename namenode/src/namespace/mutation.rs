@@ -231,7 +231,11 @@ impl Namespace {
     pub(super) fn move_blocks(&mut self, from: u32, to: u32) {
         for slot in self.take_blocks(from) {
             self.open_file_mut(to).blocks.push(slot);
-            let record = BlockRecord::new(self.stored.blocks.get::<BlockRecord>(slot).block(), BlockState::Complete, to);
+            let record = BlockRecord::new(
+                self.stored.blocks.get::<BlockRecord>(slot).block(),
+                BlockState::Complete,
+                to,
+            );
             self.write_block(slot, Some(record));
         }
     }

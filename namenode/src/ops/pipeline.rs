@@ -120,7 +120,12 @@ impl Writing<'_> {
         }
         let disks = self.state.blocks.disks_of(nodes, storage_ids);
         let pipeline = nodes.iter().map(|node| fingerprint(&node.datanode_uuid)).collect();
-        self.commit(Edit::SetPipeline { file, stamp: new.stamp, length: check_length(new.length)?, pipeline })?;
+        self.commit(Edit::SetPipeline {
+            file,
+            stamp: new.stamp,
+            length: check_length(new.length)?,
+            pipeline,
+        })?;
         self.state.blocks.expect_replicas(slot, &disks);
         Ok(())
     }
@@ -130,12 +135,20 @@ impl Writing<'_> {
         chosen.map_err(|reasons| Failure::Io.for_now(format!("File {path} {reasons}")))
     }
 
-    fn place_again(&mut self, file: InodeId, Block { stamp, length, .. }: Block,
+    fn place_again(
+        &mut self,
+        file: InodeId,
+        Block { stamp, length, .. }: Block,
         wanted: &TargetRequest<'_>,
         path: &str,
     ) -> Outcome<LocatedBlockProto> {
         let disks = self.choose(wanted, path)?;
-        self.apply(Edit::SetPipeline { file, stamp, length, pipeline: self.state.blocks.fingerprints(&disks) });
+        self.apply(Edit::SetPipeline {
+            file,
+            stamp,
+            length,
+            pipeline: self.state.blocks.fingerprints(&disks),
+        });
         Ok(self.expect_last_block(file, &disks))
     }
 

@@ -12,12 +12,16 @@ impl Writing<'_> {
     /// Says whether it is done. A cut inside a block leaves the file open until the DataNodes have made it.
     pub fn truncate(&mut self, path: &str, length: u64, holder: &str) -> Outcome<bool> {
         if (length as i64) < 0 {
-            return Err(Failure::IllegalArgument.because(format!("Cannot truncate to a negative file size: {}.", length as i64)));
+            return Err(Failure::IllegalArgument
+                .because(format!("Cannot truncate to a negative file size: {}.", length as i64)));
         }
         let inode = self.read().resolve(path)?.file()?;
         self.request.user.check(inode, Access::WRITE)?;
         if inode.writer().is_some_and(|writer| writer.is_truncating) {
-            let busy = || Failure::AlreadyBeingCreated.because(format!("Failed to TRUNCATE_FILE {path}: it is being truncated."));
+            let busy = || {
+                Failure::AlreadyBeingCreated
+                    .because(format!("Failed to TRUNCATE_FILE {path}: it is being truncated."))
+            };
             return if inode.length() == length { Ok(false) } else { Err(busy()) };
         }
         let file = inode.id();
@@ -31,7 +35,9 @@ impl Writing<'_> {
             }
         }
         if end < length {
-            let message = format!("Cannot truncate to a larger file size. Current size: {end}, truncate size: {length}.");
+            let message = format!(
+                "Cannot truncate to a larger file size. Current size: {end}, truncate size: {length}."
+            );
             return Err(Failure::IllegalArgument.because(message));
         }
         if inode.length() == length {
@@ -58,7 +64,8 @@ impl Writing<'_> {
         resolved.target().map_or(Ok(()), |inode| view.user().check(inode, Access::WRITE))?;
         let file = resolved.file()?;
         if file.writer().is_some() {
-            return Err(Failure::IllegalArgument.because(format!("concat: target file {target} is under construction")));
+            return Err(Failure::IllegalArgument
+                .because(format!("concat: target file {target} is under construction")));
         }
         let limit = self.state.settings.limits.blocks_per_file;
         let (mut ids, mut blocks) = (Vec::new(), file.blocks().len());
@@ -67,12 +74,16 @@ impl Writing<'_> {
             ids.push(source.id());
             blocks += source.blocks().len();
             if blocks > limit {
-                let message = format!("concat: {target} would pass dfs.namenode.fs-limits.max-blocks-per-file, which is {limit}");
+                let message = format!(
+                    "concat: {target} would pass dfs.namenode.fs-limits.max-blocks-per-file, which is {limit}"
+                );
                 return Err(Failure::Io.because(message));
             }
         }
         if ids.iter().collect::<HashSet<_>>().len() < ids.len() {
-            return Err(Failure::IllegalArgument.because("concat: at least two of the source files are the same"));
+            return Err(
+                Failure::IllegalArgument.because("concat: at least two of the source files are the same")
+            );
         }
         self.commit(Edit::Concat { file: file.id(), sources: ids })
     }
@@ -95,6 +106,7 @@ impl<'a> Reading<'a> {
         } else {
             return Ok(source);
         };
-        Err(Failure::IllegalArgument.because(format!("concat: source file {path} {problem} {}", target.path())))
+        Err(Failure::IllegalArgument
+            .because(format!("concat: source file {path} {problem} {}", target.path())))
     }
 }

@@ -112,7 +112,10 @@ impl Exchange<'_> {
             let file = view.resolve(&src).ok().and_then(|resolved| resolved.target());
             Ok(!file.and_then(|file| file.writer()).is_some_and(|writer| writer.is_truncating))
         };
-        let result = self.node.change_once(self.request, |tx| tx.truncate(&src, new_length, &client_name), is_done).await?;
+        let result = self
+            .node
+            .change_once(self.request, |tx| tx.truncate(&src, new_length, &client_name), is_done)
+            .await?;
         reply(TruncateResponseProto { result })
     }
 

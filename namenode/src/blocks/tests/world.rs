@@ -147,9 +147,7 @@ impl World {
             self.datanodes[node].set(info.block, ReplicaStatus::Receiving);
             self.datanodes[node].set(info.block, ReplicaStatus::Finalized);
         }
-        for state in [BlockState::Committed, BlockState::Complete] {
-            self.edit(id, Some(BlockInfo { state, ..info }));
-        }
+        self.edit(id, Some(BlockInfo { state: BlockState::Complete, ..info }));
     }
 
     fn open(&mut self, info: BlockInfo, nodes: &[usize]) {
