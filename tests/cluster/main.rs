@@ -4,6 +4,7 @@ mod checkpoints;
 mod commands;
 mod files;
 mod frames;
+mod fsck;
 mod harness;
 mod outages;
 mod refusals;

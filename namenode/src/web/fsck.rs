@@ -48,7 +48,7 @@ pub async fn page(
     let user = node.users.get(name, clock::now()).await;
     let flags = Flags::take_from(&mut query);
     let opening = format!("FSCK started by {name} for path {path} at {}\n", date());
-    let request = Request { user, address: None, call: None, is_resend: false, seen: None, bytes: 0 };
+    let request = Request::new(user);
     let page = Arc::new(Page { node, request, path, flags, started: clock::now() });
 
     let rest = match query.keys().next() {
