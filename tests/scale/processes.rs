@@ -1,0 +1,76 @@
+//! One JournalNode and one NameNode, as real processes on free ports.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use staddle_config::Config;
+
+/// Only there to turn a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub async fn wait_for(what: &str, holds: impl AsyncFn() -> bool) {
+    let started = Instant::now();
+    while !holds().await {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub struct Daemons {
+    settings: Vec<(&'static str, String)>,
+    pub journal: String,
+    pub rpc: String,
+    pub http: String,
+}
+
+impl Daemons {
+    pub fn new(root: &Path) -> Self {
+        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [journal, rpc, http] = listeners.map(|listener| listener.local_addr().unwrap().to_string());
+        let directory = |name: &str| root.join(name).display().to_string();
+        let settings = vec![
+            ("fs.defaultFS", format!("hdfs://{rpc}")),
+            ("dfs.namenode.http-address", http.clone()),
+            ("dfs.namenode.name.dir", directory("namenode")),
+            ("dfs.namenode.shared.edits.dir", format!("qjournal://{journal}/scale")),
+            ("dfs.journalnode.edits.dir", directory("journalnode")),
+            ("dfs.journalnode.rpc-address", journal.clone()),
+            ("dfs.journalnode.http-address", "127.0.0.1:0".into()),
+        ];
+        Self { settings, journal, rpc, http }
+    }
+
+    pub fn config(&self) -> Config {
+        Config::from_pairs(self.settings.clone())
+    }
+
+    pub fn start(&self, role: &str) -> Process {
+        let settings = self.settings.iter().flat_map(|(key, value)| ["-D".into(), format!("{key}={value}")]);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_staddle"));
+        // Away from any local cluster's configuration.
+        command.env_remove("HADOOP_CONF_DIR").current_dir(env!("CARGO_TARGET_TMPDIR"));
+        Process(command.arg(role).args(settings).spawn().unwrap())
+    }
+}
+
+pub struct Process(Child);
+
+impl Process {
+    /// All of it: the program and its runtime too.
+    pub fn resident_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("the process has exited");
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
