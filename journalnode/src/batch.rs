@@ -27,7 +27,7 @@ pub struct Batch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Edits = 1,
     /// A writer's first record.
     Start = 2,
@@ -37,7 +37,7 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Header {
+pub struct Header {
     pub kind: Kind,
     pub first: TxId,
     pub last: Position,
@@ -91,7 +91,7 @@ impl Draft {
 
 /// A batch whose checksum has been made or checked.
 #[derive(Clone, Debug)]
-pub(crate) struct SealedBatch {
+pub struct SealedBatch {
     pub header: Header,
     pub bytes: Bytes,
 }

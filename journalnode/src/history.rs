@@ -7,7 +7,7 @@ use staddle_proto::{
 
 /// Ordered by epoch and then txid: the greater position ends the more advanced log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Position {
+pub struct Position {
     pub epoch: Epoch,
     pub txid: TxId,
 }

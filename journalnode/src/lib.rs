@@ -7,10 +7,21 @@ mod lease;
 pub mod lock;
 mod members;
 mod node;
-#[cfg(test)]
-mod simulation;
 mod transfer;
 mod writer;
+
+/// The parts that own no socket or clock, for a simulation to drive.
+pub mod cores {
+    pub use crate::{
+        batch::SealedBatch,
+        history::Position,
+        node::acceptor::{Acceptor, AcceptorError},
+        writer::{
+            core::{Standing, Work},
+            engine::WriterEngine,
+        },
+    };
+}
 
 pub use batch::Batch;
 pub use client::{FollowError, Follower, Journal, JournalError};

@@ -8,6 +8,11 @@ mod monitor;
 mod service;
 mod shared;
 
+/// The parts that own no socket or clock, for a simulation to drive.
+pub mod cores {
+    pub use crate::{controller::Controller, election::candidate::Candidate};
+}
+
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use staddle_config::{Config, ElectionSettings, ZkfcSettings};

@@ -20,13 +20,13 @@ use super::{
     segment,
 };
 use crate::{
-    batch::SealedBatch,
+    batch::{Header, SealedBatch},
     history::Position,
     lease::{LEASE_WITH_MARGIN, Time},
 };
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum AcceptorError {
+pub enum AcceptorError {
     #[error("it holds no cluster")]
     Empty,
     #[error("it belongs to another cluster, {0:?}")]
@@ -54,7 +54,7 @@ impl AcceptorError {
     }
 }
 
-pub(crate) struct Acceptor {
+pub struct Acceptor {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) log: Log,
     /// The token of the last cluster whose image was staged here. A restart forgets it, which only fails
@@ -148,6 +148,24 @@ impl Acceptor {
     /// Committed batches for a follower. There are none if it is up to date.
     pub fn follow(&mut self, after: TxId) -> Result<JournalBatches, AcceptorError> {
         self.read(after, self.log.committed)
+    }
+
+    /// Reads one message's worth of the log, which finds damage before a reader needs the bytes. Returns
+    /// where the next call is to go on.
+    pub fn scrub(&mut self, after: TxId) -> Result<TxId, AcceptorError> {
+        let read = self.follow(after.max(self.log.history.base().txid))?;
+        let last = read.batches.last().and_then(|batch| Header::parse(batch));
+        Ok(last.map_or(TxId(0), |header| header.last.txid))
+    }
+
+    pub fn check_space(&mut self, reserved_bytes: u64) -> Result<(), AcceptorError> {
+        let available = self.disk.available_bytes()?;
+        let nearly_full = available < reserved_bytes;
+        if nearly_full && !self.nearly_full {
+            tracing::warn!("the disk is nearly full: {available} bytes are free");
+        }
+        self.nearly_full = nearly_full;
+        Ok(())
     }
 
     fn answer(&mut self, request: Request, now: Time) -> Result<Option<Response>, AcceptorError> {

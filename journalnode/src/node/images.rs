@@ -14,7 +14,7 @@ pub(super) const PREFIX: &str = "fsimage_";
 const STAGED_PREFIX: &str = "staged_";
 const INCOMING_PREFIX: &str = "incoming_";
 /// If the newest proves unusable, the one before it and the edits since are still there.
-pub(super) const IMAGES_KEPT: usize = 2;
+const IMAGES_KEPT: usize = 2;
 
 pub(super) fn name(txid: u64) -> String {
     format!("{PREFIX}{txid:019}")
@@ -37,6 +37,12 @@ impl Acceptor {
 
     pub fn image(&self, txid: u64) -> Option<JournalImage> {
         self.images().find(|image| image.txid == txid)
+    }
+
+    /// The images to copy from the nodes whose states these are, newest first.
+    pub fn missing_images(&self, states: &[JournalState]) -> Vec<u64> {
+        let known: BTreeSet<u64> = states.iter().flat_map(|state| state.images.clone()).collect();
+        known.into_iter().rev().take(IMAGES_KEPT).filter(|&txid| self.image(txid).is_none()).collect()
     }
 
     /// The first phase of creation. `incoming` is a verified, synced file.

@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum LogError {
+pub enum LogError {
     #[error("the disk has no room for another segment")]
     Full,
     /// The log has been cut before the damage, and can be used.

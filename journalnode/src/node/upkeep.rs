@@ -15,8 +15,8 @@ use staddle_proto::{
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
-use super::{images::IMAGES_KEPT, service::Node};
-use crate::{batch::Header, client::Remote, lease, transfer};
+use super::service::Node;
+use crate::{client::Remote, lease, transfer};
 
 const ROUND: Duration = Duration::from_secs(1);
 
@@ -45,8 +45,8 @@ impl Upkeep {
     }
 
     async fn round(&mut self) -> Result<(), Status> {
-        self.check_space()?;
-        self.scrub()?;
+        self.node.with(|acceptor| acceptor.check_space(self.reserved_bytes))?;
+        self.scrubbed = self.node.with(|acceptor| acceptor.scrub(self.scrubbed))?;
         self.verify_images().await?;
         let own = self.node.with(|acceptor| Ok(acceptor.state(lease::now())))?;
         let Some(cluster) = own.cluster.as_ref().map(|cluster| cluster.token) else { return Ok(()) };
@@ -54,8 +54,7 @@ impl Upkeep {
         let states: Vec<_> = peers.iter().map(|(_, state)| state).chain([&own]).cloned().collect();
         self.node.with(|acceptor| Ok(acceptor.purge(&states)?))?;
 
-        let known: BTreeSet<u64> = states.iter().flat_map(|state| state.images.clone()).collect();
-        for &txid in known.iter().rev().take(IMAGES_KEPT).filter(|txid| !own.images.contains(txid)) {
+        for txid in self.node.with(|acceptor| Ok(acceptor.missing_images(&states)))? {
             if let Some((peer, _)) = peers.iter().find(|(_, state)| state.images.contains(&txid))
                 && !self.node.is_receiving_image()
             {
@@ -66,28 +65,6 @@ impl Upkeep {
                 self.node.receive_image(chunks).await?;
             }
         }
-        Ok(())
-    }
-
-    fn check_space(&self) -> Result<(), Status> {
-        self.node.with(|acceptor| {
-            let available = acceptor.disk.available_bytes()?;
-            let nearly_full = available < self.reserved_bytes;
-            if nearly_full && !acceptor.nearly_full {
-                tracing::warn!("the disk is nearly full: {available} bytes are free");
-            }
-            acceptor.nearly_full = nearly_full;
-            Ok(())
-        })
-    }
-
-    /// Reads one message's worth of the log, which finds damage before a reader needs the bytes.
-    fn scrub(&mut self) -> Result<(), Status> {
-        let read = self
-            .node
-            .with(|acceptor| acceptor.follow(self.scrubbed.max(acceptor.log.history.base().txid)))?;
-        let last = read.batches.last().and_then(|batch| Header::parse(batch));
-        self.scrubbed = last.map_or(TxId(0), |header| header.last.txid);
         Ok(())
     }
 

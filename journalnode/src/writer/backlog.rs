@@ -11,7 +11,7 @@ pub(super) const BATCH_BYTES: usize = 256 << 10;
 const MIN_DRAFT_BYTES: usize = 512;
 
 #[derive(Default)]
-pub(crate) struct Backlog {
+pub(super) struct Backlog {
     last: TxId,
     drafts: VecDeque<Draft>,
     bytes: usize,
@@ -43,19 +43,19 @@ impl Backlog {
         self.drafts.is_empty()
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub(super) fn continue_after(&mut self, last: TxId) {
+    pub fn continue_after(&mut self, last: TxId) {
         self.last = last;
     }
 
-    pub(super) fn close(&mut self) {
+    pub fn close(&mut self) {
         self.closed = true;
     }
 
-    pub(super) fn pop(&mut self) -> Option<Draft> {
+    pub fn pop(&mut self) -> Option<Draft> {
         let draft = self.drafts.pop_front()?;
         self.bytes -= draft.bytes.len() - crate::batch::HEADER_BYTES;
         self.draft_bytes = draft.bytes.len().min(BATCH_BYTES);

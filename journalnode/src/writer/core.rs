@@ -24,7 +24,7 @@ use crate::{history::History, lease::Time, members};
 const PAUSE: Duration = Duration::from_millis(400);
 const IDLE_POLL: Duration = Duration::from_millis(100);
 
-pub(crate) enum Work {
+pub enum Work {
     /// Drop the link's session, if it has one, and open another.
     Connect(usize),
     Send(usize, Request),
@@ -32,7 +32,7 @@ pub(crate) enum Work {
 
 /// What the writer's users may rely on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub struct Standing {
     pub epoch: Epoch,
     /// The writer's first record, once it is committed.
     pub start: Option<TxId>,
@@ -46,12 +46,12 @@ pub(crate) struct Standing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum End {
+pub enum End {
     Superseded(Epoch),
     Released,
 }
 
-pub(crate) struct WriterCore {
+pub(super) struct WriterCore {
     cluster: JournalCluster,
     /// Tells this writer's promises from a rival's for the same epoch.
     token: u64,

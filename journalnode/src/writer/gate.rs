@@ -10,7 +10,7 @@ use staddle_proto::TxId;
 use tokio::sync::oneshot;
 
 use super::core::Standing;
-use crate::lease::{self, Time};
+use crate::lease::Time;
 
 /// Why a call cannot be answered. Its edit may still commit, so it must not be given an error either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,8 +50,7 @@ impl Gate {
         (time.as_nanos() as u64) < self.lease_until_nanos.load(Ordering::SeqCst)
     }
 
-    pub async fn settled(&self, txid: TxId) -> Result<(), Unsettled> {
-        let called = lease::now();
+    pub async fn settled(&self, txid: TxId, called: Time) -> Result<(), Unsettled> {
         let is_due = || txid <= self.committed() && self.lease_covers(called);
         if is_due() {
             return Ok(());

@@ -1,9 +1,10 @@
 //! The journal's one writer: the handle that a NameNode holds, over a core that a task drives.
 
-pub(crate) mod backlog;
+mod backlog;
 pub(crate) mod core;
 mod driver;
 mod election;
+pub(crate) mod engine;
 mod gate;
 mod link;
 mod membership;
@@ -24,18 +25,22 @@ use staddle_config::JournalSettings;
 use staddle_proto::{Epoch, TxId, peer::JournalCluster};
 use tokio::{
     sync::{Notify, watch},
-    time::timeout,
+    time::sleep,
 };
-use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::gate::Unsettled;
 use self::{
     backlog::Backlog,
-    core::{End, Standing, WriterCore},
+    core::{End, Standing},
     driver::Driver,
+    engine::WriterEngine,
     gate::Gate,
 };
-use crate::{JournalError, batch::Kind, lease};
+use crate::{
+    JournalError,
+    batch::Kind,
+    lease::{self, Time},
+};
 
 /// `admit` refuses while this much waits to be sent.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
@@ -53,21 +58,35 @@ pub enum Refusal {
     Fenced,
 }
 
-/// What the handles and the driver share.
+/// What the handles and the engine share.
 #[derive(Default)]
 struct Shared {
     backlog: Arc<Mutex<Backlog>>,
-    appended: Notify,
+    /// Rung when the engine has edits to send, or is to release or stop.
+    prompt: Notify,
     gate: Gate,
     /// The standing when its health last changed, and what a stalled writer waits for.
     health: watch::Sender<(Standing, String)>,
     /// Spares `admit` a look at `health`.
     troubled: AtomicBool,
-    release: CancellationToken,
-    stop: CancellationToken,
+    releasing: AtomicBool,
+    stopped: AtomicBool,
+}
+
+struct StopOnDrop(Arc<Shared>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.raise(&self.0.stopped);
+    }
 }
 
 impl Shared {
+    fn raise(&self, flag: &AtomicBool) {
+        flag.store(true, Ordering::SeqCst);
+        self.prompt.notify_one();
+    }
+
     fn report(&self, standing: Standing, shortfall: String) {
         self.troubled
             .store(standing.stalled || standing.disks_full || standing.end.is_some(), Ordering::SeqCst);
@@ -87,7 +106,7 @@ pub struct Writer {
     epoch: Epoch,
     start: TxId,
     quorum_timeout: Duration,
-    _stop_on_drop: Arc<DropGuard>,
+    _stop_on_drop: Arc<StopOnDrop>,
 }
 
 impl Writer {
@@ -96,22 +115,27 @@ impl Writer {
         cluster: JournalCluster,
         settings: &JournalSettings,
     ) -> Result<Self, JournalError> {
-        let shared = Arc::new(Shared::default());
-        let stop_on_drop = Arc::new(shared.stop.clone().drop_guard());
-        let backlog = shared.backlog.clone();
-        let core =
-            WriterCore::new(&addresses, cluster, rand::random(), settings.clone(), backlog, lease::now());
-        tokio::spawn(Driver::new(core, shared.clone(), addresses).run());
-        match shared.health_when(|now| now.start.is_some() || now.stalled || now.end.is_some()).await {
-            (Standing { end: Some(End::Superseded(epoch)), .. }, _) => Err(JournalError::Superseded(epoch)),
-            (Standing { start: Some(start), epoch, .. }, _) => Ok(Self {
-                shared,
-                epoch,
-                start,
-                quorum_timeout: settings.quorum_timeout,
-                _stop_on_drop: stop_on_drop,
-            }),
-            (_, shortfall) => Err(JournalError::NoQuorum(shortfall)),
+        let (engine, elected) =
+            WriterEngine::new(&addresses, cluster, rand::random(), settings, lease::now());
+        tokio::spawn(Driver::new(engine, addresses).run());
+        elected.await
+    }
+
+    fn once_elected(
+        shared: Arc<Shared>,
+        quorum_timeout: Duration,
+    ) -> impl Future<Output = Result<Self, JournalError>> {
+        let _stop_on_drop = Arc::new(StopOnDrop(shared.clone()));
+        async move {
+            match shared.health_when(|now| now.start.is_some() || now.stalled || now.end.is_some()).await {
+                (Standing { end: Some(End::Superseded(epoch)), .. }, _) => {
+                    Err(JournalError::Superseded(epoch))
+                }
+                (Standing { start: Some(start), epoch, .. }, _) => {
+                    Ok(Self { shared, epoch, start, quorum_timeout, _stop_on_drop })
+                }
+                (_, shortfall) => Err(JournalError::NoQuorum(shortfall)),
+            }
         }
     }
 
@@ -128,19 +152,24 @@ impl Writer {
     /// releasing, the txid never settles.
     pub fn append(&self, encode: impl FnOnce(&mut Vec<u8>)) -> TxId {
         let mut backlog = self.shared.backlog.lock();
-        // Otherwise the driver has been told, or will look when a batch commits.
+        // Otherwise the engine has been told, or will look when a batch commits.
         let is_first = backlog.is_empty();
         let txid = backlog.push(Kind::Edits, encode);
         drop(backlog);
         if is_first {
-            self.shared.appended.notify_one();
+            self.shared.prompt.notify_one();
         }
         txid
     }
 
     /// Resolves once `txid` is committed, and the read lease is valid at or after the moment of the first poll.
     pub async fn settled(&self, txid: TxId) -> Result<(), Unsettled> {
-        self.shared.gate.settled(txid).await
+        self.settled_since(txid, lease::now()).await
+    }
+
+    /// Resolves once `txid` is committed, and the read lease is valid at or after `called` on the engine's clock.
+    pub async fn settled_since(&self, txid: TxId, called: Time) -> Result<(), Unsettled> {
+        self.shared.gate.settled(txid, called).await
     }
 
     pub fn committed(&self) -> TxId {
@@ -174,11 +203,18 @@ impl Writer {
     /// Commits all that was appended, gives up the lease, and commits a release so that the successor need not
     /// wait. Without a majority it stops the writer after the quorum timeout; `committed` tells how far it got.
     pub async fn release(&self) {
-        self.shared.release.cancel();
-        // Either way the writer stops.
-        let _ = timeout(self.quorum_timeout, self.shared.health_when(|now| now.end.is_some() || now.stalled))
-            .await;
-        self.shared.stop.cancel();
+        self.release_before(sleep(self.quorum_timeout)).await;
+    }
+
+    /// Like `release`, with a deadline of the caller's.
+    pub async fn release_before(&self, deadline: impl Future<Output = ()>) {
+        self.shared.raise(&self.shared.releasing);
+        tokio::select! {
+            biased;
+            _ = self.shared.health_when(|now| now.end.is_some() || now.stalled) => {}
+            () = deadline => {}
+        }
+        self.shared.raise(&self.shared.stopped);
         self.fenced().await;
     }
 }

@@ -1,7 +1,7 @@
 //! Who may make its NameNode active. An election only keeps NameNodes from fencing each other in
 //! turn: safety rests on journal epochs.
 
-mod candidate;
+pub mod candidate;
 mod journal;
 #[cfg(test)]
 mod simulation;
