@@ -19,6 +19,8 @@ use crate::namespace::Stored;
 
 const MAGIC: &[u8; 8] = b"STADDLEI";
 const FORMAT_VERSION: u32 = 1;
+/// A smaller section is read sooner than a thread starts.
+const MIN_PARALLEL_BYTES: usize = 256 * 1024;
 const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +63,7 @@ macro_rules! sections {
             out.write_all(bytemuck::bytes_of(&[summary.length as u32, summary.checksum]))
         }
 
-        /// Verifies and copies the sections in parallel.
+        /// Verifies and copies the sections, the large ones in parallel.
         pub fn decode(image: &[u8]) -> Result<Frozen, ImageError> {
             let (summary, body) = split(image)?;
             let mut reader = SectionReader { extents: summary.sections.into_iter(), body };
@@ -164,7 +166,10 @@ struct Section<'a> {
     checksum: u32,
 }
 
-type Loading<'scope, T> = ScopedJoinHandle<'scope, Result<T, ImageError>>;
+enum Loading<'scope, T> {
+    Done(Result<T, ImageError>),
+    Running(ScopedJoinHandle<'scope, Result<T, ImageError>>),
+}
 
 impl<'a> Section<'a> {
     fn verified(self) -> Result<&'a [u8], ImageError> {
@@ -181,10 +186,16 @@ impl<'a> Section<'a> {
         self,
         scope: &'scope Scope<'scope, 'a>,
     ) -> Loading<'scope, T> {
-        scope.spawn(move || self.read())
+        match self.bytes.len() < MIN_PARALLEL_BYTES {
+            true => Loading::Done(self.read()),
+            false => Loading::Running(scope.spawn(move || self.read())),
+        }
     }
 }
 
 fn finish<T>(loading: Loading<'_, T>) -> Result<T, ImageError> {
-    loading.join().expect("a panic stops the process")
+    match loading {
+        Loading::Done(loaded) => loaded,
+        Loading::Running(thread) => thread.join().expect("a panic stops the process"),
+    }
 }

@@ -10,6 +10,8 @@ use super::NO_SLOT;
 
 /// Small enough that the copy on first write takes microseconds.
 const CHUNK_BYTES: u32 = 64 * 1024;
+/// The first chunk starts this small and doubles, so that a small namespace has a small image.
+const FIRST_CHUNK_BYTES: usize = 256;
 
 /// A free record is all zeros but for its first four bytes, which link it to the next free one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,8 +42,14 @@ impl Arena {
         }
         let slot = self.slots;
         assert!(slot < NO_SLOT, "an arena holds fewer than 2^32 records");
-        if locate(slot, self.width).0 == self.chunks.len() {
-            self.chunks.push(Arc::new(ByteBuf::from(vec![0; CHUNK_BYTES as usize])));
+        let (chunk, offset) = locate(slot, self.width);
+        let end = offset + self.width as usize;
+        if chunk == self.chunks.len() {
+            let bytes = if chunk == 0 { FIRST_CHUNK_BYTES } else { CHUNK_BYTES as usize };
+            self.chunks.push(Arc::new(ByteBuf::from(vec![0; bytes])));
+        }
+        if self.chunks[chunk].len() < end {
+            Arc::make_mut(&mut self.chunks[chunk]).resize(end.next_power_of_two(), 0);
         }
         self.slots += 1;
         slot
