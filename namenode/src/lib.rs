@@ -5,6 +5,7 @@ pub mod blocks;
 pub mod clock;
 mod daemon;
 pub mod edits;
+pub mod guarded;
 pub mod ha;
 mod housekeeping;
 pub mod image;

@@ -5,12 +5,12 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::RwLock;
 use staddle_config::{BlockSettings, NameNodeSettings};
-use staddle_journalnode::Writer;
 use staddle_proto::{Block, ClusterIdentity, Epoch};
 use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::blocks::{BlockManager, DiskId, Host};
 use crate::clock;
+use crate::guarded::{Guarded, Role};
 use crate::ha::{DiskHealth, Phase, Probe};
 use crate::ledger::Ledger;
 use crate::namespace::Namespace;
@@ -36,28 +36,6 @@ pub struct NameNode {
     pub own_request: Request,
     block_settings: BlockSettings,
     block_work_pending: Notify,
-}
-
-pub struct Guarded {
-    pub state: State,
-    pub role: Role,
-}
-
-pub enum Role {
-    /// The state is incomplete, or holds edits that may never be committed.
-    Unsettled,
-    Standby,
-    Observer,
-    Active(Writer),
-}
-
-impl Role {
-    pub fn writer(&self) -> Option<&Writer> {
-        match self {
-            Self::Active(writer) => Some(writer),
-            _ => None,
-        }
-    }
 }
 
 impl NameNode {

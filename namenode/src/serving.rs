@@ -5,35 +5,25 @@
 //! observer answers reads from committed state, once that is as new as what the client has seen.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use staddle_journalnode::{Refusal, Writer};
-use staddle_proto::{InodeId, TxId};
-use staddle_rpc::{CallError, RemoteError, exception};
+use staddle_journalnode::Writer;
+use staddle_proto::InodeId;
+use staddle_rpc::CallError;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::clock;
-use crate::edits::Record;
+use crate::guarded::{Attempt, standby};
 use crate::ha::Phase;
 use crate::namespace::{Inode, Walk};
-use crate::node::{Guarded, NameNode, Role};
-use crate::ops::{Failure, Fault, Outcome, Reading, Request, Writing};
+use crate::node::NameNode;
+use crate::ops::{Fault, Outcome, Reading, Request, Writing};
 
 /// What all waiting calls may occupy together. Further ones fail at once.
 pub const MAX_WAITING_BYTES: usize = 64 << 20;
 const BYTES_PER_WAITING_CALL: usize = 2_048;
 /// Not everything that a call can wait for announces itself.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(50);
-
-/// One run of an operation, whose outcome may not be shown yet.
-struct Attempt<T> {
-    outcome: Outcome<T>,
-    /// `None` on an observer.
-    writer: Option<Writer>,
-    rests_on: TxId,
-    changed: bool,
-}
 
 impl NameNode {
     pub async fn read<T>(
@@ -57,10 +47,7 @@ impl NameNode {
         again: impl Fn(Reading<'_>) -> Outcome<T>,
     ) -> Result<T, CallError> {
         self.serve(request, |checked_tree| {
-            self.attempt_write(request, checked_tree, |writing, writer| match writing.was_applied()? {
-                true => again(writing.read()),
-                false => admit(writing, writer).and_then(|()| work(writing)),
-            })
+            self.attempt_write(request, checked_tree, |writing, writer| writing.once(writer, &work, &again))
         })
         .await
     }
@@ -72,7 +59,7 @@ impl NameNode {
         work: impl Fn(&mut Writing<'_>) -> Outcome<T>,
     ) -> Result<T, CallError> {
         let work =
-            |writing: &mut Writing<'_>, writer: &Writer| admit(writing, writer).and_then(|()| work(writing));
+            |writing: &mut Writing<'_>, writer: &Writer| writing.admit(writer).and_then(|()| work(writing));
         self.serve(request, |_| self.attempt_write(request, None, work)).await
     }
 
@@ -88,7 +75,7 @@ impl NameNode {
     /// Runs a change of the NameNode's own, if it is the active and can write.
     pub fn maintain(&self, work: impl FnOnce(&mut Writing<'_>)) {
         self.attempt_write(&self.own_request, None, |writing, writer| {
-            admit(writing, writer).map(|()| work(writing))
+            writing.admit(writer).map(|()| work(writing))
         });
     }
 
@@ -123,17 +110,7 @@ impl NameNode {
         request: &Request,
         work: impl FnOnce(Reading<'_>) -> Outcome<T>,
     ) -> Option<Attempt<T>> {
-        let Guarded { state, role } = &*self.guarded.read();
-        let (writer, rests_on) = (role.writer().cloned(), state.ledger.txid);
-        let view = Reading { state, request, now: clock::now(), is_observer: writer.is_none() };
-        let outcome = match (role, request.seen) {
-            (Role::Active(_), _) => work(view),
-            (Role::Observer, Some(seen)) if seen <= rests_on => work(view),
-            (Role::Observer, Some(seen)) => Err(Failure::RetryOnActive
-                .for_now(format!("This observer is at txid {rests_on}, and the client has seen {seen}"))),
-            _ => return None,
-        };
-        Some(Attempt { outcome, writer, rests_on, changed: false })
+        self.guarded.read().attempt_read(request, clock::now(), work)
     }
 
     fn attempt_write<T>(
@@ -142,14 +119,11 @@ impl NameNode {
         checked_tree: Option<&Arc<InodeId>>,
         work: impl FnOnce(&mut Writing<'_>, &Writer) -> Outcome<T>,
     ) -> Option<Attempt<T>> {
-        let (now, time) = (clock::now(), clock::wall_millis());
-        let Guarded { state, role } = &mut *self.guarded.write();
-        let (writer, before) = (role.writer()?, state.ledger.txid);
-        let log = |record: &Record<'_>| writer.append(|batch| record.encode(batch));
-        let outcome = work(&mut Writing { state, request, now, time, checked_tree, log: &log }, writer);
-        self.announce_work(state);
-        let rests_on = state.ledger.txid;
-        Some(Attempt { outcome, writer: Some(writer.clone()), rests_on, changed: rests_on != before })
+        let clocks = (clock::now(), clock::wall_millis());
+        let mut guarded = self.guarded.write();
+        let attempt = guarded.attempt_write(request, checked_tree, clocks, work)?;
+        self.announce_work(&guarded.state);
+        Some(attempt)
     }
 
     /// `attempt` gives `None` if this NameNode's role does not let it answer.
@@ -204,39 +178,11 @@ impl NameNode {
         }
     }
 
-    async fn settle<T>(
-        &self,
-        Attempt { outcome, writer, rests_on, changed }: Attempt<T>,
-    ) -> Result<T, CallError> {
-        if let Some(writer) = writer
-            && let Err(cause) = writer.settled(rests_on).await
-        {
-            if !changed {
-                return Err(standby(format!("This NameNode cannot serve: {cause}")));
-            }
-            // A committed change is a fact, whoever leads now. Any other may still become one.
-            if writer.committed() < rests_on {
-                return Err(CallError::Disconnect);
-            }
-        }
-        // Reads do not take the cache line from each other.
-        if self.shown.load(Ordering::SeqCst) < rests_on.0 {
-            self.shown.fetch_max(rests_on.0, Ordering::SeqCst);
-        }
-        Ok(outcome?)
+    async fn settle<T>(&self, attempt: Attempt<T>) -> Result<T, CallError> {
+        let settled = match &attempt.writer {
+            Some(writer) => writer.settled(attempt.rests_on).await,
+            None => Ok(()),
+        };
+        attempt.conclude(settled, &self.shown)
     }
-}
-
-fn admit(writing: &Writing<'_>, writer: &Writer) -> Outcome<()> {
-    writing.check_writable()?;
-    writer.admit().map_err(|refusal| match refusal {
-        Refusal::DisksFull => Failure::SafeMode.because(format!("Name node is read-only: {refusal}")),
-        Refusal::Backlog | Refusal::NoQuorum(_) | Refusal::Fenced => {
-            Failure::Retriable.for_now(refusal.to_string())
-        }
-    })
-}
-
-fn standby(message: impl Into<String>) -> CallError {
-    RemoteError::new(exception::STANDBY, message).into()
 }

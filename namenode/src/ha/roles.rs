@@ -16,8 +16,9 @@ use super::startup::Startup;
 use super::{Phase, Replay};
 use crate::backup::Backup;
 use crate::clock;
+use crate::guarded::Role;
 use crate::image::ImageStore;
-use crate::node::{NameNode, Role, empty_ledger};
+use crate::node::{NameNode, empty_ledger};
 
 const EPOCH_TIMEOUT: Duration = Duration::from_secs(10);
 const LONE_RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -156,11 +157,9 @@ impl Roles {
         self.catch_up(follower, start).await?;
         {
             let mut guarded = self.node.guarded.write();
-            if guarded.state.ledger.txid != start {
+            if !guarded.activate(&writer, clock::now()) {
                 return Ok(Err("another NameNode took over meanwhile".into()));
             }
-            guarded.state.activate(writer.epoch(), clock::now());
-            guarded.role = Role::Active(writer.clone());
             self.node.announce_work(&guarded.state);
         }
         self.node.phase.send_replace(Phase::Active);
@@ -182,11 +181,7 @@ impl Roles {
         };
         // First the phase, so that a call that finds no writer waits instead of spinning.
         self.node.phase.send_replace(Phase::Standby);
-        {
-            let mut guarded = self.node.guarded.write();
-            guarded.role = Role::Unsettled;
-            guarded.state.blocks.deactivate();
-        }
+        self.node.guarded.write().step_down();
         match done {
             Some(done) => {
                 writer.release().await;
@@ -194,7 +189,7 @@ impl Roles {
             }
             None => warn!(epoch = writer.epoch().0, "another NameNode has taken over the journal"),
         }
-        if self.applied() <= writer.committed() { Ok(()) } else { Err(Outdated::Uncommitted) }
+        if self.node.guarded.read().must_rebuild_after(&writer) { Err(Outdated::Uncommitted) } else { Ok(()) }
     }
 
     async fn catch_up(&self, follower: &mut Follower, target: TxId) -> Result<(), Outdated> {

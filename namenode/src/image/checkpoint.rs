@@ -11,7 +11,8 @@ use tracing::{info, warn};
 
 use super::{ImageStore, Schedule, Staleness, Step, Survey};
 use crate::clock;
-use crate::node::{NameNode, Role};
+use crate::guarded::Role;
+use crate::node::NameNode;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(60);
@@ -78,12 +79,8 @@ impl Checkpointer {
 
     async fn save(&self) -> anyhow::Result<TxId> {
         let started = clock::now();
-        let (frozen, writer) = match &*self.node.guarded.read() {
-            guarded if matches!(guarded.role, Role::Unsettled) => {
-                bail!("this NameNode is starting, or changing its role")
-            }
-            guarded => (guarded.state.ledger.freeze(), guarded.role.writer().cloned()),
-        };
+        let frozen = self.node.guarded.read().freeze();
+        let (frozen, writer) = frozen.context("this NameNode is starting, or changing its role")?;
         let txid = frozen.txid;
         if let Some(writer) = writer {
             writer.settled(txid).await?;

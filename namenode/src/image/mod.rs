@@ -9,7 +9,7 @@ use std::fs::File;
 use std::path::Path;
 
 pub(crate) use checkpoint::Checkpointer;
-pub use format::{ImageError, decode, encode};
+pub use format::{ImageError, decode, encode, verify as verify_bytes};
 use memmap2::Mmap;
 pub use schedule::{Schedule, Staleness, Step, Survey};
 pub(crate) use store::{ImageStore, numbered_file, numbered_files};
@@ -28,7 +28,7 @@ pub fn load(path: &Path) -> Result<Ledger, ImageError> {
 }
 
 fn verify(path: &Path) -> Result<(), ImageError> {
-    format::verify(&map(path)?)
+    verify_bytes(&map(path)?)
 }
 
 #[allow(unsafe_code)]
