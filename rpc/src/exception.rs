@@ -3,7 +3,6 @@
 pub const IO: &str = "java.io.IOException";
 pub const FILE_NOT_FOUND: &str = "java.io.FileNotFoundException";
 pub const ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
-pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
 pub const HADOOP_ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException";
 
 pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";

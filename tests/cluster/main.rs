@@ -9,3 +9,4 @@ mod harness;
 mod outages;
 mod refusals;
 mod retry_cache;
+mod streams;
