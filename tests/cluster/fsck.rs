@@ -43,6 +43,9 @@ fn it_lists_files_blocks_and_locations_and_refuses_what_it_must() {
         &["/d/open 0 bytes, replicated: replication=3, 0 block(s), OPENFORWRITE: ", "Total files:\t2\n"],
     );
 
+    let refused = cluster.staddle("fsck /d -list-corruptfileblocks -move");
+    assert!(refused.code != Some(0) && refused.out.contains("\"move\" is unsupported"), "{refused:?}");
+
     let (active, standby) = (cluster.in_state("active"), cluster.in_state("standby"));
     block_on(client.set_mode("/d", 0o700)).unwrap();
     let denied = page(active.http(), "ugi=stranger&files=1&path=/").unwrap();

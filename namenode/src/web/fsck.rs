@@ -3,9 +3,10 @@
 //! The page is made a slice at a time, as fast as it is read, and each slice is a read like any other.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, mem};
 
 use axum::body::Body;
 use axum::extract::{Query, State};
@@ -41,6 +42,9 @@ pub async fn page(
         return (StatusCode::FORBIDDEN, "This NameNode is not the active: ask the one that is.\n")
             .into_response();
     }
+    if query.contains_key("startblockafter") {
+        return (StatusCode::BAD_REQUEST, "The list of corrupt blocks has only one page.\n").into_response();
+    }
     let path = query.remove("path").unwrap_or_else(|| "/".into());
     let ugi = query.remove("ugi").unwrap_or_else(|| ANONYMOUS.into());
     // Older clients append the user's groups.
@@ -53,7 +57,7 @@ pub async fn page(
 
     let rest = match query.keys().next() {
         Some(flag) => {
-            stream::iter(page.failure(&format!("The fsck option {flag:?} is unsupported."))).boxed()
+            stream::iter([page.failure(&format!("The fsck option {flag:?} is unsupported."))]).boxed()
         }
         None => {
             let first = Some(Check::new(page.path.clone(), flags));
@@ -61,35 +65,34 @@ pub async fn page(
                 let page = page.clone();
                 async move { Some(page.advance(check?).await) }
             };
-            stream::unfold(first, next).flat_map(stream::iter).boxed()
+            stream::unfold(first, next).boxed()
         }
     };
-    let body = Body::from_stream(stream::iter([Ok(opening)]).chain(rest));
+    let body = Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>));
     ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response()
 }
 
 impl Page {
-    /// The next pieces of the page, and the check unless it has ended.
-    async fn advance(&self, check: Check) -> (Vec<io::Result<String>>, Option<Check>) {
+    /// The next piece of the page, and the check unless it has ended.
+    async fn advance(&self, check: Check) -> (String, Option<Check>) {
         tokio::task::yield_now().await;
         let check = Mutex::new(check);
         let finished = self.node.read(&self.request, |reading| check.lock().advance(reading)).await;
         let mut check = check.into_inner();
         let text = mem::take(&mut check.text);
         match finished {
-            Ok(false) => (vec![Ok(text)], Some(check)),
-            Ok(true) => (vec![Ok(text + &self.ended() + "\n\n" + &check.verdict() + "\n")], None),
+            Ok(false) => (text, Some(check)),
+            Ok(true) => (text + &self.ended() + "\n\n" + &check.verdict() + "\n", None),
             Err(CallError::Remote(error)) => (self.failure(&error.message), None),
             Err(_) => (self.failure("This NameNode stopped being the active."), None),
         }
     }
 
-    fn failure(&self, cause: &str) -> Vec<io::Result<String>> {
-        let mut pieces =
-            vec![Ok(format!("{}{cause}\n\nFsck on path '{}' FAILED\n", self.ended(), self.path))];
-        // DFSck asks again for ever for a list of corrupt blocks that merely lacks its last line.
-        pieces.extend(self.flags.list_corrupt.then(|| Err(io::Error::other(cause.to_owned()))));
-        pieces
+    fn failure(&self, cause: &str) -> String {
+        // DFSck asks for a list of corrupt blocks until it gets a verdict. The cookie makes it ask for a
+        // second page, whose refusal stops it after it has printed the cause.
+        let cookie = if self.flags.list_corrupt { "Cookie:\t1\n" } else { "" };
+        format!("{cookie}{}{cause}\n\nFsck on path '{}' FAILED\n", self.ended(), self.path)
     }
 
     fn ended(&self) -> String {
