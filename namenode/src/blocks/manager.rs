@@ -84,7 +84,12 @@ impl BlockManager {
         self.awaited.clear();
         self.forget_pipelines();
         for id in self.registry.ids() {
-            self.registry[id].copies = 0;
+            let node = &mut self.registry[id];
+            node.copies = 0;
+            // Otherwise a replica whose deletion is dropped would stay doomed here.
+            if let Some(link) = node.link.as_mut().filter(|_| !node.doomed.is_empty()) {
+                link.request_digests();
+            }
         }
         for link in self.registry.links_mut() {
             link.removed_blocks = Default::default();

@@ -15,7 +15,7 @@ const DATANODES: usize = 5;
 #[test]
 fn blocks_survive_random_faults_and_converge() {
     let (mut copies, mut deletions) = (0, 0);
-    for seed in 0..40 {
+    for seed in 0..100 {
         println!("seed {seed}");
         let (mut world, mut random) = (World::new(DATANODES), SmallRng::seed_from_u64(seed));
         for _ in 0..400 {
