@@ -2,15 +2,19 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, IoSliceMut},
     net::TcpStream,
+    num::NonZeroU64,
     ops::Range,
     os::{fd::AsRawFd, unix::fs::FileExt},
     path::PathBuf,
     sync::Arc,
 };
 
-use rustix::io::retry_on_intr;
+use rustix::{
+    fs::{Advice, fadvise},
+    io::{Errno, ReadWriteFlags, preadv2, retry_on_intr},
+};
 
 use crate::{create_file, sync_directory};
 
@@ -34,6 +38,10 @@ pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills the whole buffer.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// As `read`, but leaves the page cache as it found it.
+    fn read_sparing_cache(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read(offset, buffer)
+    }
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Shortens the file to `size`.
     fn truncate(&self, size: u64) -> io::Result<()>;
@@ -94,6 +102,17 @@ impl DiskFile for File {
 
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
+    }
+
+    fn read_sparing_cache(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        // Without read-ahead, a page that is cached was wanted by someone else.
+        fadvise(self, 0, None, Advice::Random)?;
+        let probe = preadv2(self, &mut [IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT);
+        self.read_exact_at(buffer, offset)?;
+        if probe == Err(Errno::AGAIN) {
+            fadvise(self, offset, NonZeroU64::new(buffer.len() as u64), Advice::DontNeed)?;
+        }
+        Ok(())
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
