@@ -7,6 +7,8 @@ mod recovery;
 mod replica;
 mod rpc;
 mod store;
+mod throttle;
 mod transfer;
+mod upkeep;
 
 pub use node::run;

@@ -14,7 +14,9 @@ use crate::{
     recovery::Holder,
     rpc::ClientService,
     store::{Identity, Store},
+    throttle::Throttle,
     transfer::{self, IdleSockets, Threads},
+    upkeep,
 };
 
 /// How long a stopping DataNode waits for transfers that are stuck on a disk or a peer.
@@ -26,6 +28,8 @@ pub struct Node {
     pub store: Store,
     pub threads: Threads,
     pub idle_sockets: IdleSockets,
+    pub repair_throttle: Throttle,
+    pub balance_throttle: Throttle,
 }
 
 impl Node {
@@ -40,8 +44,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let settings = DataNodeSettings::from_config(&config)?;
     let nameservice = Nameservice::from_config(&config)?;
     let identity = unblock({
-        let paths = settings.data_directories.clone();
-        move || Identity::open(&paths)
+        let settings = settings.clone();
+        move || Identity::open(&settings)
     })
     .await?;
     let transfers = listen(&settings.transfer_address, DataNodeSettings::TRANSFER_ADDRESS_KEY).await?;
@@ -60,8 +64,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     };
     let membership = Arc::new(Membership::default());
     let status = {
-        let membership = membership.clone();
-        move || membership.status()
+        let (membership, failures) = (membership.clone(), identity.failures.clone());
+        move || membership.status(&failures.lock())
     };
     let status = staddle_rpc::status::serve(http, axum::Router::new(), status, shutdown.clone());
 
@@ -69,7 +73,17 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         let node = unblock(move || {
             let store = Store::open(identity, &settings)?;
             let (threads, idle_sockets) = (Threads::new(settings.max_transfers)?, IdleSockets::default());
-            anyhow::Ok(Arc::new(Node { settings, address, store, threads, idle_sockets }))
+            let repair_throttle = Throttle::new(settings.repair_bandwidth);
+            let balance_throttle = Throttle::new(settings.balance_bandwidth);
+            anyhow::Ok(Arc::new(Node {
+                settings,
+                address,
+                store,
+                threads,
+                idle_sockets,
+                repair_throttle,
+                balance_throttle,
+            }))
         })
         .await?;
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
@@ -81,6 +95,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, join_all(attached)) };
         let served = tokio::select! {
             served = rpc => served,
+            failed = upkeep::run(&node) => failed,
             _ = work => Ok(()),
         };
         _ = tokio::time::timeout(STOP_GRACE, node.threads.stop()).await;

@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, transport::Channel};
 
 use crate::{
     node::{Node, unblock},
-    replica::recovery::agree_on_length,
+    replica::recovery::{agree_on_length, agree_on_truncation},
     store::{Store, StoreError},
 };
 
@@ -51,9 +51,9 @@ impl RecoveryService for Holder {
     }
 
     async fn finish(&self, request: Request<FinishRecovery>) -> Result<Response<FinishAnswer>, Status> {
-        let FinishRecovery { target, length } = request.into_inner();
+        let FinishRecovery { target, length, truncating } = request.into_inner();
         self.with_store(target.unwrap_or_default(), move |store, id, recovery| {
-            Ok(FinishAnswer { storage_id: store.finish_recovery(id, recovery, length)? })
+            Ok(FinishAnswer { storage_id: store.finish_recovery(id, recovery, length, truncating)? })
         })
         .await
     }
@@ -134,13 +134,17 @@ async fn recover(local: &Holder, order: &RecoverBlock) -> Result<(u64, Vec<Recov
         }
     }
     let replicas: Vec<_> = frozen.iter().map(|(_, replica)| *replica).collect();
-    let length = match agree_on_length(&replicas, reasons.is_empty(), order.length) {
+    let agreed = match order.truncate_to {
+        Some(length) => agree_on_truncation(&replicas, length),
+        None => agree_on_length(&replicas, reasons.is_empty(), order.length),
+    };
+    let length = match agreed {
         Ok(0) => return Ok((0, Vec::new())),
         Ok(length) => length,
         Err(error) => return Err([vec![error.to_string()], reasons].concat()),
     };
 
-    let request = FinishRecovery { target: Some(target), length };
+    let request = FinishRecovery { target: Some(target), length, truncating: order.truncate_to.is_some() };
     let long_enough = frozen.iter().filter(|(_, replica)| replica.length >= length);
     let finished = join_all(long_enough.map(|(each, _)| each.finish(local, request.clone()))).await;
     let holders: Vec<_> = finished

@@ -10,7 +10,7 @@ mod zkfc;
 
 pub use blocks::BlockSettings;
 pub use client::ClientSettings;
-pub use datanode::DataNodeSettings;
+pub use datanode::{DataNodeSettings, ScannerSettings};
 pub use journal::{JournalNodeSettings, JournalSettings};
 pub use namenode::{
     CheckpointSettings, NameNodeSettings, NamespaceLimits, PermissionSettings, ServerDefaults,

@@ -15,8 +15,9 @@ use std::io;
 
 pub use names::MetaName;
 pub use reader::ReplicaReader;
-pub use scan::scan;
+pub use scan::{list, scan};
 use staddle_disk::Disk;
+use staddle_proto::BlockId;
 pub use writer::{Piece, ReplicaWriter};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,10 +33,18 @@ pub enum FileError {
 
 /// Removes a replica's files. The data goes first: a checksum file left alone is cleared by the next scan.
 pub fn remove(disk: &dyn Disk, name: MetaName) -> io::Result<()> {
-    for file in [names::data(name.id), names::sync_record(name.id), name.to_string()] {
+    for file in
+        [names::data(name.id), names::sync_record(name.id), names::corrupt_mark(name.id), name.to_string()]
+    {
         unless_missing(disk.remove(&file))?;
     }
     Ok(())
+}
+
+/// Durably records that the block's replica is damaged.
+pub fn mark_corrupt(disk: &dyn Disk, id: BlockId) -> io::Result<()> {
+    disk.create(&names::corrupt_mark(id))?;
+    disk.sync()
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -54,3 +54,11 @@ pub fn sync_record(id: BlockId) -> String {
 pub fn parse_sync_record(name: &str) -> Option<BlockId> {
     parse_data(name.strip_suffix(".synced")?)
 }
+
+pub fn corrupt_mark(id: BlockId) -> String {
+    data(id) + ".corrupt"
+}
+
+pub fn parse_corrupt_mark(name: &str) -> Option<BlockId> {
+    parse_data(name.strip_suffix(".corrupt")?)
+}

@@ -17,6 +17,7 @@ pub struct ReplicaReader {
     pub(super) meta: Arc<dyn DiskFile>,
     pub(super) checksum: Checksum,
     pub(super) extent: Extent,
+    pub(super) spares_cache: bool,
 }
 
 impl ReplicaReader {
@@ -26,7 +27,7 @@ impl ReplicaReader {
             unless_missing(disk.open(&name))?.ok_or_else(|| FileError::Damaged(format!("{name} is missing")))
         };
         let (data, meta) = (open(names::data(name.id))?, open(name.to_string())?);
-        let mut reader = Self { checksum: read_header(&*meta)?, data, meta, extent };
+        let mut reader = Self { checksum: read_header(&*meta)?, data, meta, extent, spares_cache: false };
         if reader.data.size()? < extent.length || reader.meta.size()? < reader.sums_end(extent.length) {
             return Err(FileError::Damaged(format!("its files are too short for {} bytes", extent.length)));
         }
@@ -36,6 +37,11 @@ impl ReplicaReader {
             reader.extent.last_sum = u32::from_be_bytes(sum);
         }
         Ok(reader)
+    }
+
+    /// From now on, reads data without pushing what others use out of the page cache.
+    pub fn spare_cache(&mut self) {
+        self.spares_cache = true;
     }
 
     pub fn checksum(&self) -> Checksum {
@@ -83,7 +89,8 @@ impl ReplicaReader {
 
     /// Appends the data of `range`, unverified.
     pub fn read_data(&self, range: Range<u64>, out: &mut Vec<u8>) -> io::Result<()> {
-        self.data.read(range.start, extend(out, range.end - range.start))
+        let read = if self.spares_cache { DiskFile::read_sparing_cache } else { DiskFile::read };
+        read(&*self.data, range.start, extend(out, range.end - range.start))
     }
 
     /// Sends the data of `range`, unverified, straight from the page cache.
@@ -109,7 +116,9 @@ impl ReplicaReader {
     /// Reads only the first `length` bytes from now on. A chunk that this cuts is verified before it gets its
     /// new checksum.
     pub fn shorten(&mut self, length: u64) -> Result<(), FileError> {
-        if length < self.length() {
+        if length < self.length() && self.checksum.chunk_start(length) == length {
+            self.extent = Extent { length, last_sum: 0 };
+        } else if length < self.length() {
             let chunk = self.window(self.checksum.chunk_start(length), 0, self.length());
             let mut bytes = Vec::new();
             self.read_verified(chunk.clone(), &mut bytes)?;

@@ -16,6 +16,7 @@ const VERIFY_WINDOW_BYTES: usize = 1 << 20;
 pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>> {
     let files = disk.list()?;
     let data: HashSet<_> = files.iter().filter_map(|name| names::parse_data(name)).collect();
+    let marked: HashSet<_> = files.iter().filter_map(|name| names::parse_corrupt_mark(name)).collect();
     let mut replicas = Vec::new();
     let mut unfinished = HashSet::new();
     for name in files.iter().filter_map(|name| MetaName::parse(name)) {
@@ -28,7 +29,10 @@ pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>>
             State::Writing | State::Restarted => restart(disk, name, volume)?,
         };
         match replica {
-            Some(replica) => replicas.push((name.id, replica)),
+            Some(mut replica) => {
+                replica.corrupt |= marked.contains(&name.id);
+                replicas.push((name.id, replica));
+            }
             None => _ = unfinished.insert(name.to_string()),
         }
     }
@@ -45,10 +49,20 @@ pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>>
     for name in files.iter().filter(|name| names::parse_sync_record(name).is_some_and(|id| !is_open(id))) {
         disk.remove(name)?;
     }
+    for id in marked.difference(&found) {
+        disk.remove(&names::corrupt_mark(*id))?;
+    }
     for id in unclaimed {
         tracing::warn!("{} has no checksum file: it is left where it is, and not served", names::data(id));
     }
     Ok(replicas)
+}
+
+/// The blocks that have both a data file and a checksum file.
+pub fn list(disk: &dyn Disk) -> io::Result<Vec<BlockId>> {
+    let files = disk.list()?;
+    let described: HashSet<_> = files.iter().filter_map(|name| Some(MetaName::parse(name)?.id)).collect();
+    Ok(files.iter().filter_map(|name| names::parse_data(name)).filter(|id| described.contains(id)).collect())
 }
 
 /// What is left of a replica that was open, or `None` if not even its header reached the disk.

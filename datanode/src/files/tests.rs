@@ -159,3 +159,64 @@ fn a_scan_clears_unfinished_copies_and_keeps_data_that_it_cannot_explain() {
     assert_eq!(scan(&disk, 0).unwrap(), []);
     assert_eq!(disk.list().unwrap(), ["blk_3", "notes.txt"]);
 }
+
+impl Life {
+    /// Writes the first `length` bytes, and closes the replica if asked to.
+    fn write_whole(&mut self, length: usize, close: bool) {
+        let name = MetaName { id: ID, stamp: GenStamp(1), state: State::Writing };
+        let mut writer = ReplicaWriter::create(Arc::new(self.disk.clone()), name, self.checksum).unwrap();
+        let (data, checksum) = (&self.stream[..length], self.checksum);
+        let mut sums = vec![0; checksum.sums_bytes(length as u64) as usize];
+        checksum.compute(data, &mut sums);
+        writer.append(&[Piece { offset: 0, data, sums: &sums, checksum }]).unwrap();
+        if close { writer.finalize(name.stamp) } else { writer.sync(name.stamp) }.unwrap();
+    }
+
+    /// The steps of `Store::finish_recovery`.
+    fn truncate(&self, replica: &Replica, length: u64, stamp: GenStamp) -> Result<(), FileError> {
+        let disk = Arc::new(self.disk.clone());
+        let mut writer =
+            ReplicaWriter::open(disk.clone(), name(replica), replica.stored, replica.stored.length)?;
+        if length < replica.synced {
+            writer.disown_after(length)?;
+        }
+        ReplicaWriter::open(disk, writer.name(), writer.extent(), length)?.finalize(stamp)
+    }
+}
+
+#[test]
+fn a_closed_replica_is_whole_after_every_unsynced_write_is_discarded() {
+    for seed in 0..50 {
+        let mut life = Life::new(seed);
+        let length = life.random.random_range(1..5000);
+        life.write_whole(length, true);
+        life.disk.lose_power(&mut life.random);
+        assert_eq!(life.restart(length as u64), Some(Replica::finalized(0, GenStamp(1), length as u64)));
+    }
+}
+
+#[test]
+fn a_truncation_survives_power_loss_at_any_step_and_a_repeat_finishes_it() {
+    for seed in 0..300 {
+        println!("seed {seed}");
+        let mut life = Life::new(seed);
+        life.write_whole(2000, seed % 4 > 0);
+        let length = [1600, life.random.random_range(1..2000)][seed as usize % 2];
+        for stamp in (2..).map(GenStamp) {
+            let replica = life.restart(length).unwrap();
+            life.disk.fail_after(life.random.random_range(0..24));
+            let truncated = life.truncate(&replica, length, stamp);
+            if truncated.is_ok() || life.random.random_bool(0.7) {
+                life.disk.lose_power(&mut life.random);
+            }
+            life.disk.recover();
+            match truncated {
+                Ok(()) => {
+                    assert_eq!(life.restart(length), Some(Replica::finalized(0, stamp, length)));
+                    break;
+                }
+                Err(error) => assert!(error.to_string().contains("the simulated disk failed"), "{error}"),
+            }
+        }
+    }
+}

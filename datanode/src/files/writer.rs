@@ -49,7 +49,8 @@ impl ReplicaWriter {
         header[3..].copy_from_slice(&(checksum.chunk_bytes() as u32).to_be_bytes());
         meta.write(0, &header)?;
         let data = disk.create(&names::data(name.id))?;
-        Ok(Self::new(disk, name, ReplicaReader { data, meta, checksum, extent: Extent::default() }, None))
+        let files = ReplicaReader { data, meta, checksum, extent: Extent::default(), spares_cache: false };
+        Ok(Self::new(disk, name, files, None))
     }
 
     /// Opens a replica that holds `stored`, to go on from `length`. Only an open replica can be cut.
@@ -79,6 +80,13 @@ impl ReplicaWriter {
 
     pub fn extent(&self) -> Extent {
         self.files.extent
+    }
+
+    /// Withdraws the promise of the bytes past `length`, and leaves an open replica that can be cut there.
+    /// Nothing is cut yet, so the loss of power at any step leaves at least `length` intact bytes.
+    pub fn disown_after(&mut self, length: u64) -> Result<(), FileError> {
+        self.files.shorten(length)?;
+        self.sync(self.name.stamp)
     }
 
     /// Stores what is new in `pieces`. Bytes that are here already, as after an hflush or a pipeline

@@ -98,7 +98,10 @@ impl Commands {
         });
         let targets = targets.collect();
         tokio::spawn(async move {
-            let error = transfer::copy_finalized(node, block, targets).await.err().unwrap_or_default();
+            let error = transfer::copy_finalized(node, block, targets, order.balancing)
+                .await
+                .err()
+                .unwrap_or_default();
             _ = outbox.send(Message::CopyResult(CopyResult { block_id: block.id.0, error })).await;
             drop(job);
         });

@@ -28,9 +28,10 @@ struct Standing {
 }
 
 impl Membership {
-    pub fn status(&self) -> Status {
+    pub fn status(&self, disk_failures: &[String]) -> Status {
         let standing = self.0.lock();
         let problems = standing.problems.iter().map(|(address, why)| format!("NameNode {address}: {why}"));
+        let problems = disk_failures.iter().cloned().chain(problems);
         let detail = Some(problems.collect::<Vec<_>>().join("; ")).filter(|detail| !detail.is_empty());
         Status { detail, ..Status::new(if standing.has_registered { "up" } else { "starting" }) }
     }
@@ -60,7 +61,7 @@ pub async fn attach(address: &str, commands: &Commands, membership: &Membership)
         let is_news = membership.failed(address, &error.to_string());
         retry = if was_registered { FIRST_RETRY } else { SLOWEST_RETRY.min(2 * retry) };
         match error {
-            SessionError::OtherCluster { .. } | SessionError::Storage(_) | SessionError::Disk(_) => {
+            SessionError::OtherCluster { .. } | SessionError::Storage(_) => {
                 if is_news {
                     tracing::error!("cannot serve NameNode {address}: {error}");
                 }

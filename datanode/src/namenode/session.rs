@@ -1,6 +1,6 @@
 //! One stream to one NameNode. Whatever describes replicas leaves in the order in which the map held it.
 
-use std::{collections::VecDeque, convert::Infallible, io};
+use std::{collections::VecDeque, convert::Infallible};
 
 use futures::future::OptionFuture;
 use staddle_disk::StorageError;
@@ -47,8 +47,8 @@ pub enum SessionError {
     Overloaded(#[from] Overloaded),
     #[error(transparent)]
     Storage(#[from] StorageError),
-    #[error("cannot measure a data directory: {0}")]
-    Disk(#[from] io::Error),
+    #[error("a data directory has failed, so this DataNode registers again")]
+    DisksChanged,
 }
 
 fn describe(status: &Status) -> String {
@@ -63,21 +63,32 @@ pub async fn run(
     registered: impl FnOnce(),
 ) -> Result<Infallible, SessionError> {
     let (outbox, queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
-    let mut incoming = register(address, commands, queued).await?;
+    let store = &commands.node.store;
+    let volumes = store.map().working();
+    let mut incoming = register(address, commands, &volumes, queued).await?;
     registered();
-    let changes = commands.node.store.map().subscribe();
-    let mut session = Session { commands, outbox: outbox.clone(), changes, digests_due: None, report: None };
+    let changes = store.map().subscribe();
+    let mut session = Session {
+        commands,
+        volumes: &volumes,
+        outbox: outbox.clone(),
+        changes,
+        digests_due: None,
+        report: None,
+    };
+    session.check_volumes()?;
     // The first heartbeat goes before anything that the NameNode asks for.
-    send_heartbeat(commands, &outbox).await?;
+    send_heartbeat(commands, &volumes, &outbox).await?;
     tokio::select! {
         failed = session.serve(&mut incoming) => failed,
-        failed = keep_beating(commands, &outbox) => failed,
+        failed = keep_beating(commands, &volumes, &outbox) => failed,
     }
 }
 
 async fn register(
     address: &str,
     commands: &Commands,
+    volumes: &[u16],
     queued: mpsc::Receiver<Outgoing>,
 ) -> Result<Streaming<ToDataNode>, SessionError> {
     let node = commands.node.clone();
@@ -86,7 +97,7 @@ async fn register(
         cluster_id: ours.cluster_id.clone(),
         block_pool_id: ours.block_pool_id.clone(),
         address: Some(node.address.clone()),
-        storage_ids: node.store.identity.storage_ids.clone(),
+        storage_ids: volumes.iter().map(|&volume| node.store.volume(volume).storage_id.clone()).collect(),
     });
     let outgoing = tokio_stream::once(registration).chain(ReceiverStream::new(queued));
     let outgoing = outgoing.map(|message| FromDataNode { message: Some(message) });
@@ -114,20 +125,24 @@ async fn register(
     Ok(incoming)
 }
 
-async fn keep_beating(commands: &Commands, outbox: &Outbox) -> Result<Infallible, SessionError> {
+async fn keep_beating(
+    commands: &Commands,
+    volumes: &[u16],
+    outbox: &Outbox,
+) -> Result<Infallible, SessionError> {
     let mut beats = tokio::time::interval(commands.node.settings.heartbeat_interval);
     beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     beats.reset();
     loop {
         beats.tick().await;
-        send_heartbeat(commands, outbox).await?;
+        send_heartbeat(commands, volumes, outbox).await?;
     }
 }
 
-async fn send_heartbeat(commands: &Commands, outbox: &Outbox) -> Result<(), SessionError> {
-    let node = commands.node.clone();
+async fn send_heartbeat(commands: &Commands, volumes: &[u16], outbox: &Outbox) -> Result<(), SessionError> {
+    let (node, volumes) = (commands.node.clone(), volumes.to_vec());
     let transfers = node.threads.busy() as u32;
-    let disks = unblock(move || node.store.usage()).await?;
+    let disks = unblock(move || volumes.into_iter().map(|volume| node.store.usage(volume)).collect()).await;
     send(outbox, Outgoing::Heartbeat(Heartbeat { disks, transfers })).await
 }
 
@@ -137,6 +152,8 @@ async fn send(outbox: &Outbox, message: Outgoing) -> Result<(), SessionError> {
 
 struct Session<'a> {
     commands: &'a Commands,
+    /// The registered volumes. The NameNode knows each by its position here.
+    volumes: &'a [u16],
     outbox: Outbox,
     changes: mpsc::Receiver<ReplicaChange>,
     /// Digests that were asked for wait for the deletions ordered before them.
@@ -153,7 +170,8 @@ impl Session<'_> {
                     self.obey(message.map_err(SessionError::Stream)?.ok_or(SessionError::Ended)?).await?;
                 }
                 change = self.changes.recv() => {
-                    let mut changes = vec![change.ok_or(SessionError::Behind)?];
+                    let Some(change) = change else { return self.check_volumes().and(Err(SessionError::Behind)) };
+                    let mut changes = vec![change];
                     changes.extend(std::iter::from_fn(|| self.changes.try_recv().ok()).take(MAX_CHANGES_IN_MESSAGE - 1));
                     self.send_changes(&changes).await?;
                 }
@@ -161,6 +179,11 @@ impl Session<'_> {
                 () = tokio::task::yield_now(), if self.report.is_some() => self.continue_report().await?,
             }
         }
+    }
+
+    fn check_volumes(&self) -> Result<(), SessionError> {
+        let is_same = self.commands.node.store.map().working() == self.volumes;
+        if is_same { Ok(()) } else { Err(SessionError::DisksChanged) }
     }
 
     async fn obey(&mut self, ToDataNode { epoch, message }: ToDataNode) -> Result<(), SessionError> {
@@ -177,7 +200,10 @@ impl Session<'_> {
             Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
             Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,
             Some(Incoming::Recover(order)) => self.commands.recover(order, self.outbox.clone())?,
-            Some(Incoming::Registered(_) | Incoming::SetBalancerBandwidth(_)) | None => {}
+            Some(Incoming::SetBalancerBandwidth(order)) => {
+                self.commands.node.balance_throttle.set_rate(order.bytes_per_second);
+            }
+            Some(Incoming::Registered(_)) | None => {}
         }
         Ok(())
     }
@@ -185,7 +211,8 @@ impl Session<'_> {
     async fn send_digests(&mut self) -> Result<(), SessionError> {
         self.digests_due = None;
         let highest = self.commands.observe(Epoch::default()).await;
-        let digests = |map: &ReplicaMap| map.volumes().iter().map(|totals| (&totals.digest).into()).collect();
+        let volumes = self.volumes.iter();
+        let digests = |map: &ReplicaMap| volumes.map(|&volume| (&map.totals(volume).digest).into()).collect();
         let disks = self.look(digests).await?;
         send(&self.outbox, Outgoing::Digests(Digests { epoch: highest.0, disks })).await
     }
@@ -196,7 +223,8 @@ impl Session<'_> {
             self.report = None;
             return send(&self.outbox, Outgoing::ReportEnd(ReportEnd {})).await;
         };
-        let replicas = self.look(|map| map.report(disk, bucket as usize)).await?;
+        let Some(&volume) = self.volumes.get(disk as usize) else { return Ok(()) };
+        let replicas = self.look(|map| map.report(volume, bucket as usize)).await?;
         for chunk in digest::pack(disk, &replicas) {
             send(&self.outbox, Outgoing::ReportChunk(chunk)).await?;
         }
@@ -215,7 +243,10 @@ impl Session<'_> {
 
     async fn send_changes(&self, changes: &[ReplicaChange]) -> Result<(), SessionError> {
         for changes in changes.chunks(MAX_CHANGES_IN_MESSAGE) {
-            send(&self.outbox, Outgoing::Changes(ReplicaChanges { changes: changes.to_vec() })).await?;
+            let position = |volume| self.volumes.partition_point(|&other| u32::from(other) < volume) as u32;
+            let changes =
+                changes.iter().map(|change| ReplicaChange { disk: position(change.disk), ..*change });
+            send(&self.outbox, Outgoing::Changes(ReplicaChanges { changes: changes.collect() })).await?;
         }
         Ok(())
     }

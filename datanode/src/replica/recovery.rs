@@ -1,4 +1,4 @@
-//! The rules of block recovery. They never choose a length below one that some replica has synced.
+//! The rules of block recovery. Only a truncation cuts a synced byte that an intact replica holds.
 
 use staddle_proto::{GenStamp, peer::FrozenReplica};
 
@@ -29,13 +29,18 @@ impl From<Replica> for FrozenReplica {
 }
 
 /// The replica, if `recovery` may finalize it at `length`.
-pub fn check_finish(replica: Option<Replica>, recovery: GenStamp, length: u64) -> Result<Replica, Refusal> {
+pub fn check_finish(
+    replica: Option<Replica>,
+    recovery: GenStamp,
+    length: u64,
+    truncating: bool,
+) -> Result<Replica, Refusal> {
     let replica = replica.ok_or(Refusal::NotFound)?;
     if replica.frozen_by != Some(recovery) {
         Err(Refusal::NotFrozen(recovery))
     } else if replica.corrupt {
         Err(Refusal::Corrupt)
-    } else if length < replica.synced {
+    } else if length < replica.synced && !truncating {
         Err(Refusal::BelowSynced { length, synced: replica.synced })
     } else if length > replica.stored.length {
         Err(Refusal::TooShort { length: replica.stored.length, needed: length })
@@ -50,6 +55,18 @@ pub enum NoAgreement {
     SyncedBytesMissing { synced: u64, longest: u64 },
     #[error("the longest replica has {longest} bytes, and a DataNode that did not answer may have more")]
     Unanswered { longest: u64 },
+    #[error("the block is to be truncated to {length} bytes, but the longest intact replica has {longest}")]
+    TooShortToTruncate { length: u64, longest: u64 },
+}
+
+/// The length of a truncation, if some replica can be cut to it. A holder that did not answer changes nothing.
+pub fn agree_on_truncation(replicas: &[FrozenReplica], length: u64) -> Result<u64, NoAgreement> {
+    let longest = longest(replicas);
+    if longest < length { Err(NoAgreement::TooShortToTruncate { length, longest }) } else { Ok(length) }
+}
+
+fn longest(replicas: &[FrozenReplica]) -> u64 {
+    replicas.iter().map(|replica| replica.length).max().unwrap_or(0)
 }
 
 /// The block's final length, given the replicas that were frozen and what the NameNode knows was `written`.
@@ -59,15 +76,13 @@ pub fn agree_on_length(
     all_answered: bool,
     written: u64,
 ) -> Result<u64, NoAgreement> {
-    let longest = replicas.iter().map(|replica| replica.length).max().unwrap_or(0);
+    let longest = longest(replicas);
     let synced = replicas.iter().map(|replica| replica.synced).max().unwrap_or(0);
-    if longest < synced {
-        return Err(NoAgreement::SyncedBytesMissing { synced, longest });
-    }
     let acknowledged = replicas.iter().filter(|replica| replica.complete).map(|replica| replica.length).min();
     match acknowledged {
         // No more than this was acknowledged, and stopping here keeps the most replicas.
-        Some(length) => Ok(length.max(synced).max(written.min(longest))),
+        Some(length) => Ok(length.max(synced).max(written).min(longest)),
+        None if longest < synced => Err(NoAgreement::SyncedBytesMissing { synced, longest }),
         None if !all_answered && longest < written.max(1) => Err(NoAgreement::Unanswered { longest }),
         None => Ok(longest),
     }
@@ -100,6 +115,11 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_replica_that_ran_ahead_of_the_acks_does_not_block_recovery() {
+        assert_eq!(agree_on_length(&[restarted(0, 800), writing(700, 0)], true, 0), Ok(700));
+    }
+
+    #[test]
     fn an_unreachable_replica_is_not_an_empty_one() {
         assert_eq!(agree_on_length(&[], true, 0), Ok(0));
         assert_eq!(agree_on_length(&[], false, 0), Err(NoAgreement::Unanswered { longest: 0 }));
@@ -120,11 +140,11 @@ mod tests {
         assert_eq!(first.unwrap().writer, None);
         let second = freeze(first, GenStamp(5), GenStamp(8)).unwrap();
         assert_eq!(freeze(second, GenStamp(5), GenStamp(7)), Err(Refusal::Frozen(GenStamp(8))));
-        assert_eq!(check_finish(second, GenStamp(7), 60), Err(Refusal::NotFrozen(GenStamp(7))));
+        assert_eq!(check_finish(second, GenStamp(7), 60, false), Err(Refusal::NotFrozen(GenStamp(7))));
         assert_eq!(
-            check_finish(second, GenStamp(8), 49),
+            check_finish(second, GenStamp(8), 49, false),
             Err(Refusal::BelowSynced { length: 49, synced: 50 })
         );
-        assert_eq!(check_finish(second, GenStamp(8), 60).ok(), second);
+        assert_eq!(check_finish(second, GenStamp(8), 60, false).ok(), second);
     }
 }

@@ -44,6 +44,7 @@ struct Bucket {
 pub struct VolumeTotals {
     pub digest: Digest,
     pub used_bytes: u64,
+    pub failed: bool,
 }
 
 pub struct ReplicaMap {
@@ -69,6 +70,8 @@ impl ReplicaMap {
 
     /// Adds, replaces or removes a replica, and tells the subscribers if it now reports differently.
     pub fn set(&mut self, id: BlockId, new: Option<Replica>) {
+        // The volume may have failed while its files were being changed.
+        let new = new.filter(|new| !self.totals(new.volume).failed);
         let bucket = &mut self.buckets[bucket_of(id)];
         let old = bucket.unsettled.remove(&id).or_else(|| bucket.settled.remove(&id).map(Settled::replica));
         if let Some(old) = old {
@@ -112,7 +115,7 @@ impl ReplicaMap {
         self.subscribers.retain(|subscriber| subscriber.try_send(change).is_ok());
     }
 
-    /// Every change from now on, in order. The channel closes if it overflows.
+    /// Every change from now on, in order. The channel closes if it overflows, or a volume fails.
     pub fn subscribe(&mut self) -> mpsc::Receiver<ReplicaChange> {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_CHANGES);
         self.subscribers.retain(|subscriber| !subscriber.is_closed());
@@ -120,16 +123,35 @@ impl ReplicaMap {
         receiver
     }
 
-    pub fn volumes(&self) -> &[VolumeTotals] {
-        &self.volumes
+    pub fn totals(&self, volume: u16) -> &VolumeTotals {
+        &self.volumes[usize::from(volume)]
     }
 
-    /// The replicas that one volume has in one bucket. A volume or bucket that does not exist has none.
-    pub fn report(&self, volume: u32, bucket: usize) -> Vec<digest::Replica> {
-        let Some(bucket) = self.buckets.get(bucket) else { return Vec::new() };
-        let settled = bucket.settled.iter().map(|(id, settled)| (*id, settled.replica()));
-        let all = settled.chain(bucket.unsettled.iter().map(|(id, replica)| (*id, *replica)));
-        let on_volume = all.filter(|(_, replica)| u32::from(replica.volume) == volume);
-        on_volume.filter_map(|(id, replica)| replica.reported(id)).collect()
+    /// The volumes that have not failed, in order.
+    pub fn working(&self) -> Vec<u16> {
+        (0..).zip(&self.volumes).filter(|(_, totals)| !totals.failed).map(|(volume, _)| volume).collect()
+    }
+
+    /// Drops the volume's replicas, and the subscribers with them: they register again without the volume.
+    pub fn fail_volume(&mut self, volume: u16) {
+        self.volumes[usize::from(volume)] = VolumeTotals { failed: true, ..Default::default() };
+        self.subscribers.clear();
+        for bucket in &mut self.buckets {
+            bucket.settled.retain(|_, settled| settled.replica().volume != volume);
+            bucket.unsettled.retain(|_, replica| replica.volume != volume);
+        }
+    }
+
+    /// The replicas that one volume has in one bucket. A bucket that does not exist has none.
+    pub fn in_bucket(&self, volume: u16, bucket: usize) -> impl Iterator<Item = (BlockId, Replica)> {
+        let all = self.buckets.get(bucket).into_iter().flat_map(|bucket| {
+            let settled = bucket.settled.iter().map(|(id, settled)| (*id, settled.replica()));
+            settled.chain(bucket.unsettled.iter().map(|(id, replica)| (*id, *replica)))
+        });
+        all.filter(move |(_, replica)| replica.volume == volume)
+    }
+
+    pub fn report(&self, volume: u16, bucket: usize) -> Vec<digest::Replica> {
+        self.in_bucket(volume, bucket).filter_map(|(id, replica)| replica.reported(id)).collect()
     }
 }

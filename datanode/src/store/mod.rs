@@ -4,34 +4,30 @@
 //! across I/O, so async code may take it; everything else here blocks.
 
 mod claims;
+mod damage;
 mod identity;
 mod map;
+mod suspects;
 mod volume;
+mod volumes;
 mod writer;
 
 use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
+        atomic::{AtomicU64, AtomicUsize},
     },
-    thread,
 };
 
-use anyhow::{Context, ensure};
 pub use identity::Identity;
 pub use map::ReplicaMap;
 use parking_lot::{Mutex, MutexGuard};
-use staddle_config::DataNodeSettings;
 use staddle_disk::Disk;
-use staddle_proto::{
-    Block, BlockId, GenStamp, digest,
-    hadoop::ExtendedBlockProto,
-    peer::{DiskUsage, FreezeAnswer},
-};
+use staddle_proto::{Block, BlockId, GenStamp, digest, hadoop::ExtendedBlockProto, peer::FreezeAnswer};
 pub use writer::{Durability, Writer};
 
-use self::{claims::Claims, volume::Volume};
+use self::{claims::Claims, suspects::Suspects, volume::Volume};
 use crate::{
     files::{self, FileError, MetaName, ReplicaReader, ReplicaWriter},
     replica::{self, Refusal, Replica, State, recovery},
@@ -65,35 +61,6 @@ pub struct Store {
 }
 
 impl Store {
-    /// Scans the data directories, all at once.
-    pub fn open(identity: Identity, settings: &DataNodeSettings) -> anyhow::Result<Self> {
-        let paths = &settings.data_directories;
-        ensure!(u16::try_from(paths.len()).is_ok(), "dfs.datanode.data.dir lists over {} paths", u16::MAX);
-        let map = Mutex::new(ReplicaMap::new(paths.len()));
-        let open = |index: usize| {
-            let volume =
-                Volume::open(&paths[index], identity.storage_ids[index].clone(), settings.reserved_bytes)?;
-            volume.scan(index as u16, |replicas| adopt(&mut map.lock(), replicas))?;
-            io::Result::Ok(volume)
-        };
-        let volumes = thread::scope(|scope| {
-            let scans: Vec<_> = (0..paths.len()).map(|index| scope.spawn(move || open(index))).collect();
-            let scanned = scans.into_iter().map(|scan| scan.join().expect("a panic stops the process"));
-            let named = scanned
-                .zip(paths)
-                .map(|(volume, path)| volume.with_context(|| format!("cannot scan data directory {path:?}")));
-            named.collect::<anyhow::Result<_>>()
-        })?;
-        Ok(Self {
-            identity,
-            volumes,
-            map,
-            claims: Claims::default(),
-            next_volume: 0.into(),
-            next_writer: 0.into(),
-        })
-    }
-
     pub fn map(&self) -> MutexGuard<'_, ReplicaMap> {
         self.map.lock()
     }
@@ -126,23 +93,7 @@ impl Store {
     pub fn read(&self, id: BlockId, stamp: GenStamp) -> Result<(Replica, ReplicaReader), StoreError> {
         let _claim = self.claims.claim(id);
         let replica = self.find(id, stamp)?;
-        let reader = ReplicaReader::open(&*self.directory(id, &replica), name(id, &replica), replica.stored);
-        Ok((replica, self.note_damage(id, &replica, reader)?))
-    }
-
-    /// Marks the replica corrupt if `result`, which came from the files of `seen`, shows damage. A replica
-    /// that has been recovered or reopened since is left alone.
-    pub fn note_damage<T>(
-        &self,
-        id: BlockId,
-        seen: &Replica,
-        result: Result<T, FileError>,
-    ) -> Result<T, FileError> {
-        if let Err(error @ FileError::Damaged(_)) = &result {
-            tracing::warn!("block {id}: {error}");
-            self.map().update(id, |replica| replica.corrupt |= name(id, replica) == name(id, seen));
-        }
-        result
+        Ok((replica, self.note_claimed(id, &replica, self.open_files(id, &replica))?))
     }
 
     /// Deletes the replica, which stops its writer. With `expected`, only if it still reports exactly so.
@@ -177,38 +128,32 @@ impl Store {
         id: BlockId,
         recovery: GenStamp,
         length: u64,
+        truncating: bool,
     ) -> Result<String, StoreError> {
         let _claim = self.claims.claim(id);
-        let replica = recovery::check_finish(self.map().get(id), recovery, length)?;
+        let mut replica = recovery::check_finish(self.map().get(id), recovery, length, truncating)?;
+        if length < replica.synced {
+            let mut files = self.reopen(id, &replica, replica.stored.length)?;
+            let disowned = files.disown_after(length);
+            self.record(&replica, &files, State::Restarted, disowned)?;
+            replica = self.find(id, replica.stamp)?;
+        }
         let mut files = self.reopen(id, &replica, length)?;
-        self.commit(&mut files, recovery, State::Finalized)?;
-        Ok(self.volumes[usize::from(replica.volume)].storage_id.clone())
+        self.commit(&replica, &mut files, recovery, State::Finalized)?;
+        Ok(self.volume(replica.volume).storage_id.clone())
     }
 
-    pub fn usage(&self) -> io::Result<Vec<DiskUsage>> {
-        let usage = |(index, volume): (usize, &Volume)| {
-            let space = volume.space()?;
-            let used = self.map().volumes()[index].used_bytes;
-            Ok(DiskUsage { capacity: space.capacity, used, remaining: space.remaining })
-        };
-        self.volumes.iter().enumerate().map(usage).collect()
-    }
-
-    /// The next volume in turn that has `bytes` free.
-    fn choose_volume(&self, bytes: u64) -> Result<usize, StoreError> {
-        let first = self.next_volume.fetch_add(1, Ordering::Relaxed);
-        let mut in_turn = (0..self.volumes.len()).map(|step| (first + step) % self.volumes.len());
-        let has_room =
-            |index: &usize| self.volumes[*index].space().is_ok_and(|space| space.remaining >= bytes);
-        in_turn.find(has_room).ok_or(StoreError::Full(bytes))
+    fn open_files(&self, id: BlockId, replica: &Replica) -> Result<ReplicaReader, FileError> {
+        ReplicaReader::open(&*self.directory(id, replica), name(id, replica), replica.stored)
     }
 
     fn directory(&self, id: BlockId, replica: &Replica) -> Arc<dyn Disk> {
-        self.volumes[usize::from(replica.volume)].directory(id)
+        self.volume(replica.volume).directory(id)
     }
 
     fn remove(&self, id: BlockId, replica: &Replica) -> io::Result<()> {
-        files::remove(&*self.directory(id, replica), name(id, replica))?;
+        files::remove(&*self.directory(id, replica), name(id, replica))
+            .inspect_err(|_| self.volume(replica.volume).doubted.notify_one())?;
         self.map().set(id, None);
         Ok(())
     }
@@ -217,7 +162,7 @@ impl Store {
     fn reopen(&self, id: BlockId, replica: &Replica, length: u64) -> Result<ReplicaWriter, FileError> {
         let opened =
             ReplicaWriter::open(self.directory(id, replica), name(id, replica), replica.stored, length);
-        let files = self.note_damage(id, replica, opened)?;
+        let files = self.note_claimed(id, replica, opened)?;
         self.map().update(id, |replica| {
             (replica.stored, replica.visible) = (files.extent(), replica.visible.min(length));
         });
@@ -225,21 +170,42 @@ impl Store {
     }
 
     /// Makes `files` durable as an open or a finalized replica of `stamp`, and only then says so in the map.
-    fn commit(&self, files: &mut ReplicaWriter, stamp: GenStamp, state: State) -> Result<(), FileError> {
+    fn commit(
+        &self,
+        replica: &Replica,
+        files: &mut ReplicaWriter,
+        stamp: GenStamp,
+        state: State,
+    ) -> Result<(), FileError> {
         let result = if state == State::Finalized { files.finalize(stamp) } else { files.sync(stamp) };
-        let (name, stored) = (files.name(), files.extent());
-        self.map().update(name.id, |replica| match &result {
+        self.record(replica, files, state, result)
+    }
+
+    /// Brings the map in step with `files`, after an attempt to make them durable in `state`.
+    fn record(
+        &self,
+        before: &Replica,
+        files: &ReplicaWriter,
+        state: State,
+        result: Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let (MetaName { id, stamp, state: named }, stored) = (files.name(), files.extent());
+        // First, so that a replica whose sync failed is never reported as good.
+        let result = self.note_claimed(id, before, result);
+        self.map().update(id, |replica| match &result {
             Ok(()) if state == State::Finalized => {
-                *replica = Replica::finalized(replica.volume, stamp, stored.length)
+                *replica = Replica {
+                    corrupt: replica.corrupt,
+                    ..Replica::finalized(replica.volume, stamp, stored.length)
+                }
             }
             Ok(()) => *replica = Replica { stamp, state, stored, synced: stored.length, ..*replica },
-            Err(error) => {
+            Err(_) => {
                 // The rename may have happened, and the map is how the files are found.
-                (replica.stamp, replica.state) = (name.stamp, name.state);
-                if name.state == State::Finalized {
+                (replica.stamp, replica.state) = (stamp, named);
+                if named == State::Finalized {
                     replica.synced = stored.length;
                 }
-                replica.corrupt |= matches!(error, FileError::Damaged(_));
             }
         });
         result
@@ -248,18 +214,4 @@ impl Store {
 
 fn name(id: BlockId, replica: &Replica) -> MetaName {
     MetaName { id, stamp: replica.stamp, state: replica.state }
-}
-
-/// Adds scanned replicas. Of two of one block the more advanced is served, and the other stays on its disk.
-fn adopt(map: &mut ReplicaMap, replicas: Vec<(BlockId, Replica)>) {
-    let rank = |replica: &Replica| (replica.stamp, replica.stored.length, replica.state == State::Finalized);
-    for (id, replica) in replicas {
-        let other = map.get(id);
-        if other.is_some() {
-            tracing::warn!("block {id} has two replicas here: only the more advanced one is served");
-        }
-        if other.is_none_or(|other| rank(&other) < rank(&replica)) {
-            map.set(id, Some(replica));
-        }
-    }
 }

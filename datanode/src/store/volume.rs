@@ -1,54 +1,95 @@
-//! One data directory: HDFS's tree of `subdirA/subdirB`, and the space that is left.
+//! One data directory: HDFS's tree of `subdirA/subdirB`, the space that is left, and whether it works.
 
 use std::{
     collections::HashSet,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use staddle_disk::{Disk, RealDisk, create_private_directory, sync_directory};
 use staddle_proto::BlockId;
+use tokio::sync::Notify;
 
+use super::Suspects;
 use crate::{files, replica::Replica};
 
 /// Subdirectories at each of the two levels.
 const FAN_OUT: u64 = 32;
+const PROBE_FILE: &str = "probe";
 
 pub struct Volume {
     pub storage_id: String,
+    pub path: PathBuf,
+    /// Notified by an I/O error, which may be the first sign of a failing disk.
+    pub doubted: Notify,
+    pub suspects: Suspects,
     root: PathBuf,
-    reserved_bytes: u64,
+    kept_free_bytes: u64,
+    /// What the replicas being written may still grow by.
+    promised_bytes: AtomicU64,
     /// The subdirectories that this process has made sure are durable.
     prepared: Mutex<HashSet<PathBuf>>,
 }
 
-/// In bytes, without the reserve.
+/// In bytes, without what is kept free. What is promised to writers does not remain.
+#[derive(Default)]
 pub struct Space {
     pub capacity: u64,
     pub remaining: u64,
 }
 
+/// Space that is promised to one writer until it is used or dropped.
+pub struct Reservation<'a> {
+    volume: &'a Volume,
+    bytes: u64,
+}
+
+impl Reservation<'_> {
+    pub fn release(&mut self, bytes: u64) {
+        let released = bytes.min(self.bytes);
+        self.bytes -= released;
+        self.volume.promised_bytes.fetch_sub(released, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.release(self.bytes);
+    }
+}
+
 impl Volume {
-    pub fn open(directory: &Path, storage_id: String, reserved_bytes: u64) -> io::Result<Self> {
-        let root = directory.join("blocks");
-        create_private_directory(&root)?;
-        Ok(Self { storage_id, root, reserved_bytes, prepared: Mutex::default() })
+    pub fn new(path: &Path, storage_id: String, kept_free_bytes: u64) -> Self {
+        Self {
+            storage_id,
+            path: path.to_owned(),
+            doubted: Notify::new(),
+            suspects: Suspects::default(),
+            root: path.join("blocks"),
+            kept_free_bytes,
+            promised_bytes: 0.into(),
+            prepared: Mutex::default(),
+        }
     }
 
-    fn path(&self, id: BlockId) -> PathBuf {
+    fn path_of(&self, id: BlockId) -> PathBuf {
         self.root.join(format!("subdir{}/subdir{}", (id.0 >> 16) % FAN_OUT, (id.0 >> 8) % FAN_OUT))
     }
 
     /// The directory of an existing replica.
     pub fn directory(&self, id: BlockId) -> Arc<dyn Disk> {
-        Arc::new(RealDisk::new(self.path(id)))
+        Arc::new(RealDisk::new(self.path_of(id)))
     }
 
     /// The directory for a new replica.
     pub fn prepare_directory(&self, id: BlockId) -> io::Result<Arc<dyn Disk>> {
-        let path = self.path(id);
+        let path = self.path_of(id);
         if !self.prepared.lock().contains(&path) {
             // Whoever created it, another thread or a killed process, may not have synced it.
             create_private_directory(&path)?;
@@ -58,25 +99,73 @@ impl Volume {
         Ok(self.directory(id))
     }
 
-    pub fn space(&self) -> io::Result<Space> {
-        let stats = rustix::fs::statvfs(&self.root)?;
-        let usable = |blocks: u64| (blocks * stats.f_frsize).saturating_sub(self.reserved_bytes);
-        Ok(Space { capacity: usable(stats.f_blocks), remaining: usable(stats.f_bavail) })
+    /// A volume that cannot be measured has no space.
+    pub fn space(&self) -> Space {
+        let Space { capacity, remaining } = self.measure();
+        Space { capacity, remaining: remaining.saturating_sub(self.promised_bytes.load(Ordering::Relaxed)) }
+    }
+
+    fn measure(&self) -> Space {
+        let Ok(stats) = rustix::fs::statvfs(&self.root) else {
+            self.doubted.notify_one();
+            return Space::default();
+        };
+        let usable = |blocks: u64| (blocks * stats.f_frsize).saturating_sub(self.kept_free_bytes);
+        Space { capacity: usable(stats.f_blocks), remaining: usable(stats.f_bavail) }
+    }
+
+    /// Promises `bytes`, if that many remain.
+    pub fn reserve(&self, bytes: u64) -> Option<Reservation<'_>> {
+        let free = self.measure().remaining;
+        let promise = |promised: u64| promised.checked_add(bytes).filter(|&total| total <= free);
+        self.promised_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, promise).ok()?;
+        Some(Reservation { volume: self, bytes })
+    }
+
+    /// Writes, syncs and removes a file. A disk that is merely full passes, as does any disk while this
+    /// process is short of descriptors or memory.
+    pub fn check(&self) -> io::Result<()> {
+        // An error may also mean that someone has removed a subdirectory.
+        self.prepared.lock().clear();
+        let disk = RealDisk::new(&self.root);
+        let probe = || {
+            let file = disk.create(PROBE_FILE)?;
+            let written = file.write(0, &[0]).and_then(|()| file.sync());
+            written.and(disk.remove(PROBE_FILE))
+        };
+        probe().or_else(|error| match Errno::from_io_error(&error) {
+            Some(Errno::NOSPC | Errno::DQUOT | Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Ok(()),
+            _ => Err(error),
+        })
     }
 
     /// Hands over the replicas on this volume, whose number is `index`, a directory at a time.
     pub fn scan(&self, index: u16, mut found: impl FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()> {
+        create_private_directory(&self.root)?;
+        self.check()?;
+        self.for_each_directory(|path| {
+            let mut replicas = files::scan(&RealDisk::new(path), index)?;
+            for (id, _) in replicas.extract_if(.., |(id, _)| self.path_of(*id) != path) {
+                tracing::warn!("block {id} is in {path:?} and not served: move it to {:?}", self.path_of(id));
+            }
+            found(replicas);
+            Ok(())
+        })
+    }
+
+    /// The blocks that have a data file and a checksum file, in order. Changes nothing.
+    pub fn list(&self) -> io::Result<Vec<BlockId>> {
+        let mut ids = Vec::new();
+        self.for_each_directory(|path| files::list(&RealDisk::new(path)).map(|found| ids.extend(found)))?;
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    fn for_each_directory(&self, mut visit: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
         for number in 0..FAN_OUT * FAN_OUT {
-            let path = self.path(BlockId((number / FAN_OUT) << 16 | (number % FAN_OUT) << 8));
+            let path = self.path_of(BlockId((number / FAN_OUT) << 16 | (number % FAN_OUT) << 8));
             if path.try_exists()? {
-                let mut replicas = files::scan(&RealDisk::new(&path), index)?;
-                for (id, _) in replicas.extract_if(.., |(id, _)| self.path(*id) != path) {
-                    tracing::warn!(
-                        "block {id} is in {path:?} and not served: move it to {:?}",
-                        self.path(id)
-                    );
-                }
-                found(replicas);
+                visit(&path)?;
             }
         }
         Ok(())

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 
 use staddle_proto::{BlockId, GenStamp};
 
-use super::{Store, StoreError, name};
+use super::{Store, StoreError, name, volume::Reservation};
 use crate::{
-    files::{Piece, ReplicaWriter},
+    files::{self, FileError, Piece, ReplicaWriter},
     replica::{
         Extent, Refusal, Replica, State, WriterId,
         admission::{Admission, Stage, WriteRequest, admit},
@@ -34,6 +34,8 @@ pub struct Writer<'a> {
     /// The state that closing leaves the replica in.
     closed: State,
     files: ReplicaWriter,
+    /// An append that finds too little room goes on without, since it has no other volume to choose.
+    room: Option<Reservation<'a>>,
 }
 
 impl Store {
@@ -43,20 +45,18 @@ impl Store {
         let _claim = self.claims.claim(id);
         let existing = self.map().get(id);
         let writer = Some(WriterId(self.next_writer.fetch_add(1, Ordering::Relaxed)));
-        let files = match admit(existing, request)? {
+        let (files, room) = match admit(existing, request)? {
             Admission::Create => {
-                let volume = self.choose_volume(request.block.length.max(MIN_ROOM_BYTES))?;
+                let (volume, room) = self.choose_volume(request.block.length.max(MIN_ROOM_BYTES))?;
                 if let Some(old) = existing {
                     self.remove(id, &old)?;
                 }
                 let is_copy = matches!(request.stage, Stage::CopyFinalized | Stage::CopyOpen);
                 let state = if is_copy { State::Copying } else { State::Writing };
-                let replica =
-                    Replica { writer, ..Replica::at_rest(volume as u16, stamp, state, Extent::default()) };
-                let directory = self.volumes[volume].prepare_directory(id)?;
-                let files = ReplicaWriter::create(directory, name(id, &replica), request.checksum)?;
+                let replica = Replica { writer, ..Replica::at_rest(volume, stamp, state, Extent::default()) };
+                let files = self.note_claimed(id, &replica, self.create_files(&replica, request))?;
                 self.map().set(id, Some(replica));
-                files
+                (files, Some(room))
             }
             Admission::Continue(replica) => {
                 let visible = replica.visible.max(*request.expected.start());
@@ -64,21 +64,37 @@ impl Store {
                 let mut files = self.reopen(id, &replica, replica.stored.length)?;
                 let state =
                     if request.stage == Stage::ResumeClose { State::Finalized } else { State::Writing };
-                self.commit(&mut files, stamp, state)?;
-                files
+                self.commit(&replica, &mut files, stamp, state)?;
+                (
+                    files,
+                    self.volume(replica.volume)
+                        .reserve(request.block.length.saturating_sub(replica.stored.length)),
+                )
             }
         };
         let closed = if request.stage == Stage::CopyOpen { State::Writing } else { State::Finalized };
-        Ok(Writer { store: self, id, stamp, writer, closed, files })
+        Ok(Writer { store: self, id, stamp, writer, closed, files, room })
+    }
+
+    /// Leaves no file behind if it fails, as on a full disk.
+    fn create_files(&self, replica: &Replica, request: &WriteRequest) -> Result<ReplicaWriter, FileError> {
+        let name = name(request.block.id, replica);
+        let directory = self.volume(replica.volume).prepare_directory(name.id)?;
+        ReplicaWriter::create(directory.clone(), name, request.checksum)
+            .inspect_err(|_| _ = files::remove(&*directory, name))
     }
 }
 
 impl Writer<'_> {
     pub fn append(&mut self, pieces: &[Piece], durability: Durability) -> Result<(), StoreError> {
         let _claim = self.store.claims.claim(self.id);
-        self.replica().ok_or(Refusal::Superseded)?;
-        self.files.append(pieces)?;
+        let before = self.replica().ok_or(Refusal::Superseded)?;
+        self.store.note_claimed(self.id, &before, self.files.append(pieces))?;
         let stored = self.files.extent();
+        if let Some(room) = &mut self.room {
+            let is_last = matches!(durability, Durability::Closed(_));
+            room.release(if is_last { u64::MAX } else { stored.length - before.stored.length });
+        }
         self.store.map().update(self.id, |replica| replica.stored = stored);
         let state = match durability {
             Durability::Written => return Ok(()),
@@ -88,7 +104,9 @@ impl Writer<'_> {
                 return Err(Refusal::Length { length: stored.length, least: end, most: end }.into());
             }
         };
-        Ok(self.store.commit(&mut self.files, self.stamp, state)?)
+        self.store.commit(&before, &mut self.files, self.stamp, state)?;
+        // The volume may have failed meanwhile, and then nobody will be told of this replica.
+        Ok(self.store.find(self.id, self.stamp).map(drop)?)
     }
 
     /// Shows readers the first `length` bytes, which the whole pipeline now holds.

@@ -11,7 +11,7 @@ use staddle_proto::{
 };
 
 use super::{Connection, TransferError, error::ForBlock};
-use crate::{files::ReplicaReader, node::Node};
+use crate::{files::ReplicaReader, node::Node, replica::Refusal};
 
 /// The checksums of this much data are read at a time.
 const WINDOW_BYTES: usize = 4 << 20;
@@ -24,6 +24,10 @@ pub fn serve(
     let id = BlockId(request.header.block.block_id);
     let block = node.store.block(&request.header.block).for_block(id)?;
     let (replica, mut reader) = node.store.read(id, block.stamp).for_block(id)?;
+    // Unlike a read, this answer gives the client nothing to verify it by.
+    if replica.corrupt {
+        return Err(Refusal::Corrupt).for_block(id);
+    }
     let checksum = reader.checksum();
     // As in HDFS, this counts the whole replica even when only a part is asked for.
     let crc_per_block = checksum.sums_bytes(replica.visible) / SUM_BYTES as u64;

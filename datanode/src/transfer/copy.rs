@@ -1,7 +1,7 @@
 //! Copies a replica to other DataNodes as an ordinary pipelined write. Every byte is verified before it is
 //! sent, so damage is found here, and reported, instead of being blamed on a target.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread, time::Instant};
 
 use staddle_proto::{
     Block, BlockId,
@@ -19,6 +19,7 @@ use crate::{
     files::ReplicaReader,
     node::Node,
     replica::{Refusal, Replica, State},
+    throttle::Throttle,
 };
 
 const PACKET_BYTES: usize = 256 << 10;
@@ -29,8 +30,10 @@ pub async fn copy_finalized(
     node: Arc<Node>,
     block: Block,
     targets: Vec<DatanodeInfoProto>,
+    balancing: bool,
 ) -> Result<(), String> {
     let copy = move |node: &Node| {
+        let throttle = if balancing { &node.balance_throttle } else { &node.repair_throttle };
         let (replica, reader) = node.store.read(block.id, block.stamp).for_block(block.id)?;
         let refusal = match reader.length() {
             _ if replica.stamp != block.stamp => Refusal::Newer(replica.stamp),
@@ -38,7 +41,7 @@ pub async fn copy_finalized(
             length if length != block.length => {
                 Refusal::Length { length, least: block.length, most: block.length }
             }
-            _ => return send(node, block.id, &replica, &reader, targets),
+            _ => return send(node, block.id, &replica, &reader, targets, throttle),
         };
         Err(refusal).for_block(block.id)
     };
@@ -57,7 +60,8 @@ pub fn serve(
     let id = BlockId(named.block_id);
     let block = node.store.block(named).for_block(id)?;
     let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
-    send(node, id, &replica, &reader, request.targets.clone())?;
+    // A writer is waiting, so nothing slows this one.
+    send(node, id, &replica, &reader, request.targets.clone(), &Throttle::new(0))?;
     Ok(connection.respond(&BlockOpResponseProto::default())?)
 }
 
@@ -68,6 +72,7 @@ fn send(
     replica: &Replica,
     reader: &ReplicaReader,
     targets: Vec<DatanodeInfoProto>,
+    throttle: &Throttle,
 ) -> Result<(), TransferError> {
     if replica.corrupt {
         return Err(Refusal::Corrupt).for_block(id);
@@ -96,9 +101,12 @@ fn send(
     downstream.confirm()?;
 
     let (mut out, mut seqno) = (Vec::new(), 0);
-    let last = reader.length()..reader.length();
-    for window in reader.windows(PACKET_BYTES).chain([last]) {
+    let from = |start| reader.window(start, throttle.step_bytes(PACKET_BYTES), reader.length());
+    let mut next = Some(0);
+    while let Some(window) = next.map(from) {
+        next = Some(window.end).filter(|_| !window.is_empty());
         let data_bytes = window.end - window.start;
+        thread::sleep(throttle.draw(data_bytes, Instant::now()));
         let header = PacketHeader { offset: window.start, seqno, last: window.is_empty(), sync: false };
         out.clear();
         header.encode(reader.checksum().sums_bytes(data_bytes) as usize, data_bytes as usize, &mut out);

@@ -10,7 +10,9 @@ use prost::Message;
 use staddle_proto::{
     Block, BlockId,
     checksum::Checksum,
-    hadoop::{BlockOpResponseProto, ClientReadStatusProto, OpReadBlockProto, ReadOpChecksumInfoProto},
+    hadoop::{
+        BlockOpResponseProto, ClientReadStatusProto, OpReadBlockProto, ReadOpChecksumInfoProto, Status,
+    },
     packet::{PacketHeader, parse_delimited},
 };
 
@@ -52,9 +54,17 @@ pub fn serve(
         stored.chunk_start(request.offset)..length.min(end.next_multiple_of(stored.chunk_bytes() as u64));
     let checksum =
         if request.send_checksums() { stored } else { Checksum::new(0, stored.chunk_bytes() as u32)? };
-    send(id, &reader, range, checksum, connection).map_err(TransferError::streaming)?;
-    // A reader that means to use the connection again says how the read went.
-    connection.receive(parse_delimited::<ClientReadStatusProto>).map(drop)
+    let mut sent = range.start..range.start;
+    let verdict = send(id, &reader, range, checksum, connection, &mut sent.end)
+        .map_err(TransferError::streaming)
+        // A reader that means to use the connection again says how the read went.
+        .and_then(|()| connection.receive(parse_delimited::<ClientReadStatusProto>));
+    // One that meets a bad checksum just hangs up, and not every client tells the NameNode.
+    if !verdict.as_ref().is_ok_and(|verdict| matches!(verdict.status(), Status::Success | Status::ChecksumOk))
+    {
+        node.store.volume(replica.volume).suspects.add(id, sent);
+    }
+    verdict.map(drop)
 }
 
 fn wait_for_length(node: &Node, block: Block, length: u64) {
@@ -68,12 +78,14 @@ fn wait_for_length(node: &Node, block: Block, length: u64) {
     }
 }
 
+/// `reached` is left at the end of the last bytes that it tried to send.
 fn send(
     id: BlockId,
     reader: &ReplicaReader,
     range: Range<u64>,
     checksum: Checksum,
     connection: &Connection,
+    reached: &mut u64,
 ) -> Result<(), TransferError> {
     let info = ReadOpChecksumInfoProto { checksum: checksum.into(), chunk_offset: range.start };
     let response = BlockOpResponseProto { read_op_checksum_info: Some(info), ..Default::default() };
@@ -82,6 +94,7 @@ fn send(
     let mut packet_bytes = FIRST_PACKET_BYTES;
     while header.offset < range.end {
         let window = reader.window(header.offset, packet_bytes, range.end);
+        *reached = window.end;
         let data_bytes = window.end - window.start;
         let sums_bytes = checksum.sums_bytes(data_bytes);
         header.encode(sums_bytes as usize, data_bytes as usize, &mut out);

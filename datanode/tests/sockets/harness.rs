@@ -29,6 +29,15 @@ pub const POOL: &str = "BP-test";
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+pub async fn until(condition: impl Fn() -> bool) {
+    let met = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(PATIENCE, met).await.unwrap();
+}
+
 pub struct NameNode {
     pub address: String,
     streams: mpsc::Receiver<Link>,
@@ -141,6 +150,11 @@ impl Daemon {
             task: tokio::spawn(staddle_datanode::run(config, shutdown.clone())),
             running: shutdown.drop_guard(),
         }
+    }
+
+    /// Waits for it to stop by itself, and returns why it did.
+    pub async fn failure(self) -> String {
+        timeout(PATIENCE, self.task).await.unwrap().unwrap().unwrap_err().to_string()
     }
 
     pub async fn stop(self) -> anyhow::Result<()> {

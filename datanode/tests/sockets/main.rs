@@ -1,8 +1,10 @@
 //! Real DataNodes in this process, over real sockets, with the test playing client and NameNode.
 
 mod client;
+mod disks;
 mod harness;
 mod namenodes;
 mod reads;
 mod recovery;
+mod scanner;
 mod writes;

@@ -1,8 +1,10 @@
+use std::time::{Duration, Instant};
+
 use staddle_proto::{
     digest::{self, BUCKETS, Digest},
     peer::{
         CopyReplica, CopyTarget, DeleteReplicas, DiskBuckets, ReplicaStatus, ReportedReplica, SendDigests,
-        SendReport, from_data_node::Message as From, to_data_node::Message as To,
+        SendReport, SetBalancerBandwidth, from_data_node::Message as From, to_data_node::Message as To,
     },
 };
 use staddle_rpc::status;
@@ -12,19 +14,21 @@ use crate::{
     harness::{Daemon, DataNode, Link, NameNode, PATIENCE},
 };
 
-fn finalized(block_id: u64, length: u64) -> ReportedReplica {
+pub fn finalized(block_id: u64, length: u64) -> ReportedReplica {
     ReportedReplica { block_id, stamp: 1, length, status: ReplicaStatus::Finalized.into() }
 }
 
 /// Everything that the DataNode holds, checked against its digests.
-async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
+pub async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
     link.order(epoch, To::SendDigests(SendDigests {})).await;
     let digests =
         link.until(|message| if let From::Digests(digests) = message { Some(digests) } else { None }).await;
     assert!(digests.epoch >= epoch);
-    let disks = (0..2).map(|disk| DiskBuckets { disk, buckets: (0..BUCKETS as u32).collect() }).collect();
+    let count = digests.disks.len();
+    let disks =
+        (0..count as u32).map(|disk| DiskBuckets { disk, buckets: (0..BUCKETS as u32).collect() }).collect();
     link.order(epoch, To::SendReport(SendReport { disks })).await;
-    let (mut sums, mut replicas) = ([Digest::default(), Digest::default()], Vec::<ReportedReplica>::new());
+    let (mut sums, mut replicas) = (vec![Digest::default(); count], Vec::<ReportedReplica>::new());
     link.until(|message| {
         if let From::ReportChunk(chunk) = &message {
             for replica in digest::unpack(chunk).unwrap() {
@@ -35,7 +39,7 @@ async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
         matches!(message, From::ReportEnd(_)).then_some(())
     })
     .await;
-    assert_eq!(digests.disks, sums.each_ref().map(Into::into));
+    assert_eq!(digests.disks, sums.iter().map(Into::into).collect::<Vec<_>>());
     replicas.sort_by_key(|replica| replica.block_id);
     replicas
 }
@@ -109,6 +113,28 @@ async fn a_copy_reaches_every_target() {
     assert_eq!(second.link.reported(1, ReplicaStatus::Finalized).await, (1, 10_000_001));
     first.assert_holds(1, 1, 10_000_001).await;
     second.assert_holds(1, 1, 10_000_001).await;
+}
+
+#[tokio::test]
+async fn repairs_and_balancing_each_keep_to_their_own_bandwidth() {
+    let limits = [
+        ("dfs.datanode.data.transfer.bandwidthPerSec", "200k"),
+        ("dfs.datanode.balance.bandwidthPerSec", "1k"),
+    ];
+    let (mut source, [repaired, mut balanced]) = (DataNode::start(&limits).await, DataNode::several().await);
+    Client::put(&[&source], 1, &contents(200 << 10)).await;
+    let targets = vec![CopyTarget { address: Some(balanced.address.clone()), ..Default::default() }];
+    let order = CopyReplica { block_id: 1, stamp: 1, length: 200 << 10, targets, balancing: true };
+    source.link.order(1, To::Copy(order)).await;
+
+    // A busy machine can only make it slower.
+    let began = Instant::now();
+    assert_eq!(copy(&mut source, 200 << 10, &[&repaired]).await, "");
+    assert!(began.elapsed() >= Duration::from_millis(900));
+    assert_eq!(full_report(&mut balanced.link, 1).await, []);
+
+    source.link.order(1, To::SetBalancerBandwidth(SetBalancerBandwidth { bytes_per_second: 1 << 30 })).await;
+    assert_eq!(balanced.link.reported(1, ReplicaStatus::Finalized).await, (1, 200 << 10));
 }
 
 #[tokio::test]

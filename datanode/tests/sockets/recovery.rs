@@ -14,8 +14,17 @@ use crate::{
 
 /// Recovers block 1, which has stamp 1.
 async fn recover(primary: &mut DataNode, others: &[&DataNodeAddress], recovery_stamp: u64) -> RecoveryResult {
+    recover_to(primary, others, recovery_stamp, None).await
+}
+
+async fn recover_to(
+    primary: &mut DataNode,
+    others: &[&DataNodeAddress],
+    recovery_stamp: u64,
+    truncate_to: Option<u64>,
+) -> RecoveryResult {
     let others = others.iter().copied().cloned().collect();
-    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others, truncate_to: None };
+    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others, truncate_to };
     primary.link.order(1, To::Recover(order)).await;
     primary
         .link
@@ -124,4 +133,27 @@ async fn a_block_is_dropped_only_when_every_holder_says_that_it_has_nothing() {
         error.contains("a DataNode that did not answer may have more") && error.contains(&failing.uuid),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn a_truncation_cuts_synced_bytes_and_leaves_out_short_and_damaged_replicas() {
+    let [mut primary, open, short, mut damaged] = DataNode::several().await;
+    Client::put(&[&primary, &damaged], 1, &contents(2000)).await;
+    leave_open(&open, 1500, 2000).await;
+    Client::put(&[&short], 1, &contents(699)).await;
+    damaged.flip_byte("blk_1", 600);
+    let others = [&open.address, &short.address, &damaged.address.clone()];
+
+    let error = recover_to(&mut primary, &others, 2, Some(2001)).await.error;
+    assert_eq!(error, "the block is to be truncated to 2001 bytes, but the longest intact replica has 2000");
+    for stamp in [3, 4] {
+        let result = recover_to(&mut primary, &others, stamp, Some(700)).await;
+        assert_eq!((&*result.error, result.length), ("", 700));
+        let holders: Vec<_> = result.holders.iter().map(|holder| &holder.datanode_uuid).collect();
+        assert_eq!(holders, [&primary.address.uuid, &open.address.uuid]);
+        primary.assert_holds(1, stamp, 700).await;
+        open.assert_holds(1, stamp, 700).await;
+    }
+    short.assert_holds(1, 1, 699).await;
+    damaged.link.reported(1, ReplicaStatus::Corrupt).await;
 }

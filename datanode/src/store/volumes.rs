@@ -1,0 +1,104 @@
+//! The volumes as a set: scanning them at start, choosing one for a new replica, and giving up on one.
+
+use std::{fmt::Display, sync::atomic::Ordering, thread};
+
+use anyhow::ensure;
+use parking_lot::Mutex;
+use staddle_config::DataNodeSettings;
+use staddle_proto::{BlockId, peer::DiskUsage};
+
+use super::{Claims, Identity, ReplicaMap, Store, StoreError, Volume, name, volume::Reservation};
+use crate::{
+    files,
+    replica::{Replica, State},
+};
+
+impl Store {
+    /// Scans the data directories, all at once. One that cannot be scanned or written has failed.
+    pub fn open(identity: Identity, settings: &DataNodeSettings) -> anyhow::Result<Self> {
+        let volumes: Vec<_> = identity
+            .disks
+            .iter()
+            .map(|(path, storage_id)| Volume::new(path, storage_id.clone(), settings.reserved_bytes))
+            .collect();
+        ensure!(u16::try_from(volumes.len()).is_ok(), "dfs.datanode.data.dir lists over {} paths", u16::MAX);
+        let store = Self {
+            identity,
+            map: Mutex::new(ReplicaMap::new(volumes.len())),
+            volumes,
+            claims: Claims::default(),
+            next_volume: 0.into(),
+            next_writer: 0.into(),
+        };
+        let displaced = Mutex::new(Vec::new());
+        thread::scope(|scope| {
+            for (index, volume) in (0..).zip(&store.volumes) {
+                let (store, displaced) = (&store, &displaced);
+                scope.spawn(move || {
+                    let scanned = volume.scan(index, |replicas| {
+                        let mut map = store.map();
+                        displaced
+                            .lock()
+                            .extend(replicas.into_iter().filter_map(|each| adopt(&mut map, each)));
+                    });
+                    if let Err(error) = scanned {
+                        store.fail_volume(index, error);
+                    }
+                });
+            }
+        });
+        displaced.into_inner().into_iter().for_each(|duplicate| store.settle(duplicate));
+        store.identity.check_failures()?;
+        Ok(store)
+    }
+
+    /// Deals with the second replica of a block, as a disk that was away brings back.
+    fn settle(&self, duplicate: (BlockId, Replica)) {
+        // The replica that displaced it may have gone with its volume.
+        let Some((id, lesser)) = adopt(&mut self.map(), duplicate) else { return };
+        let is_whole = |kept: Replica| kept.state == State::Finalized && !kept.corrupt;
+        let is_surplus =
+            self.map().get(id).is_some_and(|kept| kept.volume != lesser.volume && is_whole(kept));
+        if !is_surplus || files::remove(&*self.directory(id, &lesser), name(id, &lesser)).is_err() {
+            tracing::warn!("block {id} has two replicas here: only the more advanced one is served");
+        }
+    }
+
+    pub fn volume(&self, index: u16) -> &Volume {
+        &self.volumes[usize::from(index)]
+    }
+
+    /// Forgets the volume's replicas, which stops their writers, and touches its files no more.
+    pub fn fail_volume(&self, index: u16, cause: impl Display) {
+        self.identity.give_up(&self.volume(index).path, cause);
+        self.map().fail_volume(index);
+    }
+
+    pub fn usage(&self, index: u16) -> DiskUsage {
+        let space = self.volume(index).space();
+        let used = self.map().totals(index).used_bytes;
+        DiskUsage { capacity: space.capacity, used, remaining: space.remaining }
+    }
+
+    /// Reserves `bytes` on the next working volume in turn that has them.
+    pub(super) fn choose_volume(&self, bytes: u64) -> Result<(u16, Reservation<'_>), StoreError> {
+        let (working, first) = (self.map().working(), self.next_volume.fetch_add(1, Ordering::Relaxed));
+        let mut in_turn = (0..working.len()).map(|step| working[(first + step) % working.len()]);
+        in_turn
+            .find_map(|index| Some((index, self.volume(index).reserve(bytes)?)))
+            .ok_or(StoreError::Full(bytes))
+    }
+}
+
+/// Adds a scanned replica. Of two of one block the more advanced is served, and the other is returned.
+fn adopt(map: &mut ReplicaMap, (id, replica): (BlockId, Replica)) -> Option<(BlockId, Replica)> {
+    let rank = |of: &Replica| (of.stamp, !of.corrupt, of.stored.length, of.state == State::Finalized);
+    match map.get(id) {
+        _ if map.totals(replica.volume).failed => None,
+        Some(other) if rank(&other) >= rank(&replica) => Some((id, replica)),
+        other => {
+            map.set(id, Some(replica));
+            other.map(|other| (id, other))
+        }
+    }
+}

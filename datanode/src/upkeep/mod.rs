@@ -1,0 +1,59 @@
+//! What each volume needs in the background: checks of the disk, of its files, and of their bytes.
+
+mod cursor;
+mod scanner;
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use tokio::time::{sleep, timeout};
+
+use crate::node::{Node, unblock};
+
+/// A disk that gives no error is still checked this often, since an idle one gives none.
+const ROUTINE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// Errors come in floods.
+const MIN_CHECK_GAP: Duration = Duration::from_secs(1);
+
+/// Ends only when more volumes have failed than are tolerated.
+pub async fn run(node: &Arc<Node>) -> anyhow::Result<()> {
+    let working = node.store.map().working();
+    let tend = async |volume| {
+        let cause = tokio::select! {
+            cause = await_failure(node, volume) => cause,
+            () = watch_files(node, volume) => unreachable!("it runs for ever"),
+            () = scanner::run(node, volume) => unreachable!("it runs for ever"),
+        };
+        let failing = node.clone();
+        unblock(move || failing.store.fail_volume(volume, cause)).await;
+        node.store.identity.check_failures()
+    };
+    try_join_all(working.into_iter().map(tend)).await.map(drop)
+}
+
+/// Returns why the volume has failed.
+async fn await_failure(node: &Arc<Node>, volume: u16) -> String {
+    let limit = node.settings.disk_check_timeout;
+    loop {
+        _ = timeout(ROUTINE_CHECK_INTERVAL, node.store.volume(volume).doubted.notified()).await;
+        let node = node.clone();
+        match timeout(limit, unblock(move || node.store.volume(volume).check())).await {
+            Ok(Ok(())) => sleep(MIN_CHECK_GAP).await,
+            Ok(Err(error)) => return error.to_string(),
+            Err(_) => return format!("it did not sync one byte in {limit:?}"),
+        }
+    }
+}
+
+async fn watch_files(node: &Arc<Node>, volume: u16) {
+    let Some(interval) = node.settings.directory_scan_interval else { return pending().await };
+    loop {
+        sleep(interval).await;
+        let shared = node.clone();
+        if let Err(error) = unblock(move || shared.store.find_vanished(volume)).await {
+            let volume = node.store.volume(volume);
+            tracing::warn!("cannot list data directory {:?}: {error}", volume.path);
+            volume.doubted.notify_one();
+        }
+    }
+}
