@@ -36,14 +36,14 @@ def new_cluster(request, tmp_path_factory):
     """Makes a context that holds a running cluster and a JVM configured for it."""
 
     @contextmanager
-    def start(settings=SETTINGS, on_zookeeper=False):
+    def start(settings=SETTINGS, on_zookeeper=False, datanodes=3):
         directory = tmp_path_factory.mktemp("cluster")
         with ExitStack() as stack:
             if request.config.getoption("apache"):
-                cluster = ApacheCluster(directory / "apache", settings, QUICK_START)
+                cluster = ApacheCluster(directory / "apache", settings, QUICK_START, datanodes)
             else:
                 quorum = stack.enter_context(zookeeper(directory / "zk")).address if on_zookeeper else None
-                cluster = StaddleCluster(directory / "staddle", settings, quorum)
+                cluster = StaddleCluster(directory / "staddle", settings, quorum, datanodes)
             stack.enter_context(cluster)
             yield cluster, stack.enter_context(closing(Jvm(cluster.conf_dir, directory / "java.log")))
 

@@ -17,7 +17,6 @@ from harness.support import HOST, PATIENCE_SECONDS, free_address, free_port, is_
 from harness.zookeeper import zookeeper
 
 JOURNALNODES = ("jn1", "jn2", "jn3")
-DATANODES = ("dn1", "dn2", "dn3")
 ZKFCS = ("zkfc1", "zkfc2")
 
 MAIN_CLASSES = {
@@ -29,13 +28,15 @@ MAIN_CLASSES = {
 
 
 class ApacheCluster(Cluster):
-    def __init__(self, directory: Path, settings: dict[str, str], jvm_options: Sequence[str] = ()) -> None:
-        super().__init__(directory, settings)
+    def __init__(
+        self, directory: Path, settings: dict[str, str], jvm_options: Sequence[str] = (), datanodes: int = 3
+    ) -> None:
+        super().__init__(directory, settings, datanodes)
         self._jvm_options = jvm_options
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
         self._rpc = {node: free_address() for node in NAMENODES + JOURNALNODES}
-        self._http = {node: free_address() for node in NAMENODES + JOURNALNODES + DATANODES}
+        self._http = {node: free_address() for node in NAMENODES + JOURNALNODES + self.datanodes}
 
     def start(self) -> None:
         self._zookeeper = self._cleanup.enter_context(zookeeper(self.directory / "zk"))
@@ -46,7 +47,7 @@ class ApacheCluster(Cluster):
         self._wait_until_listening(JOURNALNODES)
         self._run_to_end("nn1", "-format", "-nonInteractive")
         shutil.copytree(self.directory / "nn1" / "data", self.directory / "nn2" / "data")
-        for node in NAMENODES + DATANODES + ZKFCS:
+        for node in NAMENODES + self.datanodes + ZKFCS:
             self.restart(node)
         active, _ = self.roles()
         wait_for("the DataNodes", lambda: self._is_writable(active))
@@ -76,8 +77,11 @@ class ApacheCluster(Cluster):
             return "starting"
         return str(self._bean(namenode, "NameNodeStatus").get("State"))
 
+    def http_port(self, node: str) -> int:
+        return int(self._http[node].rpartition(":")[2])
+
     def _is_writable(self, active: str) -> bool:
-        return self._bean(active, "FSNamesystemState").get("NumLiveDataNodes") == len(DATANODES)
+        return self._bean(active, "FSNamesystemState").get("NumLiveDataNodes") == len(self.datanodes)
 
     def _bean(self, namenode: str, name: str) -> dict[str, Any]:
         """Empty while the NameNode is down or starting."""
@@ -134,7 +138,7 @@ class ApacheCluster(Cluster):
             shared[f"dfs.ha.zkfc.port.local.{node}"] = str(free_port())
         shared |= self.settings
         _write_site_files(self.conf_dir, shared)
-        for node in NAMENODES + JOURNALNODES + DATANODES + ZKFCS:
+        for node in NAMENODES + JOURNALNODES + self.datanodes + ZKFCS:
             _write_site_files(self.directory / node, shared | self._own_settings(node))
             # The daemons insist on their web pages' folders, which Maven's jars leave out.
             for pages in ("hdfs", "journal", "datanode", "static"):
@@ -148,7 +152,7 @@ class ApacheCluster(Cluster):
                 "dfs.journalnode.rpc-address": self._rpc[node],
                 "dfs.journalnode.http-address": self._http[node],
             }
-        if node in DATANODES:
+        if node in self.datanodes:
             return {
                 "dfs.datanode.data.dir": data.as_uri(),
                 "dfs.datanode.hostname": HOST,

@@ -12,12 +12,13 @@ C = TypeVar("C", bound="Cluster")
 
 
 class Cluster(ABC):
-    """nn1-2, zkfc1-2, jn1-3 and dn1-3, each a process on 127.0.0.1. `with` starts and stops them all."""
+    """nn1-2, zkfc1-2, jn1-3 and dn1-N, each a process on 127.0.0.1. `with` starts and stops them all."""
 
-    def __init__(self, directory: Path, settings: dict[str, str]) -> None:
+    def __init__(self, directory: Path, settings: dict[str, str], datanodes: int) -> None:
         self.directory = directory
         self.conf_dir = directory / "conf"
         self.settings = settings
+        self.datanodes = tuple(f"dn{number + 1}" for number in range(datanodes))
 
     @abstractmethod
     def start(self) -> None:
@@ -41,6 +42,10 @@ class Cluster(ABC):
     @abstractmethod
     def state(self, namenode: str) -> str:
         """Active, standby, or a word for neither."""
+
+    @abstractmethod
+    def http_port(self, node: str) -> int:
+        """Also tells a client's block locations apart."""
 
     def roles(self) -> tuple[str, str]:
         """Waits for an active and a standby, and names them in that order."""

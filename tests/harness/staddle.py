@@ -25,15 +25,17 @@ def run_staddle(conf_dir: Path, *arguments: str) -> Output:
 
 
 class StaddleCluster(Cluster):
-    def __init__(self, directory: Path, settings: dict[str, str], zookeeper: str | None = None) -> None:
-        super().__init__(directory, settings)
+    def __init__(
+        self, directory: Path, settings: dict[str, str], zookeeper: str | None = None, datanodes: int = 3
+    ) -> None:
+        super().__init__(directory, settings, datanodes)
         self._zookeeper = zookeeper
 
     def start(self) -> None:
         options = [word for key, value in self.settings.items() for word in ("-D", f"{key}={value}")]
         if self._zookeeper:
             options += ["--zookeeper", self._zookeeper]
-        self._command("start", *options)
+        self._command("start", "--datanodes", str(len(self.datanodes)), *options)
 
     def stop(self) -> None:
         if self.conf_dir.exists():
@@ -51,6 +53,12 @@ class StaddleCluster(Cluster):
 
     def state(self, namenode: str) -> str:
         return str(self._nodes()[namenode]["state"])
+
+    def http_port(self, node: str) -> int:
+        return int(self._nodes()[node]["http"].rpartition(":")[2])
+
+    def storage(self, node: str) -> Path:
+        return Path(self._nodes()[node]["dir"])
 
     def _nodes(self) -> dict[str, dict[str, Any]]:
         return {node["name"]: node for node in json.loads(self._command("status", "--json"))["nodes"]}
