@@ -2,6 +2,7 @@
 
 mod cluster;
 mod daemon;
+mod dfsadmin;
 mod fs;
 mod fsck;
 mod haadmin;
@@ -61,8 +62,11 @@ enum Command {
     /// Check the blocks under a path, as with `hdfs fsck`
     #[command(disable_help_flag = true)]
     Fsck(HadoopArgs),
-    #[command(hide = true, aliases = ["balancer", "getconf", "oiv", "oev", "import", "bench"])]
+    /// Administer the cluster, as with `hdfs dfsadmin`
+    #[command(disable_help_flag = true)]
     Dfsadmin(HadoopArgs),
+    #[command(hide = true, aliases = ["getconf", "oiv", "oev", "import", "bench"])]
+    Balancer(HadoopArgs),
 }
 
 fn main() -> ExitCode {
@@ -86,8 +90,9 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
         Command::Zkfc(more) => daemon::run(&options.with(more), ZKFC_THREADS, staddle_zkfc::run),
-        Command::Dfsadmin(_) => {
-            bail!("unsupported: this version has no dfsadmin, balancer, getconf, oiv, oev, import or bench")
+        Command::Dfsadmin(args) => hadoop_command(options, args, dfsadmin::run),
+        Command::Balancer(_) => {
+            bail!("unsupported: this version has no balancer, getconf, oiv, oev, import or bench")
         }
     }
 }

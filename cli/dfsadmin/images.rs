@@ -1,0 +1,85 @@
+//! `-saveNamespace`, `-rollEdits` and `-fetchImage`.
+
+use std::{fs, io::Write, path::Path, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::TryStreamExt;
+use staddle_proto::hadoop::{
+    Empty, RollEditsResponseProto, SaveNamespaceRequestProto, SaveNamespaceResponseProto,
+};
+use tokio::time::timeout;
+
+use super::{Admin, BadArguments, admin::say};
+
+const IMAGE_PAGE: &str = "/imagetransfer?getimage=1&txid=latest";
+const NAME_HEADER: &str = "X-Image-Edits-Name";
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub async fn save_namespace(admin: &Admin, args: &[&str]) -> Result<()> {
+    let request = match args {
+        [] => SaveNamespaceRequestProto::default(),
+        ["-beforeShutdown"] => unless_recent(admin)?,
+        _ => bail!(BadArguments),
+    };
+    admin
+        .on_each_namenode("Save namespace", async |target| {
+            let answer: SaveNamespaceResponseProto = target.client.call("saveNamespace", &request).await?;
+            let text = if answer.saved() {
+                "Save namespace successful"
+            } else {
+                "No extra checkpoint has been made"
+            };
+            Ok(target.line(text, "for"))
+        })
+        .await
+}
+
+/// Asks for an image only if several checkpoints were missed.
+fn unless_recent(Admin { config, .. }: &Admin) -> Result<SaveNamespaceRequestProto> {
+    let second = Duration::from_secs(1);
+    let missed: u64 = config.number("dfs.namenode.missing.checkpoint.periods.before.shutdown", 3, ..)?;
+    let period = config.interval("dfs.namenode.checkpoint.period", 3600 * second, second)?;
+    let window = missed.saturating_mul(period.as_secs());
+    let gap = missed.saturating_mul(config.number("dfs.namenode.checkpoint.txns", 1_000_000, 1..)?);
+    say(format_args!(
+        "Do checkpoint if necessary before stopping namenode. \
+         The time window is {window} seconds, and the transaction gap is {gap}"
+    ))?;
+    Ok(SaveNamespaceRequestProto { time_window: Some(window), tx_gap: Some(gap) })
+}
+
+pub async fn roll_edits(admin: &Admin, args: &[&str]) -> Result<()> {
+    ensure!(args.is_empty(), BadArguments);
+    let answer: RollEditsResponseProto = admin.client.call("rollEdits", &Empty {}).await?;
+    say(format_args!(
+        "Successfully rolled edit logs.\nNew segment starts at txid {}",
+        answer.new_segment_tx_id
+    ))
+}
+
+/// Copies the active's newest image. It gets its name only once it is whole and synced.
+pub async fn fetch_image(admin: &Admin, args: &[&str]) -> Result<()> {
+    let [directory] = args else { bail!(BadArguments) };
+    let directory = Path::new(directory);
+    ensure!(directory.is_dir(), "{directory:?} is not a directory");
+    // Only the active answers, so this finds it.
+    admin.client.status("/").await?;
+    let address = &admin.client.last_active().http;
+    let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
+    let answer = staddle_rpc::http::get_with_headers(address, IMAGE_PAGE);
+    let (headers, mut body) = timeout(SILENCE_TIMEOUT, answer).await.with_context(silent)??;
+    let is_image =
+        |name: &&str| name.strip_prefix("fsimage_").is_some_and(|txid| txid.parse::<u64>().is_ok());
+    let name = headers.get(NAME_HEADER).and_then(|name| name.to_str().ok()).filter(is_image);
+    let path = directory.join(name.with_context(|| format!("{address} did not name an image"))?);
+    let partial = path.with_added_extension("tmp");
+    let download = async {
+        let mut file = staddle_disk::create_file(&partial)?;
+        while let Some(piece) = timeout(SILENCE_TIMEOUT, body.try_next()).await.with_context(silent)?? {
+            file.write_all(&piece)?;
+        }
+        anyhow::Ok(staddle_disk::commit_file(&file, &partial, &path)?)
+    };
+    let outcome = download.await.inspect_err(|_| drop(fs::remove_file(&partial)));
+    outcome.with_context(|| format!("cannot fetch {path:?}"))
+}

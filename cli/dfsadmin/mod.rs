@@ -1,0 +1,80 @@
+//! `staddle dfsadmin`, with the commands, output and exit codes of Hadoop's DFSAdmin.
+
+mod admin;
+mod images;
+mod safe_mode;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use futures::{FutureExt, future::LocalBoxFuture};
+use staddle_config::Config;
+
+use crate::fs::USAGE_EXIT_CODE;
+use admin::Admin;
+
+struct Command {
+    name: &'static str,
+    operands: &'static str,
+    run: for<'a> fn(&'a Admin, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>,
+}
+
+const COMMANDS: &[Command] = &[
+    Command {
+        name: "-safemode",
+        operands: "enter | leave | get | wait | forceExit",
+        run: |admin, args| safe_mode::run(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-saveNamespace",
+        operands: "[-beforeShutdown]",
+        run: |admin, args| images::save_namespace(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-rollEdits",
+        operands: "",
+        run: |admin, args| images::roll_edits(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-fetchImage",
+        operands: "<local directory>",
+        run: |admin, args| images::fetch_image(admin, args).boxed_local(),
+    },
+];
+
+/// What a command returns to have its usage printed.
+#[derive(Debug, thiserror::Error)]
+#[error("incorrect arguments")]
+struct BadArguments;
+
+pub async fn run(config: Config, args: Vec<String>) -> Result<ExitCode> {
+    let args: Vec<_> = args.iter().map(String::as_str).collect();
+    let Err(error) = execute(config, &args).await else { return Ok(ExitCode::SUCCESS) };
+    eprintln!("{error:#}");
+    Ok(USAGE_EXIT_CODE.into())
+}
+
+async fn execute(config: Config, args: &[&str]) -> Result<()> {
+    let (name, args) = match args {
+        [] => bail!(usage(COMMANDS)),
+        ["-help" | "--help" | "-h", ..] => return admin::say(usage(COMMANDS)),
+        [name, args @ ..] => (*name, args),
+    };
+    let prefix = name.trim_start_matches('-').to_owned();
+    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
+        bail!("{prefix}: unsupported command\n{}", usage(COMMANDS));
+    };
+    match async { (command.run)(&Admin::new(config)?, args).await }.await {
+        Err(error) if error.is::<BadArguments>() => bail!(usage(std::slice::from_ref(command))),
+        outcome => outcome.map_err(|error| error.context(prefix)),
+    }
+}
+
+fn usage(commands: &[Command]) -> String {
+    let form =
+        |Command { name, operands, .. }: &Command| format!("[{}]", [*name, operands].join(" ").trim_end());
+    match commands {
+        [one] => format!("Usage: staddle dfsadmin {}", form(one)),
+        all => all.iter().fold("Usage: staddle dfsadmin".to_owned(), |text, it| text + "\n\t" + &form(it)),
+    }
+}
