@@ -27,6 +27,9 @@ struct State {
     /// The directory as it was before each change since its last sync.
     earlier_names: Vec<Names>,
     changes_until_failure: Option<u32>,
+    /// `None` is no limit.
+    available_bytes: Option<u64>,
+    unsyncable_prefix: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -51,6 +54,16 @@ impl SimulatedDisk {
     /// Works again with everything that was written, as after the death of a process.
     pub fn recover(&self) {
         self.0.lock().changes_until_failure = None;
+    }
+
+    /// A write that would make its file longer by more than this fails. Writing does not use the space up.
+    pub fn set_available_bytes(&self, bytes: u64) {
+        self.0.lock().available_bytes = Some(bytes);
+    }
+
+    /// Makes the disk lie: for files with such a name, every sync but the first succeeds and does nothing.
+    pub fn ignore_later_syncs_of(&self, prefix: &'static str) {
+        self.0.lock().unsyncable_prefix = Some(prefix);
     }
 
     pub fn lose_power(&self, random: &mut impl Rng) {
@@ -154,7 +167,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn available_bytes(&self) -> io::Result<u64> {
-        Ok(u64::MAX)
+        Ok(self.0.lock().available_bytes.unwrap_or(u64::MAX))
     }
 }
 
@@ -174,6 +187,11 @@ impl DiskFile for SimulatedFile {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut state = self.disk.0.lock();
         state.spend_change()?;
+        let growth =
+            (offset + bytes.len() as u64).saturating_sub(state.files[self.index].visible.len() as u64);
+        if state.available_bytes.is_some_and(|available| growth > available) {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "the simulated disk is full"));
+        }
         let file = &mut state.files[self.index];
         overwrite(&mut file.visible, offset as usize, bytes);
         file.unsynced.push((offset as usize, bytes.to_vec()));
@@ -211,6 +229,11 @@ impl DiskFile for SimulatedFile {
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.0.lock();
         state.spend_change()?;
+        let is_named =
+            |prefix| state.names.iter().any(|(name, &index)| index == self.index && name.starts_with(prefix));
+        if state.unsyncable_prefix.is_some_and(is_named) && !state.files[self.index].durable.is_empty() {
+            return Ok(());
+        }
         let file = &mut state.files[self.index];
         for (offset, bytes) in file.unsynced.drain(..) {
             overwrite(&mut file.durable, offset, &bytes);
