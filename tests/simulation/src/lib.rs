@@ -2,6 +2,7 @@
 //! docs/simulation.md gives the faults and the rules.
 
 pub mod engine;
+pub mod failover;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
