@@ -51,6 +51,11 @@ pub trait DiskFile: Send + Sync {
     fn send(&self, range: Range<u64>, socket: &TcpStream) -> io::Result<()>;
     /// Gives an empty file this many zeros, and reserves their space.
     fn allocate(&self, length: u64) -> io::Result<()>;
+    /// Makes the next reads of synced bytes come from the medium, where the file has a cache. A cache hides
+    /// decay, and after a failed sync it shows bytes that were never stored.
+    fn drop_cache(&self) -> io::Result<()> {
+        Ok(())
+    }
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -146,6 +151,10 @@ impl DiskFile for File {
 
     fn allocate(&self, length: u64) -> io::Result<()> {
         Ok(rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, length)?)
+    }
+
+    fn drop_cache(&self) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -1,19 +1,23 @@
 //! A daemon's storage directory: private, held by one process, and of a known role and format.
+//!
+//! Its properties are stored twice, so that damage to one file, or its loss, is mended from the other.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
-    io,
-    os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use crate::{
-    create_private_directory,
+    create_file, create_private_directory,
     properties::{self, Properties},
     replace_file,
 };
 
 const VERSION_FILE: &str = "VERSION";
+/// Written in this order, so the first intact one is the newest.
+const COPIES: [&str; 2] = [VERSION_FILE, "VERSION.copy"];
 const LOCK_FILE: &str = "in_use.lock";
 const KIND: &str = "kind";
 const FORMAT_VERSION: &str = "format_version";
@@ -30,7 +34,9 @@ pub enum StorageError {
     UnknownVersion { path: PathBuf, found: String, expected: u32 },
     #[error("storage directory {path:?} holds Apache HDFS's data and is left untouched: choose an empty one")]
     Apache { path: PathBuf },
-    #[error("the VERSION file in storage directory {path:?} is damaged")]
+    #[error(
+        "neither VERSION nor VERSION.copy in storage directory {path:?} is intact: move the directory away"
+    )]
     Damaged { path: PathBuf },
     #[error("property {key:?} cannot be stored with the value {value:?}")]
     BadProperty { key: String, value: String },
@@ -41,6 +47,7 @@ pub enum StorageError {
 pub struct StorageDirectory {
     path: PathBuf,
     properties: Properties,
+    /// The directory itself is locked, so that no deleted file lets a second process in.
     _lock: File,
 }
 
@@ -53,14 +60,13 @@ impl StorageDirectory {
             return Err(StorageError::Apache { path });
         }
         let mut directory = Self { _lock: lock(&path, kind)?, properties: Properties::new(), path };
-        match fs::read(directory.path.join(VERSION_FILE)) {
-            Ok(bytes) => directory.load(&bytes, kind, format_version)?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                fs::set_permissions(&directory.path, Permissions::from_mode(0o700))
-                    .map_err(io_error(&directory.path))?;
-                directory.set_all(&[(KIND, kind), (FORMAT_VERSION, &format_version.to_string())])?;
-            }
-            Err(error) => return Err(io_error(&directory.path)(error)),
+        if COPIES.iter().any(|name| directory.path.join(name).exists()) {
+            directory.load(kind, format_version)?;
+            directory.mend();
+        } else {
+            fs::set_permissions(&directory.path, Permissions::from_mode(0o700))
+                .map_err(io_error(&directory.path))?;
+            directory.set_all(&[(KIND, kind), (FORMAT_VERSION, &format_version.to_string())])?;
         }
         Ok(directory)
     }
@@ -87,15 +93,38 @@ impl StorageDirectory {
             }
             changed.insert(key.into(), value.into());
         }
-        replace_file(&self.path.join(VERSION_FILE), properties::encode(&changed).as_bytes())
-            .map_err(io_error(&self.path))?;
+        let text = properties::encode(&changed);
+        for name in COPIES {
+            replace_file(&self.path.join(name), text.as_bytes()).map_err(io_error(&self.path))?;
+        }
         self.properties = changed;
         Ok(())
     }
 
-    fn load(&mut self, bytes: &[u8], kind: &str, format_version: u32) -> Result<(), StorageError> {
+    /// Rewrites each copy of the properties that is damaged or missing. A daemon can go on without, as it must
+    /// on a full disk, so a failure is only logged.
+    pub fn mend(&self) {
+        let text = properties::encode(&self.properties);
+        for path in COPIES.map(|name| self.path.join(name)) {
+            if !fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+                match replace_file(&path, text.as_bytes()) {
+                    Ok(()) => tracing::warn!("{path:?} was damaged or missing, and has been rewritten"),
+                    Err(cause) => {
+                        tracing::warn!("{path:?} is damaged or missing, and cannot be rewritten: {cause}")
+                    }
+                }
+            }
+        }
+    }
+
+    fn load(&mut self, kind: &str, format_version: u32) -> Result<(), StorageError> {
         let path = self.path.clone();
-        self.properties = properties::decode(bytes).unwrap_or_default();
+        let read = |name| fs::read(path.join(name)).map(|bytes| properties::decode(&bytes));
+        self.properties = match COPIES.map(read) {
+            [Ok(Some(intact)), _] | [_, Ok(Some(intact))] => intact,
+            [Err(cause), Err(_)] => return Err(StorageError::Io { path, cause }),
+            _ => Properties::new(),
+        };
         match (self.get(KIND), self.get(FORMAT_VERSION)) {
             (None, _) | (_, None) => Err(StorageError::Damaged { path }),
             (Some(found), _) if found != kind => {
@@ -122,23 +151,20 @@ fn holds_apache_data(path: &Path) -> io::Result<bool> {
 /// The kernel frees the lock when its holder dies. The file's text only names the holder.
 fn lock(path: &Path, kind: &str) -> Result<File, StorageError> {
     let lock_path = path.join(LOCK_FILE);
-    let opened = File::options().write(true).create(true).truncate(false).mode(0o600).open(&lock_path);
-    let file = opened.map_err(io_error(path))?;
-    match file.try_lock() {
+    let directory = File::open(path).map_err(io_error(path))?;
+    match directory.try_lock() {
         Ok(()) => {}
         Err(TryLockError::Error(cause)) => return Err(io_error(path)(cause)),
         Err(TryLockError::WouldBlock) => {
-            let text = fs::read_to_string(&lock_path).map_err(io_error(path))?;
+            let text = fs::read_to_string(&lock_path).unwrap_or_default();
             let holder = text.lines().next().unwrap_or("another process").escape_debug().to_string();
             return Err(StorageError::Locked { path: path.to_owned(), holder });
         }
     }
-    // Overwritten in place, so that a daemon can still start on a full disk.
-    let holder = format!("{kind} process {}\n", std::process::id());
-    file.write_all_at(holder.as_bytes(), 0)
-        .and_then(|()| file.set_len(holder.len() as u64))
-        .map_err(io_error(path))?;
-    Ok(file)
+    // The name is a courtesy, which a full disk must not make a condition of starting.
+    let _ =
+        create_file(&lock_path).and_then(|mut file| writeln!(file, "{kind} process {}", std::process::id()));
+    Ok(directory)
 }
 
 #[cfg(test)]
@@ -171,9 +197,39 @@ mod tests {
         open("namenode", 1).unwrap();
         assert!(matches!(open("datanode", 1), Err(StorageError::OtherKind { .. })));
         assert!(matches!(open("namenode", 2), Err(StorageError::UnknownVersion { .. })));
-        let version = root.path().join(VERSION_FILE);
-        fs::write(&version, fs::read_to_string(&version).unwrap().replace("=1", "=2")).unwrap();
+        for copy in COPIES.map(|name| root.path().join(name)) {
+            fs::write(&copy, fs::read_to_string(&copy).unwrap().replace("=1", "=2")).unwrap();
+        }
         assert!(matches!(open("namenode", 2), Err(StorageError::Damaged { .. })));
+    }
+
+    #[test]
+    fn either_copy_is_mended_from_the_other() {
+        let root = tempfile::tempdir().unwrap();
+        let open = || StorageDirectory::open(root.path(), "datanode", 1).unwrap();
+        open().set("id", "seven").unwrap();
+        let harms: [fn(&Path) -> io::Result<()>; 3] = [
+            |path| fs::write(path, fs::read_to_string(path)?.replace("seven", "eight")),
+            |path| fs::write(path, ""),
+            |path| fs::remove_file(path),
+        ];
+        for harm in harms {
+            for name in COPIES {
+                harm(&root.path().join(name)).unwrap();
+                assert_eq!(open().get("id"), Some("seven"));
+            }
+        }
+    }
+
+    #[test]
+    fn deleting_the_lock_file_lets_nobody_in() {
+        let root = tempfile::tempdir().unwrap();
+        let _held = StorageDirectory::open(root.path(), "namenode", 1).unwrap();
+        fs::remove_file(root.path().join(LOCK_FILE)).unwrap();
+        assert!(matches!(
+            StorageDirectory::open(root.path(), "namenode", 1),
+            Err(StorageError::Locked { .. })
+        ));
     }
 
     #[test]
