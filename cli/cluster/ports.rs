@@ -58,6 +58,11 @@ impl Ports {
         })
     }
 
+    /// Keeps clear of the ports of a cluster that grows, which the registry may have forgotten.
+    pub fn avoid(&mut self, cluster: &Cluster) {
+        self.taken.extend(cluster.nodes.iter().flat_map(Node::ports));
+    }
+
     pub fn node(&mut self, role: Role, number: u8) -> Result<Node> {
         let (rpc, http, data) = match role {
             Role::NameNode => (8020, 9870, None),
@@ -86,6 +91,7 @@ impl Ports {
     /// Records the saved `cluster`. Until the nodes listen, the returned sockets hold the same
     /// numbers on UDP, which keeps other users' `cluster start` away.
     pub fn register(mut self, cluster: &Cluster) -> Result<Vec<UdpSocket>> {
+        self.clusters.retain(|dir| *dir != cluster.dir);
         self.clusters.push(cluster.dir.clone());
         let listed = self.clusters.iter().map(|dir| dir.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
         self.registry.write_all_at(&listed, 0)?;

@@ -41,8 +41,18 @@ const FIXED: [(&str, &str); 12] = [
 ];
 
 fn generated(cluster: &Cluster) -> Settings {
-    let mut settings: Settings =
-        FIXED.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+    let own = [
+        ("dfs.replication", cluster.with_role(Role::DataNode).count().min(3).to_string()),
+        // Every local cluster is named "local", and several may share one ZooKeeper.
+        ("ha.zookeeper.parent-znode", format!("/hadoop-ha/{:016x}", rand::random::<u64>())),
+    ];
+    let fixed = FIXED.iter().map(|&(key, value)| (key, value.to_owned()));
+    fixed.chain(own).map(|(key, value)| (key.to_owned(), value)).chain(addresses(cluster)).collect()
+}
+
+/// The settings that say where the nodes are.
+pub fn addresses(cluster: &Cluster) -> Settings {
+    let mut settings = Settings::new();
     let mut set = |key: &str, value: String| settings.push((key.to_owned(), value));
     let joined = |role, field: fn(&Node) -> String, separator| {
         cluster.with_role(role).map(field).collect::<Vec<_>>().join(separator)
@@ -58,9 +68,6 @@ fn generated(cluster: &Cluster) -> Settings {
         "dfs.namenode.shared.edits.dir",
         format!("qjournal://{}/local", joined(Role::JournalNode, Node::rpc, ";")),
     );
-    set("dfs.replication", cluster.with_role(Role::DataNode).count().min(3).to_string());
-    // Every local cluster is named "local", and several may share one ZooKeeper.
-    set("ha.zookeeper.parent-znode", format!("/hadoop-ha/{:016x}", rand::random::<u64>()));
     settings
 }
 

@@ -20,6 +20,7 @@ use super::{
     process,
     site::{self, Settings},
     status::{self, DOWN, STARTING, UNRESPONSIVE},
+    stop,
 };
 use crate::options::{DEFAULT_CLUSTER_DIR, Overrides};
 
@@ -31,13 +32,13 @@ const NAMED_NODE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct StartArgs {
-    /// NameNodes in a new cluster, each with a ZKFC [default: 2]
+    /// NameNodes, each with a ZKFC; a higher number adds some [default: 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=9))]
     namenodes: Option<u8>,
-    /// JournalNodes in a new cluster [default: 3]
+    /// JournalNodes; a higher number adds some [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=9))]
     journalnodes: Option<u8>,
-    /// DataNodes in a new cluster [default: 3]
+    /// DataNodes; a higher number adds some [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
     datanodes: Option<u8>,
     /// Elect the active NameNode on ZooKeeper instead of on the JournalNodes
@@ -70,17 +71,24 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
     settings.extend(args.zookeeper.clone().map(|quorum| ("ha.zookeeper.quorum".to_owned(), quorum)));
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let lock = layout::lock(dir)?;
-    let (cluster, ports) = match Cluster::find(dir)? {
-        Some(cluster) => (check_counts(cluster, &args)?, None),
-        None => plan(dir, &args).map(|(cluster, ports)| (cluster, Some(ports)))?,
-    };
+    let mut cluster = Cluster::find(dir)?.map_or_else(|| empty(dir), Ok)?;
+    let old_count = cluster.nodes.len();
+    let ports = add_nodes(&mut cluster, &args)?;
+    let (old, added) = cluster.nodes.split_at(if old_count == 0 { cluster.nodes.len() } else { old_count });
+    if !added.is_empty() {
+        settings.splice(..0, site::addresses(&cluster));
+    }
     let nodes = cluster.select(&args.nodes)?;
     let changes = site::changes(&cluster, settings)?;
     let _reservations: Option<Vec<UdpSocket>> =
         ports.map(|ports| cluster.save().and_then(|()| ports.register(&cluster))).transpose()?;
     site::store(&cluster, &changes)?;
     let running = cluster.nodes.iter().any(|node| matches!(process::pid(&cluster, node), Ok(Some(_))));
-    if running && !changes.is_empty() {
+    if added.iter().any(|node| node.role == Role::NameNode) {
+        restart_in_turn(&cluster, old).await?;
+    }
+    if running && changes.iter().any(|change| added.is_empty() || !site::addresses(&cluster).contains(change))
+    {
         writeln!(io::stdout(), "Nodes that are running keep their old settings until they are restarted.")?;
     }
     let children = nodes.iter().map(|node| spawn_if_down(&cluster, node)).collect::<Result<Vec<_>>>()?;
@@ -93,7 +101,10 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
         all_up.await?;
         match named {
             true => anyhow::Ok(format!("Started {}.", args.nodes.join(", "))),
-            false => Ok(welcome(&cluster, &until_writable(&cluster).await?)),
+            false => {
+                until_admitted(&cluster, added).await?;
+                Ok(welcome(&cluster, &until_writable(&cluster).await?))
+            }
         }
     };
     match timeout(WRITABLE_TIMEOUT, usable).await {
@@ -105,27 +116,62 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
     }
 }
 
-fn plan(dir: &Path, args: &StartArgs) -> Result<(Cluster, Ports)> {
-    let mut cluster = Cluster::new(dir, Vec::new());
+fn empty(dir: &Path) -> Result<Cluster> {
+    let cluster = Cluster::new(dir, Vec::new());
     ensure!(!cluster.conf().exists(), "{} has a conf directory but is not a local cluster", dir.display());
-    let mut ports = Ports::open()?;
-    for (role, count, default) in args.counts() {
-        for number in 1..=count.unwrap_or(default) {
-            cluster.nodes.push(ports.node(role, number)?);
-        }
-    }
-    Ok((cluster, ports))
+    Ok(cluster)
 }
 
-fn check_counts(cluster: Cluster, args: &StartArgs) -> Result<Cluster> {
-    for (role, asked, _) in args.counts() {
-        let (count, dir, role) = (cluster.with_role(role).count(), cluster.dir.display(), role.command());
+/// Brings each role up to the number asked for. Returns the new nodes' ports, if there are any.
+fn add_nodes(cluster: &mut Cluster, args: &StartArgs) -> Result<Option<Ports>> {
+    let mut missing = Vec::new();
+    for (role, asked, default) in args.counts() {
+        let count = cluster.with_role(role).count() as u8;
+        let wanted = asked.unwrap_or(if count == 0 { default } else { count });
+        let (dir, command) = (cluster.dir.display(), role.command());
         ensure!(
-            asked.is_none_or(|asked| usize::from(asked) == count),
-            "the cluster in {dir} was created with --{role}s {count}, and changing that is unsupported"
+            wanted >= count,
+            "the cluster in {dir} has --{command}s {count}, and removing nodes is unsupported"
         );
+        missing.extend((count + 1..=wanted).map(|number| (role, number)));
     }
-    Ok(cluster)
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    let mut ports = Ports::open()?;
+    ports.avoid(cluster);
+    for (role, number) in missing {
+        cluster.nodes.push(ports.node(role, number)?);
+    }
+    Ok(Some(ports))
+}
+
+/// A daemon reads the list of NameNodes only when it starts. The caller holds the cluster's lock.
+async fn restart_in_turn(cluster: &Cluster, nodes: &[Node]) -> Result<()> {
+    for role in [Role::DataNode, Role::Zkfc, Role::NameNode] {
+        for node in nodes.iter().filter(|node| node.role == role) {
+            if let Some(name) = stop::stop(cluster, node).await? {
+                let up = until_up(cluster, node, Some(process::spawn(cluster, node)?), true);
+                timeout(WRITABLE_TIMEOUT, up)
+                    .await
+                    .with_context(|| format!("{name} did not come back"))??;
+                writeln!(io::stdout(), "Restarted {name}, so that it knows the new NameNodes.")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Waits until the JournalNodes among `added` have copied the journal and are members.
+async fn until_admitted(cluster: &Cluster, added: &[Node]) -> Result<()> {
+    for node in added.iter().filter(|node| node.role == Role::JournalNode) {
+        while let status = status::probe(cluster, node).await?
+            && (status.state != "up" || status.detail.is_some())
+        {
+            sleep(POLL_PERIOD).await;
+        }
+    }
+    Ok(())
 }
 
 fn spawn_if_down(cluster: &Cluster, node: &Node) -> Result<Option<Child>> {

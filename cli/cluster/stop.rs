@@ -41,7 +41,7 @@ pub async fn run(cluster: &Cluster, names: &[String]) -> Result<()> {
 }
 
 /// The node's name, if it was running.
-async fn stop(cluster: &Cluster, node: &Node) -> Result<Option<String>> {
+pub async fn stop(cluster: &Cluster, node: &Node) -> Result<Option<String>> {
     let Some(pid) = process::pid(cluster, node)? else { return Ok(None) };
     for signals in ESCALATION {
         for &signal in signals {

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::{ConfigError, old_keys::current_name, site_file, variables};
@@ -14,6 +14,8 @@ const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     values: BTreeMap<String, String>,
+    /// The directory and the overrides that it was loaded from.
+    source: Option<(PathBuf, Vec<(String, String)>)>,
 }
 
 impl Config {
@@ -21,12 +23,20 @@ impl Config {
     pub fn load(dir: Option<&Path>, overrides: &[(String, String)]) -> Result<Self, ConfigError> {
         let mut config = dir.map(Self::from_site_files).transpose()?.unwrap_or_default();
         config.values.extend(Self::from_pairs(overrides.iter().cloned()).values);
+        config.source = dir.map(|dir| (dir.to_owned(), overrides.to_vec()));
         Ok(config)
+    }
+
+    /// The settings as the site files have them now.
+    pub fn reload(&self) -> Result<Self, ConfigError> {
+        self.source
+            .as_ref()
+            .map_or_else(|| Ok(self.clone()), |(dir, overrides)| Self::load(Some(dir), overrides))
     }
 
     pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
         let entry = |(key, value): (K, V)| (current_name(key.as_ref().trim()).into(), value.as_ref().into());
-        Self { values: pairs.into_iter().map(entry).collect() }
+        Self { values: pairs.into_iter().map(entry).collect(), source: None }
     }
 
     fn from_site_files(dir: &Path) -> Result<Self, ConfigError> {
@@ -49,7 +59,7 @@ impl Config {
                 finals.insert(key);
             }
         }
-        Ok(Self { values })
+        Ok(Self { values, source: None })
     }
 
     /// The value with variables expanded and padding removed. An empty value counts as unset.

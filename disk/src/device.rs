@@ -154,7 +154,7 @@ impl DiskFile for File {
     }
 
     fn drop_cache(&self) -> io::Result<()> {
-        Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+        Ok(fadvise(self, 0, None, Advice::DontNeed)?)
     }
 
     fn sync(&self) -> io::Result<()> {

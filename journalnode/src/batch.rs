@@ -34,6 +34,8 @@ pub enum Kind {
     Members = 3,
     /// A writer's last record: it has given up its lease.
     Release = 4,
+    /// Each node starts a new segment with it.
+    Roll = 5,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +54,7 @@ impl Header {
         let (epoch, first) = (Epoch(fields.get_u64_le()), TxId(fields.get_u64_le()));
         let last = TxId(first.0.checked_add(fields.get_u32_le().checked_sub(1)?.into())?);
         let code = fields.get_u32_le();
-        let kinds = [Kind::Edits, Kind::Start, Kind::Members, Kind::Release];
+        let kinds = [Kind::Edits, Kind::Start, Kind::Members, Kind::Release, Kind::Roll];
         let kind = kinds.into_iter().find(|&kind| kind as u32 == code)?;
         Some(Self { kind, first, last: Position { epoch, txid: last }, length })
     }

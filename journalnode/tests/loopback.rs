@@ -124,7 +124,10 @@ impl Cluster {
         self.until(node, "it is a whole member", |state| {
             let is_member = state.members.iter().any(|member| member.id == state.member_id);
             let all_committed = state.epoch_ends.last().unwrap().txid == state.committed;
-            is_member && all_committed && state.lost_through.is_none() && state.committed >= through.0
+            is_member
+                && all_committed
+                && state.lost_through.or(state.doubt_through).is_none()
+                && state.committed >= through.0
         })
         .await;
     }
@@ -336,15 +339,17 @@ async fn damage_to_any_file_of_one_node_is_repaired() {
 }
 
 #[tokio::test]
-async fn a_node_that_lost_both_manifests_keeps_its_segments_and_does_not_start() {
+async fn a_node_that_lost_both_manifests_keeps_its_segments_and_is_a_new_member() {
     let mut cluster = Cluster::created().await;
     let writer = cluster.journal().become_writer().await.unwrap();
     cluster.until_member(0, writer.start()).await;
     cluster.stop(0).await;
     cluster.files(0, "manifest_").iter().for_each(|path| flip(path, 10));
-    let error = staddle_journalnode::run(cluster.config(0), CancellationToken::new()).await.unwrap_err();
-    assert!(format!("{error:#}").contains("both copies of the manifest are lost"), "{error:#}");
-    assert_eq!(cluster.files(0, "edits_").len(), 1);
+    cluster.start(0).await;
+    cluster.until_member(0, writer.start().next()).await;
+    assert_eq!(cluster.files(0, "unused_").len(), 2, "the old segment and the old image");
+    cluster.stop(1).await;
+    commit(&writer, b"on the new member").await;
 }
 
 #[tokio::test]

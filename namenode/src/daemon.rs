@@ -88,6 +88,12 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     tasks.forever(node.clone(), housekeeping::free_deleted_trees);
     let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);
     let schedule = Schedule::new(settings.checkpoints.clone(), rank, namenodes.len() as u32);
+    tasks.forever(checkpointer.clone(), |checkpointer| async move { checkpointer.scrub().await });
+    tasks.forever((journal.clone(), config.clone()), |(journal, config)| async move {
+        loop {
+            journal.relocated(&config).await;
+        }
+    });
     tasks.forever(schedule, |schedule| async move { checkpointer.run(schedule).await });
 
     let roles = Roles {

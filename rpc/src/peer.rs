@@ -13,7 +13,7 @@ use futures::{Stream, StreamExt, future::BoxFuture, stream};
 use hyper::Uri;
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpStream},
 };
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -37,6 +37,11 @@ const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A channel that connects on first use, and again after a failure, resolving `address` each time.
 pub fn channel(address: &str) -> Channel {
+    channel_with_preface(address, &[])
+}
+
+/// A [`channel`] whose connections open with `preface`, by which a server can sort them.
+pub fn channel_with_preface(address: &str, preface: &'static [u8]) -> Channel {
     // The URI only fills the request's authority; the connector knows where to go.
     Endpoint::from_static("http://peer")
         .connect_timeout(CONNECT_TIMEOUT)
@@ -45,7 +50,7 @@ pub fn channel(address: &str) -> Channel {
         .max_frame_size(FRAME_BYTES)
         .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
         .keep_alive_timeout(KEEPALIVE_TIMEOUT)
-        .connect_with_connector_lazy(Connector(address.into()))
+        .connect_with_connector_lazy(Connector { address: address.into(), preface })
 }
 
 /// Serves `routes` until `shutdown`, which also closes every open connection.
@@ -54,7 +59,8 @@ pub async fn serve(listener: TcpListener, routes: Routes, shutdown: Cancellation
     serve_streams(incoming, routes, shutdown).await
 }
 
-pub(crate) async fn serve_streams(
+/// Like [`serve`], for connections that have been accepted already.
+pub async fn serve_streams(
     incoming: impl Stream<Item = TcpStream>,
     routes: Routes,
     shutdown: CancellationToken,
@@ -73,7 +79,11 @@ pub(crate) async fn serve_streams(
     Ok(shutdown.run_until_cancelled(server).await.unwrap_or(Ok(()))?)
 }
 
-struct Connector(Arc<str>);
+#[derive(Clone)]
+struct Connector {
+    address: Arc<str>,
+    preface: &'static [u8],
+}
 
 impl tonic::codegen::Service<Uri> for Connector {
     type Response = TokioIo<TcpStream>;
@@ -85,8 +95,12 @@ impl tonic::codegen::Service<Uri> for Connector {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let address = self.0.clone();
-        Box::pin(async move { socket::connect(&address).await.map(TokioIo::new) })
+        let Self { address, preface } = self.clone();
+        Box::pin(async move {
+            let mut stream = socket::connect(&address).await?;
+            stream.write_all(preface).await?;
+            Ok(TokioIo::new(stream))
+        })
     }
 }
 

@@ -53,15 +53,17 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         Ok(())
     };
     tokio::select! {
-        never = elect(&settings, &controller) => match never {},
+        never = elect(&config, &settings, &controller) => match never {},
         outcome = serve => outcome,
     }
 }
 
-async fn elect(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
+async fn elect(config: &Config, settings: &ZkfcSettings, controller: &Shared) -> Infallible {
     match &settings.election {
         ElectionSettings::Journal { addresses, lease } => {
-            JournalElection::new(&settings.namenode.id, addresses, *lease).run(controller).await
+            JournalElection::new(&settings.namenode.id, addresses, *lease, config.clone())
+                .run(controller)
+                .await
         }
         ElectionSettings::ZooKeeper { quorum, parent_znode, session_timeout } => {
             ZooKeeperElection::new(settings, quorum, parent_znode, *session_timeout).run(controller).await

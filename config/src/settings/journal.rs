@@ -41,6 +41,7 @@ pub struct JournalNodeSettings {
     pub segment_bytes: u64,
     /// With less free space than this, the node tells the writer that it is nearly full.
     pub reserved_bytes: u64,
+    pub scrub_period: Duration,
 }
 
 impl JournalNodeSettings {
@@ -54,6 +55,12 @@ impl JournalNodeSettings {
             http_address: config.address(Self::HTTP_ADDRESS, "127.0.0.1:8480")?,
             segment_bytes: config.size("staddle.journalnode.segment.size", 16 << 20, 4 << 10..=1 << 30)?,
             reserved_bytes: config.size("staddle.journalnode.reserved.size", 256 << 20, ..)?,
+            scrub_period: scrub_period(config)?,
         })
     }
+}
+
+/// How often a JournalNode or a NameNode reads all its files back from the medium.
+pub(super) fn scrub_period(config: &Config) -> Result<Duration, ConfigError> {
+    config.interval("staddle.storage.scrub.period", Duration::from_secs(600), Duration::from_secs(1))
 }

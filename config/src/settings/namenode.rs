@@ -23,6 +23,7 @@ pub struct NameNodeSettings {
     pub disk_check_interval: Duration,
     /// With less free space than this, the directory counts as failed.
     pub disk_reserve: u64,
+    pub scrub_period: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +99,7 @@ impl NameNodeSettings {
                 SECOND / 1_000,
             )?,
             disk_reserve: config.size("dfs.namenode.resource.du.reserved", 100 << 20, 0..)?,
+            scrub_period: super::journal::scrub_period(config)?,
         })
     }
 }

@@ -67,7 +67,13 @@ impl Journal {
             joins.push(async move { node.join(join).await.map(|joined| *state = joined) });
         }
         survey.failures.extend(join_all(joins).await.into_iter().filter_map(Result::err).collect::<Vec<_>>());
-        if !on_majority(&survey) {
+        // A journal that grows to twice its size is on no majority of the addresses until a writer has run.
+        let rest_are_new = survey.failures.is_empty()
+            && survey
+                .states
+                .iter()
+                .all(|(_, state)| state.cluster.as_ref().is_none_or(|held| *held == cluster));
+        if !(on_majority(&survey) || rest_are_new && survey.has_most_members(&cluster)) {
             return Err(survey.shortfall(&cluster));
         }
         Ok(self.0.cluster.get_or_init(|| cluster))
@@ -102,14 +108,14 @@ impl Journal {
             ..Default::default()
         };
         let staging =
-            self.0.nodes.iter().map(|node| images::upload(node.clone(), header.clone(), file.clone()));
+            survey.states.iter().map(|(node, _)| images::upload(node.clone(), header.clone(), file.clone()));
         try_join_all(staging.collect::<Vec<_>>()).await.map_err(JournalError::CannotCreate)?;
         let decision = JournalJoin { cluster: Some(cluster), decide: true };
         survey.states[0].0.join(decision).await.map(drop).map_err(JournalError::CannotCreate)
     }
 }
 
-fn most_held(survey: &Survey) -> Option<JournalCluster> {
+pub(super) fn most_held(survey: &Survey) -> Option<JournalCluster> {
     let clusters = survey.states.iter().filter_map(|(_, state)| state.cluster.as_ref());
     clusters.max_by_key(|cluster| survey.holders(cluster).count()).cloned()
 }

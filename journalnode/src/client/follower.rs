@@ -80,13 +80,24 @@ async fn fetch(journal: Journal, after: TxId, favorite: Option<usize>, up_to_dat
             Err(_) => sleep(RETRY_DELAY).await,
         }
     };
+    let mut configured = journal.0.nodes.subscribe();
+    loop {
+        let nodes = configured.borrow_and_update().clone();
+        tokio::select! {
+            fetched = race(&nodes, JournalFollow { cluster, after: after.0 }, favorite) => return fetched,
+            _ = configured.changed() => {}
+        }
+    }
+}
+
+async fn race(nodes: &[Remote], request: JournalFollow, favorite: Option<usize>) -> Fetched {
     let mut racers = FuturesUnordered::new();
-    for (index, node) in journal.0.nodes.iter().enumerate() {
+    for (index, node) in nodes.iter().enumerate() {
         racers.push(async move {
             if favorite.is_some_and(|favorite| favorite != index) {
                 sleep(HEAD_START).await;
             }
-            fetch_from(node, JournalFollow { cluster, after: after.0 }).await.map(|batches| (index, batches))
+            fetch_from(node, request).await.map(|batches| (index, batches))
         });
     }
     let mut answer = racers.next().await;

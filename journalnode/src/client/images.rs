@@ -22,7 +22,7 @@ impl Journal {
         let (file, image) = open(path, txid).await?;
         let header = JournalImageChunk { cluster, image: Some(image), ..Default::default() };
         let start = |node: &Remote| tokio::spawn(upload(node.clone(), header.clone(), file.clone()));
-        let mut uploads: FuturesUnordered<_> = self.0.nodes.iter().map(start).collect();
+        let mut uploads: FuturesUnordered<_> = self.nodes().iter().map(start).collect();
         let (mut stored, mut failures) = (0, Vec::new());
         while stored < self.majority() {
             match uploads.next().await {
@@ -49,7 +49,7 @@ impl Journal {
         let (temporary, mut failures) = (to.with_added_extension("tmp"), Vec::new());
         // Asking first keeps a frozen node from being tried first.
         let mut answers: FuturesUnordered<_> =
-            self.0.nodes.iter().cloned().map(ask).map(tokio::spawn).collect();
+            self.nodes().iter().cloned().map(ask).map(tokio::spawn).collect();
         while let Some(Ok(answer)) = answers.next().await {
             let file = Arc::new(create_file(&temporary).map_err(file_error(to))?);
             match async { download(&answer?.0, request, file.clone()).await }.await {

@@ -3,6 +3,7 @@
 mod creation;
 mod follower;
 mod images;
+mod relocation;
 mod remote;
 
 use std::{
@@ -17,10 +18,16 @@ use staddle_proto::{
     Epoch, TxId,
     peer::{JournalCluster, JournalState},
 };
+use tokio::sync::watch;
+use tokio_stream::wrappers::WatchStream;
 
 pub use self::follower::{FollowError, Follower};
 pub(crate) use self::remote::{Remote, cause};
-use crate::{Writer, members::majority};
+use crate::{
+    Writer,
+    history::History,
+    members::{is_majority, majority},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
@@ -43,7 +50,7 @@ pub enum JournalError {
 pub struct Journal(Arc<Shared>);
 
 struct Shared {
-    nodes: Vec<Remote>,
+    nodes: watch::Sender<Arc<[Remote]>>,
     settings: JournalSettings,
     /// Once it is known, nodes of any other cluster are ignored.
     cluster: OnceLock<JournalCluster>,
@@ -64,6 +71,13 @@ impl Survey {
             .filter(move |state| state.cluster.as_ref() == Some(cluster))
     }
 
+    /// Whether a majority of the members answered. Nodes that are being added count only as addresses.
+    fn has_most_members(&self, cluster: &JournalCluster) -> bool {
+        let ids: Vec<_> = self.holders(cluster).map(|state| state.member_id).collect();
+        let furthest = self.holders(cluster).max_by_key(|state| History::of(state).last());
+        furthest.is_some_and(|state| is_majority(&state.members, ids.into_iter()))
+    }
+
     /// What is wrong with each node that does not hold `cluster`.
     fn shortfall(&self, cluster: &JournalCluster) -> JournalError {
         let others = self.states.iter().filter_map(|(node, state)| match &state.cluster {
@@ -81,7 +95,7 @@ impl Journal {
     /// Connects to nothing yet. It must be called inside a tokio runtime.
     pub fn new(addresses: Vec<String>, settings: JournalSettings) -> Self {
         assert!(!addresses.is_empty(), "a journal needs a JournalNode");
-        let nodes = addresses.iter().map(|address| Remote::new(address)).collect();
+        let nodes = watch::Sender::new(addresses.iter().map(|address| Remote::new(address)).collect());
         Self(Arc::new(Shared { nodes, settings, cluster: OnceLock::new() }))
     }
 
@@ -97,17 +111,24 @@ impl Journal {
 
     /// Takes a new epoch, recovers the log and commits a first record.
     pub async fn become_writer(&self) -> Result<Writer, JournalError> {
-        let addresses = self.0.nodes.iter().map(|node| node.address.to_string()).collect();
-        Writer::elect(addresses, self.cluster().await?.clone(), &self.0.settings).await
+        let cluster = self.cluster().await?.clone();
+        let mut nodes = self.0.nodes.subscribe();
+        let first = addresses(&nodes.borrow_and_update());
+        let relocations = WatchStream::from_changes(nodes).map(|nodes| addresses(&nodes));
+        Writer::elect(first, relocations, cluster, &self.0.settings).await
+    }
+
+    fn nodes(&self) -> Arc<[Remote]> {
+        self.0.nodes.borrow().clone()
     }
 
     fn majority(&self) -> usize {
-        majority(self.0.nodes.len())
+        majority(self.nodes().len())
     }
 
     /// Asks every node for its state, and waits until the answers are `enough` or all are in.
     async fn survey(&self, enough: impl Fn(&Survey) -> bool) -> Survey {
-        let mut answers: FuturesUnordered<_> = self.0.nodes.iter().cloned().map(ask).collect();
+        let mut answers: FuturesUnordered<_> = self.nodes().iter().cloned().map(ask).collect();
         let mut survey = Survey::default();
         while !enough(&survey)
             && let Some(answer) = answers.next().await
@@ -124,12 +145,16 @@ impl Journal {
         let cluster = self.cluster().await?;
         let enough = |survey: &Survey| survey.holders(cluster).count() >= self.majority();
         let survey = self.survey(enough).await;
-        if enough(&survey) {
+        if enough(&survey) || survey.has_most_members(cluster) {
             Ok(survey.holders(cluster).cloned().collect())
         } else {
             Err(survey.shortfall(cluster))
         }
     }
+}
+
+fn addresses(nodes: &[Remote]) -> Vec<String> {
+    nodes.iter().map(|node| node.address.to_string()).collect()
 }
 
 async fn ask(node: Remote) -> Result<(Remote, JournalState), String> {

@@ -4,7 +4,9 @@
 //! because only journal epochs decide who writes.
 
 mod acceptor;
+mod door;
 mod service;
 
 pub use acceptor::{Acceptor, SessionId, TICK};
-pub use service::service;
+pub use door::client;
+pub(crate) use door::serve;

@@ -17,7 +17,7 @@ use super::{
     images,
     log::{Log, LogError},
     manifest::ManifestFiles,
-    segment,
+    segment, space,
 };
 use crate::{
     batch::{Header, SealedBatch},
@@ -69,13 +69,8 @@ impl Acceptor {
     /// Recovers the node from its disk. One that has no manifest has no promises either, and takes `new_id`.
     pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64, new_id: u64, now: Time) -> io::Result<Self> {
         let (files, manifest) = ManifestFiles::open(&*disk)?;
-        let holds_data =
-            |name: &String| name.starts_with(segment::PREFIX) || name.starts_with(images::PREFIX);
-        if manifest.is_none() && disk.list()?.iter().any(holds_data) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "both copies of the manifest are lost; move the directory away, and the node refills from its peers",
-            ));
+        if manifest.is_none() {
+            set_aside(&*disk, new_id)?;
         }
         let manifest = manifest.unwrap_or(JournalManifest { member_id: new_id, ..Default::default() });
         // An earlier process may have renewed a lease just before it died.
@@ -99,6 +94,7 @@ impl Acceptor {
             members: log.members().to_vec(),
             committed: log.committed.0,
             lost_through: manifest.lost_through,
+            doubt_through: manifest.doubt_through,
             lease_nanos: self.lease_ends.saturating_sub(now).as_nanos() as u64,
             released: log.released,
             images: self.images().map(|image| image.txid).collect(),
@@ -165,6 +161,24 @@ impl Acceptor {
             tracing::warn!("the disk is nearly full: {available} bytes are free");
         }
         self.nearly_full = nearly_full;
+        Ok(self.log.keep_spare()?)
+    }
+
+    /// Notices a damaged manifest, and a short or missing segment or image.
+    pub fn check_files(&mut self) -> Result<(), AcceptorError> {
+        for image in self.images().collect::<Vec<_>>() {
+            if space::size(&*self.disk, &images::name(image.txid))? != Some(image.length) {
+                self.note_damaged_image(image)?;
+            }
+        }
+        Ok(self.log.check_files()?)
+    }
+
+    /// Makes the next checks read the medium.
+    pub(super) fn drop_caches(&self) -> io::Result<()> {
+        for name in self.disk.list()? {
+            space::open(&*self.disk, &name)?.map_or(Ok(()), |file| file.drop_cache())?;
+        }
         Ok(())
     }
 
@@ -224,18 +238,24 @@ impl Acceptor {
         }
         self.note_refilling(append.epoch, append.tip)?;
         let has_image = self.images().any(|image| image.txid >= self.log.history.base().txid.0);
-        Ok(JournalAck { matched: matched.txid.0, nearly_full: self.nearly_full, has_image })
+        Ok(JournalAck {
+            matched: matched.txid.0,
+            nearly_full: self.nearly_full || self.log.out_of_room,
+            has_image,
+        })
     }
 
     fn note_refilling(&mut self, epoch: u64, tip: u64) -> io::Result<()> {
-        let Some(lost) = &mut self.log.manifest.lost_through else { return Ok(()) };
-        // This node acknowledged nothing of this epoch that its writer does not hold.
-        if lost.epoch == epoch && lost.txid == u64::MAX {
-            lost.txid = tip;
+        let (last, manifest, mut refilled) = (self.log.last(), &mut self.log.manifest, false);
+        for missing in [&mut manifest.lost_through, &mut manifest.doubt_through] {
+            // This node acknowledged nothing of this epoch that its writer does not hold.
+            if let Some(through) = missing.as_mut().filter(|it| it.epoch == epoch && it.txid == u64::MAX) {
+                through.txid = tip;
+            }
+            refilled |= missing.take_if(|through| Position::from(*through) <= last).is_some();
         }
-        if Position::from(*lost) <= self.log.last() {
-            tracing::info!("the damaged log has been refilled");
-            self.log.manifest.lost_through = None;
+        if refilled {
+            tracing::info!("the log has been refilled");
             self.log.save()?;
         }
         Ok(())
@@ -246,4 +266,17 @@ impl Acceptor {
         let batches = if purged.is_some() { Vec::new() } else { self.log.read(after, through)? };
         Ok(JournalBatches { after: after.0, batches, purged })
     }
+}
+
+/// Without a manifest the promises are lost, so the node is a new member. Its old files are kept for the operator.
+fn set_aside(disk: &dyn Disk, new_id: u64) -> io::Result<()> {
+    let mut names = disk.list()?;
+    names.retain(|name| name.starts_with(segment::PREFIX) || name.starts_with(images::PREFIX));
+    if !names.is_empty() {
+        tracing::warn!(
+            "both copies of the manifest are lost; the old files become unused_*, and the node refills"
+        );
+    }
+    names.iter().try_for_each(|name| disk.rename(name, &format!("unused_{new_id:016x}_{name}")))?;
+    disk.sync()
 }

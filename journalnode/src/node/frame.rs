@@ -9,10 +9,7 @@ use bytes::{Buf, BufMut, Bytes};
 use staddle_disk::{DiskFile, SECTOR_BYTES};
 use staddle_proto::TxId;
 
-use crate::{
-    batch::{self, Header, SealedBatch},
-    history::Position,
-};
+use crate::batch::{self, Header, SealedBatch};
 
 const MARK: u8 = 0xED;
 /// The mark, the synced offset, the commit and the checksum.
@@ -53,10 +50,10 @@ pub(super) fn encode(out: &mut Vec<u8>, salt: u64, offset: u64, stamp: Stamp, ba
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Remainder {
     Nothing,
-    /// A write that was never synced, and so never acknowledged.
+    /// What a write that was never synced leaves. So does one that was synced and then lost a sector.
     Torn,
-    /// Frames that may have been acknowledged, up to this position if it can be told.
-    Damaged(Option<Position>),
+    /// Frames that were written whole, and may have been acknowledged.
+    Damaged,
 }
 
 /// Reads the first `end` bytes of a segment through a window.
@@ -94,15 +91,15 @@ impl FrameReader {
 
     /// Judges what lies from `start`, where no good frame is, to the end.
     pub fn remainder(&mut self, start: u64) -> io::Result<Remainder> {
-        let (mut offset, mut last, mut was_synced, mut anything) = (start, None, false, false);
+        let (mut offset, mut was_synced, mut anything) = (start, false, false);
         while let Some(found) = self.next_nonzero(offset)? {
             anything = true;
-            (offset, last) = match self.head(found)? {
+            offset = match self.head(found)? {
                 Some((stamp, header)) => {
                     was_synced |= stamp.synced > start;
-                    (found + length(&header), Some(header.last))
+                    found + length(&header)
                 }
-                None => (found + 1, None),
+                None => found + 1,
             };
         }
         Ok(if !anything {
@@ -110,7 +107,7 @@ impl FrameReader {
         } else if !was_synced && self.has_unwritten_sector(start)? {
             Remainder::Torn
         } else {
-            Remainder::Damaged(last)
+            Remainder::Damaged
         })
     }
 

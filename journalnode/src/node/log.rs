@@ -3,19 +3,22 @@
 //! A frame is never overwritten. Cutting, purging and rebasing each take effect in one save of the manifest.
 //! After an error other than `Full` and `Damaged`, the log must not be used again.
 
+mod recovery;
+
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use staddle_disk::Disk;
 use staddle_proto::{
-    Epoch, TxId,
+    TxId,
     peer::{JournalBase, JournalManifest, JournalMember, JournalSegment},
 };
 
 use super::{
-    frame::{self, Remainder},
+    frame, intent,
     manifest::ManifestFiles,
     segment::{self, Segment, Tail},
+    space,
 };
 use crate::{
     batch::{Kind, MESSAGE_BYTES, SealedBatch},
@@ -40,6 +43,8 @@ pub(super) struct Log {
     pub committed: TxId,
     /// Whether the last record is a release.
     pub released: bool,
+    /// The disk had no room for a segment, and there is no spare.
+    pub out_of_room: bool,
     disk: Arc<dyn Disk>,
     manifest_files: ManifestFiles,
     segment_bytes: u64,
@@ -61,6 +66,7 @@ impl Log {
             history: History::new(Position::default()),
             committed: TxId(0),
             released: false,
+            out_of_room: false,
             disk,
             manifest_files,
             segment_bytes,
@@ -68,7 +74,7 @@ impl Log {
             tail: None,
             memberships: Vec::new(),
         };
-        log.recover(Position::default())?;
+        log.recover(None)?;
         Ok(log)
     }
 
@@ -91,7 +97,7 @@ impl Log {
         self.manifest.segments = self.segments.iter().map(|segment| segment.entry).collect();
         self.manifest_files.save(&mut self.manifest)?;
         // What damage cut off may be the only copy, until the log is refilled.
-        if self.manifest.lost_through.is_some() {
+        if self.manifest.lost_through.or(self.manifest.doubt_through).is_some() {
             return Ok(());
         }
         let listed: Vec<_> = self.segments.iter().map(Segment::name).collect();
@@ -105,7 +111,7 @@ impl Log {
         let needed = frame::length(&batch.header);
         let fits =
             self.segments.last().is_some_and(|segment| segment.length + needed <= segment.entry.capacity);
-        if !fits || self.tail.is_none() {
+        if !fits || self.tail.is_none() || batch.header.kind == Kind::Roll {
             self.start_segment(needed.max(self.segment_bytes))?;
         }
         let (tail, segment) = self.tail.as_mut().zip(self.segments.last_mut()).expect("a segment is open");
@@ -115,7 +121,16 @@ impl Log {
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        self.tail.as_mut().zip(self.segments.last()).map_or(Ok(()), |(tail, segment)| tail.sync(segment))
+        let last = self.last();
+        self.tail
+            .as_mut()
+            .zip(self.segments.last())
+            .map_or(Ok(()), |(tail, segment)| tail.sync(segment, last))
+    }
+
+    pub fn keep_spare(&mut self) -> io::Result<()> {
+        self.out_of_room = !space::keep_spare(&*self.disk, intent::file_bytes(self.segment_bytes))?;
+        Ok(())
     }
 
     /// Ends the segment being written, so that it can be purged. It takes effect at the next `save`.
@@ -200,23 +215,19 @@ impl Log {
         let (first, serial) = (self.last().txid.next().0, self.manifest.revision);
         let entry = JournalSegment { first, serial, capacity, sealed_length: None };
         let segment = Segment::new(entry, self.manifest.member_id);
-        let file =
-            match self.disk.create(&segment.name()).and_then(|file| file.allocate(capacity).map(|()| file)) {
-                Ok(file) => file,
-                Err(error)
-                    if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) =>
-                {
-                    // A failed allocation can keep part of the space. If no file was made, there is none to remove.
-                    let _ = self.disk.remove(&segment.name());
-                    return Err(LogError::Full);
-                }
-                Err(error) => return Err(error.into()),
-            };
-        file.sync()?;
+        let (name, bytes) = (segment.name(), intent::file_bytes(capacity));
+        let file = match space::allocate(&*self.disk, &name, bytes)? {
+            Some(file) => file,
+            None => {
+                self.out_of_room = true;
+                space::take_spare(&*self.disk, &name, bytes)?.ok_or(LogError::Full)?
+            }
+        };
+        let tail = Tail::open(file, &segment, self.last())?;
         self.disk.sync()?;
         self.seal()?;
         self.segments.push(segment);
-        self.tail = Some(Tail::new(file, 0));
+        self.tail = Some(tail);
         Ok(self.save()?)
     }
 
@@ -234,88 +245,5 @@ impl Log {
         self.released = false;
         self.segments.clear();
         self.tail = None;
-    }
-
-    fn damaged<T>(&mut self) -> Result<T, LogError> {
-        self.recover(self.last())?;
-        Err(LogError::Damaged)
-    }
-
-    /// Rebuilds everything from the segments, up to the first damage. The log is known to have `reached` so far.
-    fn recover(&mut self, reached: Position) -> io::Result<()> {
-        self.reset(self.manifest.base.clone().unwrap_or_default());
-        let entries = self.manifest.segments.clone();
-        let mut remainder = Remainder::Nothing;
-        for (index, &entry) in entries.iter().enumerate() {
-            remainder = self.scan(entry)?;
-            if let Remainder::Damaged(end) = &mut remainder {
-                if index + 1 < entries.len() {
-                    *end = self.end_of(entries[entries.len() - 1])?;
-                }
-                break;
-            }
-        }
-        let lost = match remainder {
-            Remainder::Nothing | Remainder::Torn => reached,
-            Remainder::Damaged(Some(end)) => end.max(reached),
-            Remainder::Damaged(None) => {
-                Position { epoch: Epoch(self.manifest.promised), txid: TxId(u64::MAX) }
-            }
-        };
-        if lost > self.last() {
-            tracing::warn!(
-                "the log is damaged after txid {}; it will be refilled from peers",
-                self.last().txid
-            );
-            self.manifest.lost_through = Some(lost.max(self.manifest.lost_through.into()).into());
-        }
-        match self.segments.last() {
-            Some(segment) if segment.entry.sealed_length.is_none() && remainder == Remainder::Nothing => {
-                self.tail = Some(Tail::new(self.disk.open(&segment.name())?, segment.length));
-            }
-            _ => self.seal()?,
-        }
-        self.save()
-    }
-
-    /// Adds the segment's good frames to the log, and judges what follows them.
-    fn scan(&mut self, entry: JournalSegment) -> io::Result<Remainder> {
-        let mut segment = Segment::new(entry, self.manifest.member_id);
-        let end = entry.sealed_length.unwrap_or(entry.capacity);
-        let Some(mut reader) = segment.reader(&*self.disk, end)? else { return Ok(Remainder::Damaged(None)) };
-        let file = self.disk.open(&segment.name())?;
-        // An earlier process may have died before its sync.
-        file.sync()?;
-        while let Some((stamp, header)) = reader.head(segment.length)?
-            && header.first == self.last().txid.next()
-            && let Some(batch) = reader.batch(segment.length, &header)?
-        {
-            self.committed = self.committed.max(stamp.committed);
-            segment.note(&batch);
-            self.note(&batch);
-        }
-        let length = segment.length;
-        self.segments.push(segment);
-        Ok(match entry.sealed_length {
-            Some(sealed) if sealed == length => Remainder::Nothing,
-            None if file.size()? >= end => reader.remainder(length)?,
-            _ => Remainder::Damaged(None),
-        })
-    }
-
-    /// Where the last segment ends, if that can be told without the ones before it.
-    fn end_of(&self, entry: JournalSegment) -> io::Result<Option<Position>> {
-        let segment = Segment::new(entry, self.manifest.member_id);
-        let end = entry.sealed_length.unwrap_or(entry.capacity);
-        let Some(mut reader) = segment.reader(&*self.disk, end)? else { return Ok(None) };
-        let (mut offset, mut last) = (0, None);
-        while let Some((_, header)) = reader.head(offset)? {
-            offset += frame::length(&header);
-            last = Some(header.last);
-        }
-        let whole = self.disk.open(&segment.name())?.size()? >= end;
-        let ends_here = entry.sealed_length.is_none_or(|sealed| sealed == offset);
-        let certain = whole && ends_here && reader.remainder(offset)? == Remainder::Nothing;
-        Ok(last.filter(|_| certain))
     }
 }

@@ -12,7 +12,11 @@ use staddle_proto::peer::JournalManifest;
 const COPIES: [&str; 2] = ["manifest_a", "manifest_b"];
 const RESERVED_BYTES: u64 = 4 << 10;
 
-pub(super) struct ManifestFiles(Vec<Arc<dyn DiskFile>>);
+pub(super) struct ManifestFiles {
+    files: Vec<Arc<dyn DiskFile>>,
+    /// What each of them starts with since the last save.
+    saved: Vec<u8>,
+}
 
 impl ManifestFiles {
     /// Also returns the newest intact copy, if there is one.
@@ -35,17 +39,26 @@ impl ManifestFiles {
         // The better copy is overwritten last.
         copies.sort_by_key(|(manifest, _)| manifest.as_ref().map(|manifest| manifest.revision));
         let (mut manifests, files): (Vec<_>, _) = copies.into_iter().unzip();
-        Ok((Self(files), manifests.pop().flatten()))
+        Ok((Self { files, saved: Vec::new() }, manifests.pop().flatten()))
     }
 
-    pub fn save(&self, manifest: &mut JournalManifest) -> io::Result<()> {
+    pub fn save(&mut self, manifest: &mut JournalManifest) -> io::Result<()> {
         manifest.revision += 1;
         let body = manifest.encode_to_vec();
         let mut bytes = Vec::new();
         bytes.put_u32_le(crc32fast::hash(&body));
         bytes.put_u32_le(body.len() as u32);
         bytes.extend(body);
-        self.0.iter().try_for_each(|file| file.write(0, &bytes).and_then(|()| file.sync()))
+        self.saved = bytes;
+        self.files.iter().try_for_each(|file| file.write(0, &self.saved).and_then(|()| file.sync()))
+    }
+
+    /// Whether a restart would find both copies as they were saved.
+    pub fn are_intact(&self, disk: &dyn Disk) -> bool {
+        let mut found = vec![0; self.saved.len()];
+        COPIES.iter().all(|name| {
+            disk.open(name).and_then(|file| file.read(0, &mut found)).is_ok() && found == self.saved
+        })
     }
 }
 

@@ -3,42 +3,57 @@
 pub(crate) mod acceptor;
 mod frame;
 mod images;
+mod intent;
 mod log;
 mod manifest;
 #[cfg(test)]
 mod recovery_tests;
 mod segment;
 mod service;
+mod sharing;
+mod space;
 mod upkeep;
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use anyhow::{Context, anyhow};
+use futures::StreamExt;
 use staddle_config::{Config, JournalNodeSettings};
 use staddle_disk::{RealDisk, StorageDirectory};
 use staddle_proto::peer::journal_service_server::JournalServiceServer;
 use staddle_rpc::{listen, peer, status};
+use tokio::{net::TcpStream, sync::mpsc};
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use self::{acceptor::Acceptor, service::Node, upkeep::Upkeep};
-use crate::{batch::MAX_MESSAGE_BYTES, lease};
+use self::{acceptor::Acceptor, service::Node, sharing::Sharing, upkeep::Upkeep};
+use crate::{batch::MAX_MESSAGE_BYTES, lease, lock};
 
 const FORMAT_VERSION: u32 = 1;
+const MAX_WAITING_CONNECTIONS: usize = 1024;
 
 /// Runs a JournalNode until `shutdown`, or until its disk fails.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
-    // One thread reads a request, syncs it and answers: waking another would cost as much as the sync.
-    tokio::task::spawn_blocking(move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(config, shutdown))
-    })
-    .await?
-}
-
-async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = JournalNodeSettings::from_config(&config)?;
     let directory = StorageDirectory::open(&settings.directory, "journalnode", FORMAT_VERSION)?;
-    let rpc_listener = listen(&settings.rpc_address, JournalNodeSettings::RPC_ADDRESS).await?;
+    let listener = listen(&settings.rpc_address, JournalNodeSettings::RPC_ADDRESS).await?;
+    let (sender, connections) = mpsc::channel(MAX_WAITING_CONNECTIONS);
+    let journal = serve_journal(config, settings, directory, connections, shutdown.clone());
+    // One thread reads a request, syncs it and answers: waking another would cost as much as the sync.
+    let journal = tokio::task::spawn_blocking(move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(journal)
+    });
+    tokio::try_join!(lock::serve(listener, sender, shutdown), async { journal.await? }).map(drop)
+}
+
+async fn serve_journal(
+    config: Config,
+    settings: JournalNodeSettings,
+    directory: StorageDirectory,
+    connections: mpsc::Receiver<std::net::TcpStream>,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
     let http_listener = listen(&settings.http_address, JournalNodeSettings::HTTP_ADDRESS).await?;
     let disk = Arc::new(RealDisk::new(directory.path()));
     let acceptor = Acceptor::open(disk, settings.segment_bytes, rand::random(), lease::now())
@@ -46,17 +61,20 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     let node = Node::new(acceptor);
 
     let journal = JournalServiceServer::new(node.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let routes = Routes::new(journal).add_service(crate::lock::service());
+    let streams =
+        ReceiverStream::new(connections).filter_map(|stream| ready(TcpStream::from_std(stream).ok()));
     let observed = node.clone();
     let report = move || status::Status {
         detail: observed.with(|acceptor| Ok(trouble(acceptor))).ok().flatten().map(String::from),
         ..status::Status::new("up")
     };
+    let upkeep = Upkeep { node: &node, directory: &directory, config, settings };
     tokio::select! {
-        served = peer::serve(rpc_listener, routes, shutdown.clone()) => served,
+        served = peer::serve_streams(streams, Routes::new(journal), shutdown.clone()) => served,
         served = status::serve(http_listener, Default::default(), report, shutdown) => served,
         cause = node.failure() => Err(anyhow!("the disk under {:?} failed: {cause}", directory.path())),
-        never = Upkeep::new(node.clone(), settings.reserved_bytes).run() => match never {},
+        never = upkeep.run() => match never {},
+        never = Sharing::new(&node).run() => match never {},
     }
 }
 
@@ -65,9 +83,10 @@ fn trouble(acceptor: &Acceptor) -> Option<&'static str> {
     let is_member = crate::members::includes(acceptor.log.members(), manifest.member_id);
     let troubles = [
         (manifest.cluster.is_none(), "empty, and waiting for a NameNode"),
-        (manifest.lost_through.is_some(), "refilling a damaged log"),
+        (manifest.lost_through.or(manifest.doubt_through).is_some(), "refilling a damaged log"),
+        (!manifest.damaged_images.is_empty(), "replacing a damaged image"),
         (!is_member, "copying the journal, and not yet a member"),
-        (acceptor.nearly_full, "the disk is nearly full"),
+        (acceptor.nearly_full || acceptor.log.out_of_room, "the disk is nearly full"),
     ];
     troubles.into_iter().find_map(|(applies, text)| applies.then_some(text))
 }

@@ -46,7 +46,8 @@ fn disk_with_five_batches() -> (SimulatedDisk, Vec<String>) {
 
 /// The last txid, and how far the log may have reached.
 fn extent(acceptor: &Acceptor) -> (u64, Option<u64>) {
-    (acceptor.log.last().txid.0, acceptor.log.manifest.lost_through.map(|lost| lost.txid))
+    let manifest = &acceptor.log.manifest;
+    (acceptor.log.last().txid.0, manifest.lost_through.or(manifest.doubt_through).map(|lost| lost.txid))
 }
 
 fn check(segment: usize, harm: impl Fn(&dyn DiskFile) -> std::io::Result<()>, expected: (u64, Option<u64>)) {
@@ -60,15 +61,39 @@ fn check(segment: usize, harm: impl Fn(&dyn DiskFile) -> std::io::Result<()>, ex
 }
 
 #[test]
-fn an_unwritten_sector_in_the_last_write_is_a_torn_tail() {
-    check(1, |file| file.write(1536, &[0; 512]), (4, None));
-    check(1, |file| file.write(FRAME_BYTES, &[0; 1536 - FRAME_BYTES as usize]), (4, None));
+fn a_sector_of_zeros_in_the_last_write_leaves_it_in_doubt() {
+    check(1, |file| file.write(1536, &[0; 512]), (4, Some(5)));
+    check(1, |file| file.write(FRAME_BYTES, &[0; 1536 - FRAME_BYTES as usize]), (4, Some(5)));
+}
+
+#[test]
+fn frames_that_left_no_trace_are_missed_all_the_same() {
+    check(1, |file| file.write(FRAME_BYTES, &[0; FRAME_BYTES as usize]), (4, Some(5)));
+    check(1, |file| file.write(0, &[0; SEGMENT_BYTES as usize]), (3, Some(5)));
+    check(1, |file| file.write(0, &vec![0; file.size()? as usize]), (3, UNKNOWN));
+}
+
+#[test]
+fn what_lies_beyond_the_intent_was_never_acknowledged() {
+    check(1, |file| file.write(2 * FRAME_BYTES, &[9; 700]), (5, None));
+}
+
+#[test]
+fn a_running_node_mends_its_manifests_and_misses_a_deleted_segment() {
+    let (disk, segments) = disk_with_five_batches();
+    let mut acceptor = open(&disk);
+    for name in ["manifest_a", "manifest_b", &segments[1]] {
+        disk.remove(name).unwrap();
+    }
+    assert!(matches!(acceptor.log.check_files(), Err(super::log::LogError::Damaged)));
+    let restarted = open(&disk);
+    assert_eq!((extent(&restarted), restarted.log.manifest.promised), ((3, Some(5)), 1));
 }
 
 #[test]
 fn a_flipped_byte_in_the_last_frame_may_have_been_acknowledged() {
     check(1, |file| file.write(FRAME_BYTES + 600, &[9]), (4, Some(5)));
-    check(1, |file| file.write(FRAME_BYTES + 20, &[9]), (4, UNKNOWN));
+    check(1, |file| file.write(FRAME_BYTES + 20, &[9]), (4, Some(5)));
 }
 
 #[test]

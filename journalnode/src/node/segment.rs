@@ -5,8 +5,12 @@ use std::{io, sync::Arc};
 use staddle_disk::{Disk, DiskFile};
 use staddle_proto::{TxId, peer::JournalSegment};
 
-use super::frame::{self, FrameReader, Stamp};
-use crate::batch::SealedBatch;
+use super::{
+    frame::{self, FrameReader, Stamp},
+    intent::{self, Intent},
+    space,
+};
+use crate::{batch::SealedBatch, history::Position};
 
 pub(super) const PREFIX: &str = "edits_";
 const INDEX_STRIDE_BYTES: u64 = 16 << 10;
@@ -40,11 +44,20 @@ impl Segment {
 
     /// Reads the first `end` bytes, or as many as the file still has: none if it is missing.
     pub fn reader(&self, disk: &dyn Disk, end: u64) -> io::Result<Option<FrameReader>> {
-        match disk.open(&self.name()) {
-            Ok(file) => Ok(Some(FrameReader::new(file.clone(), self.salt, end.min(file.size()?)))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
+        let Some(file) = space::open(disk, &self.name())? else { return Ok(None) };
+        Ok(Some(FrameReader::new(file.clone(), self.salt, end.min(file.size()?))))
+    }
+
+    /// Whether its file is there, and long enough.
+    pub fn is_complete(&self, disk: &dyn Disk) -> io::Result<bool> {
+        let needed = self.entry.sealed_length.unwrap_or(intent::file_bytes(self.entry.capacity));
+        Ok(space::size(disk, &self.name())? >= Some(needed))
+    }
+
+    /// `None` if it is damaged or missing.
+    pub fn intent(&self, disk: &dyn Disk) -> io::Result<Option<Intent>> {
+        space::open(disk, &self.name())?
+            .map_or(Ok(None), |file| Intent::read(&*file, self.entry.capacity, self.salt))
     }
 
     /// Counts a frame that lies at the end.
@@ -85,8 +98,10 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    pub fn new(file: Arc<dyn DiskFile>, synced: u64) -> Self {
-        Self { file, synced, written: synced, unwritten: Vec::new() }
+    /// Goes on after the segment's frames, which are durable and end the log at `last`.
+    pub fn open(file: Arc<dyn DiskFile>, segment: &Segment, last: Position) -> io::Result<Self> {
+        let tail = Self { file, synced: segment.length, written: segment.length, unwritten: Vec::new() };
+        tail.sync_with_intent(segment, last).map(|()| tail)
     }
 
     pub fn push(&mut self, segment: &mut Segment, batch: &SealedBatch, committed: TxId) {
@@ -95,7 +110,7 @@ impl Tail {
         segment.note(batch);
     }
 
-    pub fn sync(&mut self, segment: &Segment) -> io::Result<()> {
+    pub fn sync(&mut self, segment: &Segment, last: Position) -> io::Result<()> {
         if self.unwritten.is_empty() {
             return Ok(());
         }
@@ -104,10 +119,15 @@ impl Tail {
             self.unwritten.resize((self.written - self.synced) as usize, 0);
         }
         self.file.write(self.synced, &self.unwritten)?;
-        self.file.sync()?;
+        self.sync_with_intent(segment, last)?;
         self.synced = segment.length;
         self.unwritten.clear();
         self.unwritten.shrink_to(KEPT_BUFFER_BYTES);
         Ok(())
+    }
+
+    fn sync_with_intent(&self, segment: &Segment, last: Position) -> io::Result<()> {
+        Intent { synced: self.synced, last }.write(&*self.file, segment.entry.capacity, segment.salt)?;
+        self.file.sync()
     }
 }

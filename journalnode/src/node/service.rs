@@ -1,11 +1,8 @@
 //! The acceptor's gRPC edge.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
 };
 
 use futures::{
@@ -13,6 +10,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use staddle_disk::Disk;
 use staddle_proto::{
     TxId,
@@ -106,11 +104,10 @@ impl Node {
             async { transfer::measure(self.0.disk.open(&images::name(image.txid))?, TxId(image.txid)).await };
         match measured.await {
             Ok(measured) if measured == image => Ok(()),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            _ => {
-                self.with(|acceptor| Ok(acceptor.note_damaged_image(image)?))?;
-                Err(Status::data_loss(format!("its image at txid {} is damaged", image.txid)))
+            Err(error) if !matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::IO)) => {
+                Err(error.into())
             }
+            _ => self.with(|acceptor| Ok(acceptor.note_damaged_image(image)?)),
         }
     }
 }

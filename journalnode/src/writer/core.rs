@@ -112,6 +112,12 @@ impl WriterCore {
         self.links[index].fail(cause, now);
     }
 
+    /// Looks for the nodes at other addresses. Every session ends, and links are numbered anew.
+    pub fn relocate(&mut self, addresses: &[String], now: Time) {
+        self.links = addresses.iter().map(|address| Link::new(address.clone(), now)).collect();
+        self.work.clear();
+    }
+
     /// Commits what has been appended and then a release. Later appends are dropped.
     pub fn release(&mut self) {
         self.backlog.lock().close();
@@ -168,6 +174,9 @@ impl WriterCore {
             let trouble = match (&link.session, &self.term) {
                 (Session::Down { .. } | Session::Asking, _) => &link.failure,
                 (Session::Answered(state), _) if state.lost_through.is_some() => "its log is damaged",
+                (Session::Answered(state), _) if state.doubt_through.is_some() => {
+                    "its last write is in doubt until the other nodes answer"
+                }
                 (Session::Answered(state), _) if !members::includes(&state.members, state.member_id) => {
                     "it was emptied, and is not a member"
                 }
@@ -208,7 +217,7 @@ impl WriterCore {
         let states: Vec<_> = self.links.iter().filter_map(Link::state).collect();
         let Some(epoch) = self.epoch else {
             // No epoch is taken that cannot be won, or a cut-off NameNode would fence a working one.
-            if election::choose(&states).is_some() {
+            if election::choose(&states, self.links.len()).is_some() {
                 let epoch = Epoch(states.iter().map(|state| state.promised).max().unwrap_or_default()).next();
                 self.epoch = Some(epoch);
                 for index in 0..self.links.len() {
@@ -222,7 +231,7 @@ impl WriterCore {
         let (voters, refusers): (Vec<_>, Vec<_>) =
             states.iter().partition(|state| state.promised_to == self.token);
         let rival_won = states.iter().any(|state| History::of(state).last().epoch >= epoch);
-        match election::choose(&voters).filter(|_| !rival_won) {
+        match election::choose(&voters, self.links.len()).filter(|_| !rival_won) {
             Some(adopted) => {
                 let lease_nanos = voters.iter().map(|voter| voter.lease_nanos).max().unwrap_or_default();
                 let wait = if adopted.released { Duration::ZERO } else { Duration::from_nanos(lease_nanos) };

@@ -2,7 +2,7 @@
 
 use std::{future::ready, pin::pin};
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use staddle_proto::peer::{FromJournal, ToJournal};
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
@@ -32,7 +32,8 @@ impl Driver {
     }
 
     /// Runs until the writer is superseded, released or stopped.
-    pub async fn run(mut self) {
+    pub async fn run(mut self, relocations: impl Stream<Item = Vec<String>>) {
+        let mut relocations = pin!(relocations.fuse());
         let mut timer = pin!(sleep_until(Instant::now()));
         let (mut timer_due, mut work) = (Time::MAX, Vec::new());
         loop {
@@ -53,6 +54,10 @@ impl Driver {
                 }
                 () = self.engine.prompted() => {}
                 () = &mut timer => timer_due = Time::MAX,
+                Some(addresses) = relocations.next() => {
+                    self.engine.relocate(&addresses, lease::now());
+                    self = Self::new(self.engine, addresses);
+                }
             }
         }
     }

@@ -62,6 +62,11 @@ impl WriterEngine {
         self.core.disconnected(link, cause, now);
     }
 
+    /// Every session must end with this call.
+    pub fn relocate(&mut self, addresses: &[String], now: Time) {
+        self.core.relocate(addresses, now);
+    }
+
     /// What the handles were told at the last poll.
     pub fn standing(&self) -> Standing {
         self.standing

@@ -112,12 +112,13 @@ pub struct Writer {
 impl Writer {
     pub(crate) async fn elect(
         addresses: Vec<String>,
+        relocations: impl futures::Stream<Item = Vec<String>> + Send + 'static,
         cluster: JournalCluster,
         settings: &JournalSettings,
     ) -> Result<Self, JournalError> {
         let (engine, elected) =
             WriterEngine::new(&addresses, cluster, rand::random(), settings, lease::now());
-        tokio::spawn(Driver::new(engine, addresses).run());
+        tokio::spawn(Driver::new(engine, addresses).run(relocations));
         elected.await
     }
 
@@ -151,10 +152,19 @@ impl Writer {
     /// Adds one edit, which `encode` appends to the buffer. It never waits. Once the writer is fenced or
     /// releasing, the txid never settles.
     pub fn append(&self, encode: impl FnOnce(&mut Vec<u8>)) -> TxId {
+        self.push(Kind::Edits, encode)
+    }
+
+    /// Adds a record with which each JournalNode starts a new segment.
+    pub fn roll(&self) -> TxId {
+        self.push(Kind::Roll, |_| {})
+    }
+
+    fn push(&self, kind: Kind, encode: impl FnOnce(&mut Vec<u8>)) -> TxId {
         let mut backlog = self.shared.backlog.lock();
         // Otherwise the engine has been told, or will look when a batch commits.
         let is_first = backlog.is_empty();
-        let txid = backlog.push(Kind::Edits, encode);
+        let txid = backlog.push(kind, encode);
         drop(backlog);
         if is_first {
             self.shared.prompt.notify_one();

@@ -70,3 +70,23 @@ fn there_is_no_wait_after_a_release_or_when_no_lease_is_running() {
         assert_eq!(core.standing(Time::ZERO).lease_until, LEASE);
     }
 }
+
+#[test]
+fn a_write_in_doubt_is_dropped_only_when_no_node_can_hold_it() {
+    let members: Vec<_> = (0..3).map(|id| JournalMember { name: id.to_string(), id }).collect();
+    let at = |txid| JournalPosition { epoch: 1, txid };
+    let node = |member_id, txid, doubt: Option<u64>| JournalState {
+        member_id,
+        members: members.clone(),
+        epoch_ends: vec![at(txid)],
+        doubt_through: doubt.map(at),
+        ..Default::default()
+    };
+    let adopted =
+        |voters: &[&JournalState]| super::election::choose(voters, 3).map(|log| log.epoch_ends[0].txid);
+    let (zeroed, lagging) = (node(0, 4, Some(5)), node(1, 4, None));
+    assert_eq!(adopted(&[&zeroed, &lagging]), None);
+    assert_eq!(adopted(&[&zeroed, &node(2, 5, None)]), Some(5));
+    assert_eq!(adopted(&[&zeroed, &lagging, &node(2, 5, None)]), Some(5));
+    assert_eq!(adopted(&[&zeroed, &node(1, 4, Some(5)), &node(2, 4, Some(5))]), Some(4));
+}

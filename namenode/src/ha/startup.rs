@@ -96,7 +96,7 @@ impl Startup<'_> {
             for txid in known.into_iter().rev() {
                 self.report(format!("loading fsimage_{txid}"));
                 if local.contains(&txid)
-                    && let Some(ledger) = self.load(txid).await?
+                    && let Some(ledger) = self.load(txid, false).await?
                 {
                     return Ok(ledger);
                 }
@@ -107,7 +107,7 @@ impl Startup<'_> {
                         .await
                         .inspect_err(|error| warn!("cannot fetch fsimage_{txid}: {error:#}"))
                         .is_ok()
-                    && let Some(ledger) = self.load(txid).await?
+                    && let Some(ledger) = self.load(txid, true).await?
                 {
                     return Ok(ledger);
                 }
@@ -117,15 +117,18 @@ impl Startup<'_> {
         }
     }
 
-    /// `None` if the image is damaged.
-    async fn load(&self, txid: TxId) -> anyhow::Result<Option<Ledger>> {
+    /// `None` if the image is damaged. An unknown version may be damage too, unless a JournalNode's checksum
+    /// has vouched for the file.
+    async fn load(&self, txid: TxId, is_vouched_for: bool) -> anyhow::Result<Option<Ledger>> {
         let started = clock::now();
         match self.images.load(txid).await {
             Ok(ledger) => {
                 info!(inodes = ledger.namespace.inode_count(), took = ?clock::now() - started, "loaded fsimage_{txid}");
                 Ok(Some(ledger))
             }
-            Err(error @ ImageError::UnknownVersion(_)) => bail!("cannot load fsimage_{txid}: {error}"),
+            Err(error @ ImageError::UnknownVersion(_)) if is_vouched_for => {
+                bail!("cannot load fsimage_{txid}: {error}")
+            }
             Err(error) => {
                 warn!("cannot load fsimage_{txid}: {error}");
                 self.images.set_aside(txid)?;

@@ -38,6 +38,17 @@ impl Checkpointer {
         }
     }
 
+    /// Finds damage to the directory before a restart needs it.
+    pub async fn scrub(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(self.node.settings.scrub_period).await;
+            let is_starting = matches!(self.node.guarded.read().role, Role::Unsettled);
+            if !is_starting && let Err(error) = self.images.scrub(&self.journal).await {
+                warn!("cannot mend {:?}: {error:#}", self.images.path());
+            }
+        }
+    }
+
     /// Saves and uploads an image, unless the newest is less stale than this. Says whether it did.
     pub async fn save_unless_within(&self, limit: Staleness) -> anyhow::Result<bool> {
         if self

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use staddle_disk::{StorageDirectory, StorageError};
+use staddle_disk::{DiskFile, StorageDirectory, StorageError};
 use staddle_journalnode::Journal;
 use staddle_proto::{ClusterIdentity, TxId};
 use tokio::task::spawn_blocking;
@@ -17,6 +17,7 @@ use crate::ledger::{Frozen, Ledger};
 
 const FORMAT_VERSION: u32 = 1;
 const IMAGES_KEPT: usize = 2;
+const READ_BUFFER_BYTES: usize = 256 << 10;
 const PREFIX: &str = "fsimage_";
 const STAGED: &str = "image.tmp";
 
@@ -60,7 +61,30 @@ impl ImageStore {
 
     /// Keeps an image that must not be used, for the operator.
     pub fn set_aside(&self, txid: TxId) -> io::Result<()> {
-        fs::rename(self.file(txid), self.file(txid).with_extension("unused"))
+        match fs::rename(self.file(txid), self.file(txid).with_extension("unused")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            renamed => renamed,
+        }
+    }
+
+    /// Reads every file back from the medium, and replaces the damaged and the missing.
+    pub async fn scrub(&self, journal: &Journal) -> anyhow::Result<()> {
+        tokio::task::block_in_place(|| self.directory.lock().mend());
+        let staging = self.staging.lock().await;
+        for txid in self.list()? {
+            let file = self.file(txid);
+            if let Err(damage) = spawn_blocking(move || reread(&file)).await? {
+                tracing::warn!("fsimage_{txid} is set aside: {damage}");
+                self.set_aside(txid)?;
+            }
+        }
+        drop(staging);
+        let held = self.list()?;
+        for txid in journal.images().await?.into_iter().take(IMAGES_KEPT).filter(|txid| !held.contains(txid))
+        {
+            self.fetch(journal, txid).await?;
+        }
+        Ok(())
     }
 
     /// Newest first.
@@ -114,6 +138,14 @@ impl ImageStore {
         })
         .await?
     }
+}
+
+fn reread(path: &Path) -> Result<(), ImageError> {
+    let mut file = fs::File::open(path)?;
+    file.drop_cache()?;
+    // A bad sector fails a read, but would kill the process through a mapping.
+    io::copy(&mut io::BufReader::with_capacity(READ_BUFFER_BYTES, &mut file), &mut io::sink())?;
+    super::verify(path)
 }
 
 pub(crate) fn numbered_file(directory: &Path, prefix: &str, txid: TxId) -> PathBuf {

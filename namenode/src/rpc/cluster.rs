@@ -83,6 +83,15 @@ impl Exchange<'_> {
         reply(SaveNamespaceResponseProto { saved: Some(saved) })
     }
 
+    pub(super) async fn roll_edits(&self) -> Reply {
+        // It is refused wherever a change would be.
+        self.node.change(self.request, |_| self.request.user.check_superuser()).await?;
+        let writer = self.node.guarded.read().role.writer().cloned().ok_or(CallError::Disconnect)?;
+        let txid = writer.roll();
+        writer.settled(txid).await.map_err(|_| CallError::Disconnect)?;
+        reply(RollEditsResponseProto { new_segment_tx_id: txid.0 })
+    }
+
     /// Safe mode is each NameNode's own, so a standby answers too unless the caller wants the active.
     pub(super) async fn set_safe_mode(&self) -> Reply {
         let asked: SetSafeModeRequestProto = self.call.decode()?;

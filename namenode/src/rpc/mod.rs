@@ -109,6 +109,7 @@ impl Exchange<'_> {
             "reportBadBlocks" => self.report_bad_blocks().await,
             "setSafeMode" => self.set_safe_mode().await,
             "saveNamespace" => Box::pin(self.save_namespace()).await,
+            "rollEdits" => Box::pin(self.roll_edits()).await,
             "msync" => empty(self.node.sync(self.request).await?),
             "getHAServiceState" => self.ha_service_state(),
             // Clients probe for these features on their own, and an empty answer means "none".

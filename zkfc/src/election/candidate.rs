@@ -73,6 +73,12 @@ impl Candidate {
         (vote.state, vote.connected) = (state, true);
     }
 
+    /// Takes a new list of JournalNodes, given as each one's place in the old list.
+    pub fn relocate(&mut self, places: impl Iterator<Item = Option<usize>>) {
+        self.votes =
+            places.map(|place| place.map(|old| self.votes[old].clone()).unwrap_or_default()).collect();
+    }
+
     pub fn handle_disconnect(&mut self, journalnode: usize) {
         self.votes[journalnode].connected = false;
     }

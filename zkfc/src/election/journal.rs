@@ -2,13 +2,15 @@
 
 use std::{cell::RefCell, convert::Infallible, time::Duration};
 
-use futures::future::select_all;
-use staddle_proto::peer::{LockClaim, failover_lock_client::FailoverLockClient};
+use futures::{FutureExt, StreamExt};
+use staddle_config::{Config, JournalSettings};
+use staddle_journalnode::{Journal, lock};
+use staddle_proto::peer::LockClaim;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},
 };
-use tokio_stream::wrappers::WatchStream;
+use tokio_stream::{StreamMap, wrappers::WatchStream};
 
 use super::{Election, candidate::Candidate};
 use crate::shared::Shared;
@@ -16,7 +18,8 @@ use crate::shared::Shared;
 const RECONNECT_DELAY: Duration = Duration::from_millis(50);
 
 pub struct JournalElection {
-    addresses: Vec<String>,
+    config: Config,
+    addresses: RefCell<Vec<String>>,
     started: Instant,
     candidate: RefCell<Candidate>,
     /// Only the newest claim matters, so a frozen JournalNode queues nothing here.
@@ -25,9 +28,10 @@ pub struct JournalElection {
 }
 
 impl JournalElection {
-    pub fn new(name: &str, addresses: &[String], lease: Duration) -> Self {
+    pub fn new(name: &str, addresses: &[String], lease: Duration, config: Config) -> Self {
         Self {
-            addresses: addresses.to_vec(),
+            config,
+            addresses: RefCell::new(addresses.to_vec()),
             started: Instant::now(),
             candidate: RefCell::new(Candidate::new(name, addresses.len(), lease)),
             claim: watch::Sender::default(),
@@ -59,16 +63,42 @@ impl JournalElection {
         }
     }
 
-    async fn listen(&self, index: usize) -> Infallible {
-        let mut client = FailoverLockClient::new(staddle_rpc::peer::channel(&self.addresses[index]));
+    /// When the list changes, the streams to the nodes that stay are kept, and so is the lock.
+    async fn listen_to_all(&self) -> Infallible {
+        let journal = Journal::new(self.addresses.borrow().clone(), JournalSettings::default());
+        let mut links = StreamMap::new();
+        loop {
+            for address in self.addresses.borrow().iter() {
+                if !links.contains_key(address) {
+                    links.insert(address.clone(), Box::pin(self.listen(address.clone()).into_stream()));
+                }
+            }
+            let next = tokio::select! {
+                Some((_, never)) = links.next() => return never,
+                next = journal.relocated(&self.config) => next,
+            };
+            self.candidate.borrow_mut().relocate(next.iter().map(|address| self.place(address)));
+            for gone in self.addresses.replace(next).iter().filter(|address| self.place(address).is_none()) {
+                links.remove(gone);
+            }
+        }
+    }
+
+    fn place(&self, address: &str) -> Option<usize> {
+        self.addresses.borrow().iter().position(|listed| listed == address)
+    }
+
+    async fn listen(&self, address: String) -> Infallible {
+        let mut client = lock::client(&address);
+        let index = || self.place(&address).expect("a link ends when its address leaves the list");
         loop {
             if let Ok(response) = client.contend(WatchStream::new(self.claim.subscribe())).await {
                 let mut states = response.into_inner();
                 while let Ok(Some(state)) = states.message().await {
-                    self.candidate.borrow_mut().handle_state(index, state, self.started.elapsed());
+                    self.candidate.borrow_mut().handle_state(index(), state, self.started.elapsed());
                     self.heard.notify_one();
                 }
-                self.candidate.borrow_mut().handle_disconnect(index);
+                self.candidate.borrow_mut().handle_disconnect(index());
                 self.heard.notify_one();
             }
             sleep(RECONNECT_DELAY).await;
@@ -78,12 +108,11 @@ impl JournalElection {
 
 impl Election for JournalElection {
     async fn run(&self, controller: &Shared) -> Infallible {
-        let links = select_all((0..self.addresses.len()).map(|index| Box::pin(self.listen(index))));
         tokio::select! {
             // The first claim must exist before a stream opens with it.
             biased;
             never = self.campaign(controller) => never,
-            (never, ..) = links => never,
+            never = self.listen_to_all() => never,
         }
     }
 }
