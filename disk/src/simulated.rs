@@ -51,6 +51,11 @@ impl SimulatedDisk {
         self.0.lock().changes_until_failure = Some(changes);
     }
 
+    /// Whether the next change will fail.
+    pub fn has_failed(&self) -> bool {
+        self.0.lock().changes_until_failure == Some(0)
+    }
+
     /// Works again with everything that was written, as after the death of a process.
     pub fn recover(&self) {
         self.0.lock().changes_until_failure = None;
