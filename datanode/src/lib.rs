@@ -1,14 +1,15 @@
 //! The DataNode: stores replicas, moves their bytes, and reports them to every NameNode. Knows no paths.
 
-mod files;
+pub mod files;
 mod namenode;
 mod node;
-mod recovery;
-mod replica;
+pub mod recovery;
+pub mod replica;
 mod rpc;
-mod store;
+pub mod store;
 mod throttle;
 mod transfer;
 mod upkeep;
 
+pub use namenode::{Reporter, deletions, is_outranked};
 pub use node::run;

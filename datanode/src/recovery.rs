@@ -20,12 +20,12 @@ use crate::{
 };
 
 /// A holder that takes longer to freeze counts as unreachable.
-const FREEZE_TIMEOUT: Duration = Duration::from_secs(5);
+pub const FREEZE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Finishing syncs the replica.
-const FINISH_TIMEOUT: Duration = Duration::from_secs(60);
+pub const FINISH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// This DataNode's part in a recovery, whoever leads it.
-pub struct Holder(pub Arc<Node>);
+pub(crate) struct Holder(pub Arc<Node>);
 
 impl Holder {
     async fn with_store<T: Send + 'static>(
@@ -60,34 +60,42 @@ impl RecoveryService for Holder {
 }
 
 /// A holder as the primary sees it.
-struct Participant<'a> {
+pub trait Participant {
+    fn freeze(&self, target: RecoveryTarget) -> impl Future<Output = Result<FreezeAnswer, String>>;
+    fn finish(&self, request: FinishRecovery) -> impl Future<Output = Result<RecoveredReplica, String>>;
+}
+
+struct Peer<'a> {
+    local: &'a Holder,
     uuid: &'a str,
     /// `None` for the primary itself.
     client: Option<RecoveryServiceClient<Channel>>,
 }
 
-impl<'a> Participant<'a> {
-    fn remote(node: &Node, address: &'a DataNodeAddress) -> Self {
-        let host = node.host_of(&address.ip, &address.host_name);
-        let host =
-            if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() };
-        let channel = staddle_rpc::peer::channel(&format!("{host}:{}", address.ipc_port));
-        Self { uuid: &address.uuid, client: Some(RecoveryServiceClient::new(channel)) }
-    }
-
-    async fn freeze(&self, local: &Holder, target: RecoveryTarget) -> Result<FreezeAnswer, String> {
+impl Participant for Peer<'_> {
+    async fn freeze(&self, target: RecoveryTarget) -> Result<FreezeAnswer, String> {
         match self.client.clone() {
             Some(mut client) => self.answer(FREEZE_TIMEOUT, client.freeze(target)).await,
-            None => self.answer(FREEZE_TIMEOUT, local.freeze(Request::new(target))).await,
+            None => self.answer(FREEZE_TIMEOUT, self.local.freeze(Request::new(target))).await,
         }
     }
 
-    async fn finish(&self, local: &Holder, request: FinishRecovery) -> Result<RecoveredReplica, String> {
+    async fn finish(&self, request: FinishRecovery) -> Result<RecoveredReplica, String> {
         let FinishAnswer { storage_id } = match self.client.clone() {
             Some(mut client) => self.answer(FINISH_TIMEOUT, client.finish(request)).await?,
-            None => self.answer(FINISH_TIMEOUT, local.finish(Request::new(request))).await?,
+            None => self.answer(FINISH_TIMEOUT, self.local.finish(Request::new(request))).await?,
         };
         Ok(RecoveredReplica { datanode_uuid: self.uuid.to_owned(), storage_id })
+    }
+}
+
+impl<'a> Peer<'a> {
+    fn remote(local: &'a Holder, address: &'a DataNodeAddress) -> Self {
+        let host = local.0.host_of(&address.ip, &address.host_name);
+        let host =
+            if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() };
+        let channel = staddle_rpc::peer::channel(&format!("{host}:{}", address.ipc_port));
+        Self { local, uuid: &address.uuid, client: Some(RecoveryServiceClient::new(channel)) }
     }
 
     async fn answer<T>(
@@ -103,28 +111,35 @@ impl<'a> Participant<'a> {
     }
 }
 
+pub(crate) async fn lead(node: Arc<Node>, order: RecoverBlock) -> RecoveryResult {
+    let local = &Holder(node.clone());
+    let mut participants = vec![Peer { local, uuid: &node.address.uuid, client: None }];
+    participants.extend(order.others.iter().map(|address| Peer::remote(local, address)));
+    lead_among(&participants, node.store.pool(), &order).await
+}
+
 /// Leads one recovery to its end.
-pub async fn lead(node: Arc<Node>, order: RecoverBlock) -> RecoveryResult {
+pub async fn lead_among(
+    participants: &[impl Participant],
+    pool: &str,
+    order: &RecoverBlock,
+) -> RecoveryResult {
     let (block_id, recovery_stamp) = (order.block_id, order.recovery_stamp);
     let result = RecoveryResult { block_id, recovery_stamp, ..Default::default() };
-    match recover(&Holder(node), &order).await {
+    let target =
+        RecoveryTarget { block_pool_id: pool.to_owned(), block_id, stamp: order.stamp, recovery_stamp };
+    match recover(participants, target, order).await {
         Ok((length, holders)) => RecoveryResult { length, holders, ..result },
         Err(reasons) => RecoveryResult { error: reasons.join("; "), ..result },
     }
 }
 
-async fn recover(local: &Holder, order: &RecoverBlock) -> Result<(u64, Vec<RecoveredReplica>), Vec<String>> {
-    let node = &local.0;
-    let target = RecoveryTarget {
-        block_pool_id: node.store.pool().to_owned(),
-        block_id: order.block_id,
-        stamp: order.stamp,
-        recovery_stamp: order.recovery_stamp,
-    };
-    let mut participants = vec![Participant { uuid: &node.address.uuid, client: None }];
-    participants.extend(order.others.iter().map(|address| Participant::remote(node, address)));
-
-    let answers = join_all(participants.iter().map(|each| each.freeze(local, target.clone()))).await;
+async fn recover(
+    participants: &[impl Participant],
+    target: RecoveryTarget,
+    order: &RecoverBlock,
+) -> Result<(u64, Vec<RecoveredReplica>), Vec<String>> {
+    let answers = join_all(participants.iter().map(|each| each.freeze(target.clone()))).await;
     let mut reasons = Vec::new();
     let mut frozen = Vec::new();
     for (participant, answer) in participants.iter().zip(answers) {
@@ -146,7 +161,7 @@ async fn recover(local: &Holder, order: &RecoverBlock) -> Result<(u64, Vec<Recov
 
     let request = FinishRecovery { target: Some(target), length, truncating: order.truncate_to.is_some() };
     let long_enough = frozen.iter().filter(|(_, replica)| replica.length >= length);
-    let finished = join_all(long_enough.map(|(each, _)| each.finish(local, request.clone()))).await;
+    let finished = join_all(long_enough.map(|(each, _)| each.finish(request.clone()))).await;
     let holders: Vec<_> = finished
         .into_iter()
         .filter_map(|holder| holder.map_err(|reason| reasons.push(reason)).ok())

@@ -1,6 +1,9 @@
 //! Finds the replicas in one directory at start. Removes only files that hold nothing anyone was promised.
 
-use std::{collections::HashSet, io};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+};
 
 use staddle_disk::Disk;
 use staddle_proto::{
@@ -16,9 +19,9 @@ const VERIFY_WINDOW_BYTES: usize = 1 << 20;
 pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>> {
     let files = disk.list()?;
     let data: HashSet<_> = files.iter().filter_map(|name| names::parse_data(name)).collect();
-    let marked: HashSet<_> = files.iter().filter_map(|name| names::parse_corrupt_mark(name)).collect();
+    let marked: BTreeSet<_> = files.iter().filter_map(|name| names::parse_corrupt_mark(name)).collect();
     let mut replicas = Vec::new();
-    let mut unfinished = HashSet::new();
+    let mut unfinished = BTreeSet::new();
     for name in files.iter().filter_map(|name| MetaName::parse(name)) {
         let replica = match name.state {
             _ if !data.contains(&name.id) => None,
@@ -49,7 +52,7 @@ pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>>
     for name in files.iter().filter(|name| names::parse_sync_record(name).is_some_and(|id| !is_open(id))) {
         disk.remove(name)?;
     }
-    for id in marked.difference(&found) {
+    for id in marked.iter().filter(|id| !found.contains(id)) {
         disk.remove(&names::corrupt_mark(*id))?;
     }
     for id in unclaimed {

@@ -123,12 +123,22 @@ impl Commands {
     }
 }
 
-fn delete(node: &Node, highest: &RwLock<Epoch>, epoch: Epoch, order: DeleteReplicas) {
+/// Whether an order is to be dropped, given the highest epoch seen on any stream.
+pub fn is_outranked(order: Epoch, highest: Epoch) -> bool {
+    order < highest
+}
+
+/// Each replica to delete, with what it must still be if that matters.
+pub fn deletions(order: DeleteReplicas) -> impl Iterator<Item = (BlockId, Option<digest::Replica>)> {
     let gone = order.block_ids.into_iter().map(|id| (BlockId(id), None));
     let exact = order.replicas.into_iter().filter_map(|replica| digest::Replica::try_from(replica).ok());
-    for (id, expected) in gone.chain(exact.map(|replica| (replica.block().id, Some(replica)))) {
+    gone.chain(exact.map(|replica| (replica.block().id, Some(replica))))
+}
+
+fn delete(node: &Node, highest: &RwLock<Epoch>, epoch: Epoch, order: DeleteReplicas) {
+    for (id, expected) in deletions(order) {
         let highest = highest.blocking_read();
-        if epoch < *highest {
+        if is_outranked(epoch, *highest) {
             return;
         }
         if let Err(error) = node.store.delete(id, expected) {

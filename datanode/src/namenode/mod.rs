@@ -1,12 +1,14 @@
 //! Keeps a stream open to every NameNode, as `staddle/datanode.proto` lays down.
 
 mod commands;
+mod reporter;
 mod session;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use commands::Commands;
+pub use commands::{Commands, deletions, is_outranked};
 use parking_lot::Mutex;
+pub use reporter::Reporter;
 use session::SessionError;
 use staddle_rpc::status::Status;
 

@@ -1,14 +1,14 @@
 //! One stream to one NameNode. Whatever describes replicas leaves in the order in which the map held it.
 
-use std::{collections::VecDeque, convert::Infallible};
+use std::convert::Infallible;
 
 use futures::future::OptionFuture;
 use staddle_disk::StorageError;
 use staddle_proto::{
-    ClusterIdentity, Epoch, digest,
+    ClusterIdentity, Epoch,
     peer::{
-        Digests, FromDataNode, Heartbeat, Registered, Registration, ReplicaChange, ReplicaChanges, ReportEnd,
-        ToDataNode, block_service_client::BlockServiceClient, from_data_node::Message as Outgoing,
+        FromDataNode, Heartbeat, Registered, Registration, ToDataNode,
+        block_service_client::BlockServiceClient, from_data_node::Message as Outgoing,
         to_data_node::Message as Incoming,
     },
 };
@@ -19,12 +19,14 @@ use tokio::{
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Code, Status, Streaming};
 
-use super::commands::{Commands, Outbox, Overloaded};
-use crate::{node::unblock, store::ReplicaMap};
+use super::{
+    Reporter,
+    commands::{Commands, Outbox, Overloaded, is_outranked},
+};
+use crate::node::unblock;
 
 /// Messages that wait for the network.
 const MAX_QUEUED_MESSAGES: usize = 16;
-const MAX_CHANGES_IN_MESSAGE: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -67,15 +69,8 @@ pub async fn run(
     let volumes = store.map().working();
     let mut incoming = register(address, commands, &volumes, queued).await?;
     registered();
-    let changes = store.map().subscribe();
-    let mut session = Session {
-        commands,
-        volumes: &volumes,
-        outbox: outbox.clone(),
-        changes,
-        digests_due: None,
-        report: None,
-    };
+    let reporter = Reporter::new(store, &volumes);
+    let mut session = Session { commands, outbox: outbox.clone(), reporter, digests_due: None };
     session.check_volumes()?;
     // The first heartbeat goes before anything that the NameNode asks for.
     send_heartbeat(commands, &volumes, &outbox).await?;
@@ -150,16 +145,19 @@ async fn send(outbox: &Outbox, message: Outgoing) -> Result<(), SessionError> {
     outbox.send(message).await.map_err(|_| SessionError::Ended)
 }
 
+async fn send_all(outbox: &Outbox, messages: Vec<Outgoing>) -> Result<(), SessionError> {
+    for message in messages {
+        send(outbox, message).await?;
+    }
+    Ok(())
+}
+
 struct Session<'a> {
     commands: &'a Commands,
-    /// The registered volumes. The NameNode knows each by its position here.
-    volumes: &'a [u16],
     outbox: Outbox,
-    changes: mpsc::Receiver<ReplicaChange>,
+    reporter: Reporter<'a>,
     /// Digests that were asked for wait for the deletions ordered before them.
     digests_due: Option<oneshot::Receiver<()>>,
-    /// The (disk, bucket) pairs that the report in progress has yet to send.
-    report: Option<VecDeque<(u32, u32)>>,
 }
 
 impl Session<'_> {
@@ -169,34 +167,28 @@ impl Session<'_> {
                 message = incoming.message() => {
                     self.obey(message.map_err(SessionError::Stream)?.ok_or(SessionError::Ended)?).await?;
                 }
-                change = self.changes.recv() => {
-                    let Some(change) = change else { return self.check_volumes().and(Err(SessionError::Behind)) };
-                    let mut changes = vec![change];
-                    changes.extend(std::iter::from_fn(|| self.changes.try_recv().ok()).take(MAX_CHANGES_IN_MESSAGE - 1));
-                    self.send_changes(&changes).await?;
+                changes = self.reporter.changes() => {
+                    let Some(changes) = changes else { return self.check_volumes().and(Err(SessionError::Behind)) };
+                    send_all(&self.outbox, changes).await?;
                 }
                 Some(_) = OptionFuture::from(self.digests_due.as_mut()) => self.send_digests().await?,
-                () = tokio::task::yield_now(), if self.report.is_some() => self.continue_report().await?,
+                () = tokio::task::yield_now(), if self.reporter.is_reporting() => {
+                    send_all(&self.outbox, self.reporter.continue_report()).await?;
+                }
             }
         }
     }
 
     fn check_volumes(&self) -> Result<(), SessionError> {
-        let is_same = self.commands.node.store.map().working() == self.volumes;
-        if is_same { Ok(()) } else { Err(SessionError::DisksChanged) }
+        if self.reporter.has_same_volumes() { Ok(()) } else { Err(SessionError::DisksChanged) }
     }
 
     async fn obey(&mut self, ToDataNode { epoch, message }: ToDataNode) -> Result<(), SessionError> {
         let (epoch, highest) = (Epoch(epoch), self.commands.observe(Epoch(epoch)).await);
         match message {
             Some(Incoming::SendDigests(_)) => self.digests_due = Some(self.commands.after_deletions()?),
-            Some(Incoming::SendReport(request)) => {
-                let disks = request.disks.into_iter();
-                let pairs =
-                    disks.flat_map(|each| each.buckets.into_iter().map(move |bucket| (each.disk, bucket)));
-                self.report = Some(pairs.collect());
-            }
-            _ if epoch < highest => {}
+            Some(Incoming::SendReport(request)) => self.reporter.start_report(request),
+            _ if is_outranked(epoch, highest) => {}
             Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
             Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,
             Some(Incoming::Recover(order)) => self.commands.recover(order, self.outbox.clone())?,
@@ -211,43 +203,6 @@ impl Session<'_> {
     async fn send_digests(&mut self) -> Result<(), SessionError> {
         self.digests_due = None;
         let highest = self.commands.observe(Epoch::default()).await;
-        let volumes = self.volumes.iter();
-        let digests = |map: &ReplicaMap| volumes.map(|&volume| (&map.totals(volume).digest).into()).collect();
-        let disks = self.look(digests).await?;
-        send(&self.outbox, Outgoing::Digests(Digests { epoch: highest.0, disks })).await
-    }
-
-    /// Sends one bucket, so that changes and commands get their turn in a long report.
-    async fn continue_report(&mut self) -> Result<(), SessionError> {
-        let Some((disk, bucket)) = self.report.as_mut().and_then(VecDeque::pop_front) else {
-            self.report = None;
-            return send(&self.outbox, Outgoing::ReportEnd(ReportEnd {})).await;
-        };
-        let Some(&volume) = self.volumes.get(disk as usize) else { return Ok(()) };
-        let replicas = self.look(|map| map.report(volume, bucket as usize)).await?;
-        for chunk in digest::pack(disk, &replicas) {
-            send(&self.outbox, Outgoing::ReportChunk(chunk)).await?;
-        }
-        Ok(())
-    }
-
-    /// Reads the map, and sends every change that came before that moment.
-    async fn look<T>(&mut self, read: impl FnOnce(&ReplicaMap) -> T) -> Result<T, SessionError> {
-        let (earlier, seen) = {
-            let map = self.commands.node.store.map();
-            (std::iter::from_fn(|| self.changes.try_recv().ok()).collect::<Vec<_>>(), read(&map))
-        };
-        self.send_changes(&earlier).await?;
-        Ok(seen)
-    }
-
-    async fn send_changes(&self, changes: &[ReplicaChange]) -> Result<(), SessionError> {
-        for changes in changes.chunks(MAX_CHANGES_IN_MESSAGE) {
-            let position = |volume| self.volumes.partition_point(|&other| u32::from(other) < volume) as u32;
-            let changes =
-                changes.iter().map(|change| ReplicaChange { disk: position(change.disk), ..*change });
-            send(&self.outbox, Outgoing::Changes(ReplicaChanges { changes: changes.collect() })).await?;
-        }
-        Ok(())
+        send_all(&self.outbox, self.reporter.digests(highest)).await
     }
 }

@@ -58,6 +58,18 @@ impl Replica {
         Self::at_rest(volume, stamp, State::Finalized, Extent { length, last_sum: 0 })
     }
 
+    /// Whether a replica of the block's stamp or later is exactly that block, finalized.
+    pub fn check_is(&self, block: Block) -> Result<(), Refusal> {
+        match self.stored.length {
+            _ if self.stamp != block.stamp => Err(Refusal::Newer(self.stamp)),
+            _ if self.state != State::Finalized => Err(Refusal::NotFinalized),
+            length if length != block.length => {
+                Err(Refusal::Length { length, least: block.length, most: block.length })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// What the NameNodes are told, if anything.
     pub fn reported(&self, id: BlockId) -> Option<digest::Replica> {
         let status = match self.state {

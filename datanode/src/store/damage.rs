@@ -80,7 +80,7 @@ impl Store {
 
     /// Marks the volume's replicas that have lost a file.
     pub fn find_vanished(&self, volume: u16) -> io::Result<()> {
-        let present = self.volume(volume).list()?;
+        let present = self.volume(volume).tree.list()?;
         for bucket in 0..BUCKETS {
             let ids: Vec<_> = self.map().in_bucket(volume, bucket).map(|(id, _)| id).collect();
             for id in ids.into_iter().filter(|id| present.binary_search(id).is_err()) {

@@ -83,6 +83,12 @@ impl Identity {
         Ok(identity)
     }
 
+    /// One that is stored nowhere, for a simulation.
+    pub fn unstored(uuid: String, tolerated_failures: usize) -> Self {
+        let (disks, failures, cluster, directories) = Default::default();
+        Self { uuid, disks, failures, tolerated_failures, cluster, directories }
+    }
+
     /// Records that a directory has failed, and unlocks it, so that its disk can be unmounted.
     pub fn give_up(&self, path: &Path, cause: impl Display) {
         let failure = format!("data directory {path:?} has failed: {cause}");

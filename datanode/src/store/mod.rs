@@ -25,9 +25,10 @@ pub use map::ReplicaMap;
 use parking_lot::{Mutex, MutexGuard};
 use staddle_disk::Disk;
 use staddle_proto::{Block, BlockId, GenStamp, digest, hadoop::ExtendedBlockProto, peer::FreezeAnswer};
+pub use volume::{Space, Tree, Volume};
 pub use writer::{Durability, Writer};
 
-use self::{claims::Claims, suspects::Suspects, volume::Volume};
+use self::{claims::Claims, suspects::Suspects};
 use crate::{
     files::{self, FileError, MetaName, ReplicaReader, ReplicaWriter},
     replica::{self, Refusal, Replica, State, recovery},
@@ -148,7 +149,7 @@ impl Store {
     }
 
     fn directory(&self, id: BlockId, replica: &Replica) -> Arc<dyn Disk> {
-        self.volume(replica.volume).directory(id)
+        self.volume(replica.volume).tree.directory(id)
     }
 
     fn remove(&self, id: BlockId, replica: &Replica) -> io::Result<()> {

@@ -29,10 +29,30 @@ pub struct Volume {
     /// Notified by an I/O error, which may be the first sign of a failing disk.
     pub doubted: Notify,
     pub suspects: Suspects,
-    root: PathBuf,
-    kept_free_bytes: u64,
+    pub tree: Box<dyn Tree>,
     /// What the replicas being written may still grow by.
     promised_bytes: AtomicU64,
+}
+
+/// Where a volume's files are. A simulation has its own.
+pub trait Tree: Send + Sync {
+    /// The directory of an existing replica.
+    fn directory(&self, id: BlockId) -> Arc<dyn Disk>;
+    /// The directory for a new replica.
+    fn prepare_directory(&self, id: BlockId) -> io::Result<Arc<dyn Disk>>;
+    fn measure(&self) -> io::Result<Space>;
+    /// Writes, syncs and removes a file. A disk that is merely full passes, as does any disk while this
+    /// process is short of descriptors or memory.
+    fn check(&self) -> io::Result<()>;
+    /// Hands over the replicas on this volume, whose number is `index`, a directory at a time.
+    fn scan(&self, index: u16, found: &mut dyn FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()>;
+    /// The blocks that have a data file and a checksum file, in order. Changes nothing.
+    fn list(&self) -> io::Result<Vec<BlockId>>;
+}
+
+struct Subdirectories {
+    root: PathBuf,
+    kept_free_bytes: u64,
     /// The subdirectories that this process has made sure are durable.
     prepared: Mutex<HashSet<PathBuf>>,
 }
@@ -66,29 +86,40 @@ impl Drop for Reservation<'_> {
 
 impl Volume {
     pub fn new(path: &Path, storage_id: String, kept_free_bytes: u64) -> Self {
-        Self {
-            storage_id,
-            path: path.to_owned(),
-            doubted: Notify::new(),
-            suspects: Suspects::default(),
-            root: path.join("blocks"),
-            kept_free_bytes,
-            promised_bytes: 0.into(),
-            prepared: Mutex::default(),
-        }
+        let tree = Subdirectories { root: path.join("blocks"), kept_free_bytes, prepared: Mutex::default() };
+        Self::on(Box::new(tree), path, storage_id)
     }
 
-    fn path_of(&self, id: BlockId) -> PathBuf {
-        self.root.join(format!("subdir{}/subdir{}", (id.0 >> 16) % FAN_OUT, (id.0 >> 8) % FAN_OUT))
+    pub fn on(tree: Box<dyn Tree>, path: &Path, storage_id: String) -> Self {
+        let (doubted, suspects) = (Notify::new(), Suspects::default());
+        Self { storage_id, path: path.to_owned(), doubted, suspects, tree, promised_bytes: 0.into() }
     }
 
-    /// The directory of an existing replica.
-    pub fn directory(&self, id: BlockId) -> Arc<dyn Disk> {
+    /// A volume that cannot be measured has no space.
+    pub fn space(&self) -> Space {
+        let Space { capacity, remaining } = self.measure();
+        Space { capacity, remaining: remaining.saturating_sub(self.promised_bytes.load(Ordering::Relaxed)) }
+    }
+
+    fn measure(&self) -> Space {
+        self.tree.measure().inspect_err(|_| self.doubted.notify_one()).unwrap_or_default()
+    }
+
+    /// Promises `bytes`, if that many remain.
+    pub fn reserve(&self, bytes: u64) -> Option<Reservation<'_>> {
+        let free = self.measure().remaining;
+        let promise = |promised: u64| promised.checked_add(bytes).filter(|&total| total <= free);
+        self.promised_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, promise).ok()?;
+        Some(Reservation { volume: self, bytes })
+    }
+}
+
+impl Tree for Subdirectories {
+    fn directory(&self, id: BlockId) -> Arc<dyn Disk> {
         Arc::new(RealDisk::new(self.path_of(id)))
     }
 
-    /// The directory for a new replica.
-    pub fn prepare_directory(&self, id: BlockId) -> io::Result<Arc<dyn Disk>> {
+    fn prepare_directory(&self, id: BlockId) -> io::Result<Arc<dyn Disk>> {
         let path = self.path_of(id);
         if !self.prepared.lock().contains(&path) {
             // Whoever created it, another thread or a killed process, may not have synced it.
@@ -99,32 +130,13 @@ impl Volume {
         Ok(self.directory(id))
     }
 
-    /// A volume that cannot be measured has no space.
-    pub fn space(&self) -> Space {
-        let Space { capacity, remaining } = self.measure();
-        Space { capacity, remaining: remaining.saturating_sub(self.promised_bytes.load(Ordering::Relaxed)) }
-    }
-
-    fn measure(&self) -> Space {
-        let Ok(stats) = rustix::fs::statvfs(&self.root) else {
-            self.doubted.notify_one();
-            return Space::default();
-        };
+    fn measure(&self) -> io::Result<Space> {
+        let stats = rustix::fs::statvfs(&self.root)?;
         let usable = |blocks: u64| (blocks * stats.f_frsize).saturating_sub(self.kept_free_bytes);
-        Space { capacity: usable(stats.f_blocks), remaining: usable(stats.f_bavail) }
+        Ok(Space { capacity: usable(stats.f_blocks), remaining: usable(stats.f_bavail) })
     }
 
-    /// Promises `bytes`, if that many remain.
-    pub fn reserve(&self, bytes: u64) -> Option<Reservation<'_>> {
-        let free = self.measure().remaining;
-        let promise = |promised: u64| promised.checked_add(bytes).filter(|&total| total <= free);
-        self.promised_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, promise).ok()?;
-        Some(Reservation { volume: self, bytes })
-    }
-
-    /// Writes, syncs and removes a file. A disk that is merely full passes, as does any disk while this
-    /// process is short of descriptors or memory.
-    pub fn check(&self) -> io::Result<()> {
+    fn check(&self) -> io::Result<()> {
         // An error may also mean that someone has removed a subdirectory.
         self.prepared.lock().clear();
         let disk = RealDisk::new(&self.root);
@@ -139,8 +151,7 @@ impl Volume {
         })
     }
 
-    /// Hands over the replicas on this volume, whose number is `index`, a directory at a time.
-    pub fn scan(&self, index: u16, mut found: impl FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()> {
+    fn scan(&self, index: u16, found: &mut dyn FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()> {
         create_private_directory(&self.root)?;
         self.check()?;
         self.for_each_directory(|path| {
@@ -153,12 +164,17 @@ impl Volume {
         })
     }
 
-    /// The blocks that have a data file and a checksum file, in order. Changes nothing.
-    pub fn list(&self) -> io::Result<Vec<BlockId>> {
+    fn list(&self) -> io::Result<Vec<BlockId>> {
         let mut ids = Vec::new();
         self.for_each_directory(|path| files::list(&RealDisk::new(path)).map(|found| ids.extend(found)))?;
         ids.sort_unstable();
         Ok(ids)
+    }
+}
+
+impl Subdirectories {
+    fn path_of(&self, id: BlockId) -> PathBuf {
+        self.root.join(format!("subdir{}/subdir{}", (id.0 >> 16) % FAN_OUT, (id.0 >> 8) % FAN_OUT))
     }
 
     fn for_each_directory(&self, mut visit: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {

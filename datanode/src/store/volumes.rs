@@ -22,28 +22,14 @@ impl Store {
             .map(|(path, storage_id)| Volume::new(path, storage_id.clone(), settings.reserved_bytes))
             .collect();
         ensure!(u16::try_from(volumes.len()).is_ok(), "dfs.datanode.data.dir lists over {} paths", u16::MAX);
-        let store = Self {
-            identity,
-            map: Mutex::new(ReplicaMap::new(volumes.len())),
-            volumes,
-            claims: Claims::default(),
-            next_volume: 0.into(),
-            next_writer: 0.into(),
-        };
+        let store = Self::unscanned(identity, volumes);
         let displaced = Mutex::new(Vec::new());
         thread::scope(|scope| {
-            for (index, volume) in (0..).zip(&store.volumes) {
+            for index in 0..store.volumes.len() as u16 {
                 let (store, displaced) = (&store, &displaced);
                 scope.spawn(move || {
-                    let scanned = volume.scan(index, |replicas| {
-                        let mut map = store.map();
-                        displaced
-                            .lock()
-                            .extend(replicas.into_iter().filter_map(|each| adopt(&mut map, each)));
-                    });
-                    if let Err(error) = scanned {
-                        store.fail_volume(index, error);
-                    }
+                    let duplicates = store.scan_volume(index);
+                    displaced.lock().extend(duplicates);
                 });
             }
         });
@@ -52,8 +38,32 @@ impl Store {
         Ok(store)
     }
 
+    pub fn unscanned(identity: Identity, volumes: Vec<Volume>) -> Self {
+        Self {
+            identity,
+            map: Mutex::new(ReplicaMap::new(volumes.len())),
+            volumes,
+            claims: Claims::default(),
+            next_volume: 0.into(),
+            next_writer: 0.into(),
+        }
+    }
+
+    /// Returns the duplicates, to be settled once every volume is scanned.
+    pub fn scan_volume(&self, index: u16) -> Vec<(BlockId, Replica)> {
+        let mut displaced = Vec::new();
+        let scanned = self.volume(index).tree.scan(index, &mut |replicas| {
+            let mut map = self.map();
+            displaced.extend(replicas.into_iter().filter_map(|each| adopt(&mut map, each)));
+        });
+        if let Err(error) = scanned {
+            self.fail_volume(index, error);
+        }
+        displaced
+    }
+
     /// Deals with the second replica of a block, as a disk that was away brings back.
-    fn settle(&self, duplicate: (BlockId, Replica)) {
+    pub fn settle(&self, duplicate: (BlockId, Replica)) {
         // The replica that displaced it may have gone with its volume.
         let Some((id, lesser)) = adopt(&mut self.map(), duplicate) else { return };
         let is_whole = |kept: Replica| kept.state == State::Finalized && !kept.corrupt;

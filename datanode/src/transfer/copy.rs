@@ -35,15 +35,8 @@ pub async fn copy_finalized(
     let copy = move |node: &Node| {
         let throttle = if balancing { &node.balance_throttle } else { &node.repair_throttle };
         let (replica, reader) = node.store.read(block.id, block.stamp).for_block(block.id)?;
-        let refusal = match reader.length() {
-            _ if replica.stamp != block.stamp => Refusal::Newer(replica.stamp),
-            _ if replica.state != State::Finalized => Refusal::NotFinalized,
-            length if length != block.length => {
-                Refusal::Length { length, least: block.length, most: block.length }
-            }
-            _ => return send(node, block.id, &replica, &reader, targets, throttle),
-        };
-        Err(refusal).for_block(block.id)
+        replica.check_is(block).for_block(block.id)?;
+        send(node, block.id, &replica, &reader, targets, throttle)
     };
     let ((done, result), shared) = (oneshot::channel(), node.clone());
     node.threads.spawn(None, move || _ = done.send(copy(&shared))).map_err(|error| error.to_string())?;

@@ -37,7 +37,7 @@ async fn await_failure(node: &Arc<Node>, volume: u16) -> String {
     loop {
         _ = timeout(ROUTINE_CHECK_INTERVAL, node.store.volume(volume).doubted.notified()).await;
         let node = node.clone();
-        match timeout(limit, unblock(move || node.store.volume(volume).check())).await {
+        match timeout(limit, unblock(move || node.store.volume(volume).tree.check())).await {
             Ok(Ok(())) => sleep(MIN_CHECK_GAP).await,
             Ok(Err(error)) => return error.to_string(),
             Err(_) => return format!("it did not sync one byte in {limit:?}"),
