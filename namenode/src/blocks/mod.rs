@@ -4,6 +4,7 @@
 //! its methods runs long: reports, scans and repairs go in slices. `service` is its only edge.
 
 mod census;
+mod inbound;
 mod locate;
 mod manager;
 mod pipelines;
@@ -29,4 +30,5 @@ pub use placement::{NoTargets, TargetRequest};
 pub use registry::DiskId;
 pub use safe_mode::SafeMode;
 pub use service::{Host, drive, routes};
+pub use sessions::{Session, SessionError, rests_on_edits};
 pub use staddle_config::BlockSettings;

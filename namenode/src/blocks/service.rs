@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use staddle_proto::digest::{self, Replica};
+use staddle_proto::digest::Replica;
 use staddle_proto::peer::block_service_server::{BlockService, BlockServiceServer};
 use staddle_proto::peer::{
     DataNodeAddress, FromDataNode, Registered, Registration, ToDataNode, from_data_node, to_data_node,
@@ -21,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::inbound::named_replicas;
 use super::manager::BlockManager;
 use super::registry::DiskId;
-use super::sessions::{Session, SessionError};
+use super::sessions::{Session, SessionError, rests_on_edits};
 use crate::clock;
 use crate::namespace::BlockCatalog;
 
@@ -177,14 +178,11 @@ impl<H: Host> Drop for Attachment<H> {
 
 impl<H: Host> Attachment<H> {
     async fn next_message(&self) -> Result<ToDataNode, Status> {
-        use to_data_node::Message::{Copy, Delete, Recover};
         let poll = |context: &mut std::task::Context| {
             self.host.with_blocks(|blocks, _| blocks.poll_message(self.session, context.waker()))
         };
         let message = poll_fn(poll).await?;
-        if matches!(message.message, Some(Delete(_) | Copy(_) | Recover(_)))
-            && self.host.settled().await != Some(Epoch(message.epoch))
-        {
+        if rests_on_edits(&message) && self.host.settled().await != Some(Epoch(message.epoch)) {
             // The edit behind the command may be lost. A new stream starts from what is true.
             return Err(SessionError::Ended.into());
         }
@@ -208,41 +206,17 @@ impl<H: Host> Attachment<H> {
 
     async fn receive(&self, message: FromDataNode) -> Result<(), SessionError> {
         use from_data_node::Message;
-        let (session, now) = (self.session, clock::now());
-        match message.message.ok_or(SessionError::Protocol("a message is of an unknown kind"))? {
-            Message::Registration(_) => Err(SessionError::Protocol("a stream has two registrations")),
-            Message::Heartbeat(heartbeat) => self
-                .update(|blocks, _| blocks.heartbeat(session, &heartbeat, now, clock::wall_millis() as u64)),
-            Message::Changes(changes) => {
-                let mut replicas = Vec::with_capacity(changes.changes.len());
-                for change in changes.changes {
-                    let replica =
-                        change.replica.ok_or(SessionError::Protocol("a change names no replica"))?;
-                    replicas.push((change.disk, replica.try_into()?));
-                }
-                self.take_in(&replicas).await
-            }
-            Message::ReportChunk(chunk) => {
-                let replicas: Vec<_> =
-                    digest::unpack(&chunk)?.into_iter().map(|replica| (chunk.disk, replica)).collect();
-                self.take_in(&replicas).await
-            }
-            Message::Digests(digests) => {
-                self.update(|blocks, catalog| blocks.digests_received(session, digests, catalog, now))
-            }
-            Message::ReportEnd(_) => self.update(|blocks, _| blocks.report_ended(session, now)),
-            Message::CopyResult(result) => {
-                self.update(|blocks, catalog| blocks.copy_ended(session, &result, catalog, now))
-            }
-            Message::RecoveryResult(result) => {
-                let recovered =
-                    self.update(|blocks, catalog| blocks.recovery_ended(session, &result, catalog))?;
-                if let Some((block, disks)) = recovered {
-                    self.host.block_recovered(block, disks);
-                }
-                Ok(())
-            }
+        let message = message.message.ok_or(SessionError::Protocol("a message is of an unknown kind"))?;
+        if matches!(message, Message::Changes(_) | Message::ReportChunk(_)) {
+            return self.take_in(&named_replicas(message)?).await;
         }
+        let clocks = (clock::now(), clock::wall_millis() as u64);
+        let recovered =
+            self.update(|blocks, catalog| blocks.receive(self.session, message, catalog, clocks))?;
+        if let Some((block, disks)) = recovered {
+            self.host.block_recovered(block, disks);
+        }
+        Ok(())
     }
 
     async fn take_in(&self, replicas: &[(u32, Replica)]) -> Result<(), SessionError> {

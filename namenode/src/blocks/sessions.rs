@@ -18,13 +18,13 @@ const DELETIONS_PER_MESSAGE: usize = 1024;
 
 /// One stream of one DataNode.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Session {
-    pub node: NodeId,
+pub struct Session {
+    pub(super) node: NodeId,
     stream: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum SessionError {
+pub enum SessionError {
     #[error("this stream has been superseded: register again")]
     Ended,
     #[error("protocol error: {0}")]
@@ -33,9 +33,14 @@ pub(super) enum SessionError {
     Report(#[from] ReportError),
 }
 
+/// Whether a message must wait until every edit applied so far is committed.
+pub fn rests_on_edits(message: &ToDataNode) -> bool {
+    matches!(message.message, Some(Message::Delete(_) | Message::Copy(_) | Message::Recover(_)))
+}
+
 impl BlockManager {
     /// `stream` must differ from every other stream's, those of earlier managers included.
-    pub(super) fn register(
+    pub fn register(
         &mut self,
         stream: u64,
         address: DataNodeAddress,
@@ -91,7 +96,7 @@ impl BlockManager {
     }
 
     /// The DataNode keeps its replicas until it has been silent for long enough to be dead.
-    pub(super) fn disconnect(&mut self, session: Session) {
+    pub fn disconnect(&mut self, session: Session) {
         if self.link(session).is_ok() {
             self.unlink(session.node);
         }
@@ -99,7 +104,7 @@ impl BlockManager {
 
     /// The next message for a stream, or else `waker` is woken when there may be one. A deletion,
     /// a copy or a recovery must not be sent until every edit applied so far is committed.
-    pub(super) fn poll_message(
+    pub fn poll_message(
         &mut self,
         session: Session,
         waker: &Waker,
