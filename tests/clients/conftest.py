@@ -12,6 +12,8 @@ from harness.staddle import StaddleCluster
 from harness.zookeeper import zookeeper
 
 SETTINGS = {"dfs.blocksize": str(BLOCK)}
+# Apache HDFS waits five minutes before it orders again a copy to a DataNode that was down.
+APACHE_SETTINGS = {"dfs.namenode.reconstruction.pending.timeout-sec": "10"}
 
 _directory_numbers = itertools.count()
 
@@ -40,7 +42,7 @@ def new_cluster(request, tmp_path_factory):
         directory = tmp_path_factory.mktemp("cluster")
         with ExitStack() as stack:
             if request.config.getoption("apache"):
-                cluster = ApacheCluster(directory / "apache", settings, QUICK_START, datanodes)
+                cluster = ApacheCluster(directory / "apache", APACHE_SETTINGS | settings, QUICK_START, datanodes)
             else:
                 quorum = stack.enter_context(zookeeper(directory / "zk")).address if on_zookeeper else None
                 cluster = StaddleCluster(directory / "staddle", settings, quorum, datanodes)
