@@ -41,13 +41,13 @@ def is_listening(address: str) -> bool:
         return probe.connect_ex((host, int(port))) == 0
 
 
-def wait_for(what: str, probe: Callable[[], T | None]) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], pause_seconds: float = 0.1) -> T:
     """Polls until `probe` gives something true, and returns that."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.1)
+        time.sleep(pause_seconds)
     return found
 
 
