@@ -70,6 +70,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // A panic may leave an edit half applied: the process must stop, so that another takes over. The
+    // profile's `panic = "abort"` would do that too, but has tests build every crate twice.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     run(Cli::parse()).unwrap_or_else(|error| {
         eprintln!("staddle: {}", format!("{error:#}").replace(['\n', '\r'], " "));
         ExitCode::FAILURE
