@@ -42,7 +42,9 @@ def new_cluster(request, tmp_path_factory):
         directory = tmp_path_factory.mktemp("cluster")
         with ExitStack() as stack:
             if request.config.getoption("apache"):
-                cluster = ApacheCluster(directory / "apache", APACHE_SETTINGS | settings, QUICK_START, datanodes)
+                cluster = ApacheCluster(
+                    directory / "apache", APACHE_SETTINGS | settings, QUICK_START, datanodes
+                )
             else:
                 quorum = stack.enter_context(zookeeper(directory / "zk")).address if on_zookeeper else None
                 cluster = StaddleCluster(directory / "staddle", settings, quorum, datanodes)
