@@ -22,7 +22,7 @@ from datanodes import (
 from drivers import BLOCK, content, read, throws, write
 from harness.jvm import Jvm
 from harness.staddle import run_staddle
-from harness.support import free_address, wait_for
+from harness.support import HOST, free_address, wait_for
 from test_fsck import figure
 from test_writers import BareWriter, addresses, start_writing
 
@@ -177,6 +177,22 @@ def test_the_ack_names_a_frozen_last_datanode(cluster, fs, path, disks):
         assert pipeline(cluster, out) == good
         out.close()
     wait_until_whole(fs, path, data, disks)
+
+
+def test_a_replacement_is_added_to_the_whole_pipeline_even_if_the_namenode_knows_none_of_it(
+    jvm, namenode, path
+):
+    writer = BareWriter(namenode, path)
+    block = writer.add_block().getBlock()
+    identity = jvm.java_class("org.apache.hadoop.hdfs.protocol.DatanodeID").new(
+        HOST, HOST, "unheard", 1, 2, 3, 4
+    )
+    builder = jvm.java_class("org.apache.hadoop.hdfs.protocol.DatanodeInfo$DatanodeInfoBuilder").new()
+    existing = [builder.setNodeID(identity).build()]
+    located = namenode.getAdditionalDatanode(path, writer.inode, block, existing, ["DS-1"], [], 1, "holder")
+    kept, added = (node.getDatanodeUuid() for node in located.getLocations())
+    assert kept == "unheard" != added
+    assert (located.getStorageIDs()[0], located.getStorageTypes()) == ("DS-1", ["DISK", "DISK"])
 
 
 def idle_and_carry_on(fs, path, seconds):

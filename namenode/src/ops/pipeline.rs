@@ -1,7 +1,7 @@
 //! What a writer does with its file's last block. Apart from `update_pipeline`, each call recognizes
 //! a resend by the state that it finds.
 
-use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto};
+use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto, StorageTypeProto};
 use staddle_proto::{Block, InodeId};
 
 use super::files::{check_holder, same_version};
@@ -86,11 +86,17 @@ impl Writing<'_> {
         count: usize,
     ) -> Outcome<LocatedBlockProto> {
         let block_size = self.read().held_file(file)?.profile().block_size;
-        let nodes: Vec<_> = existing.iter().map(|node| node.id.clone()).collect();
-        let mut disks = self.state.blocks.disks_of(&nodes, storage_ids);
         let wanted = TargetRequest { count, block_size, writer: None, excluded, existing };
-        disks.extend(self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default());
-        Ok(self.read().located(block, u64::MAX, &disks))
+        let added = self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default();
+        let mut located = self.read().located(block, u64::MAX, &added);
+        // Java adopts this list before it checks it. Were a node that seems dead from here left out, the
+        // writer would lose that replica, and send nothing to the new node.
+        let storage_id = |index: usize| storage_ids.get(index).cloned().unwrap_or_default();
+        located.locs.splice(..0, existing.iter().cloned());
+        located.storage_i_ds.splice(..0, (0..existing.len()).map(storage_id));
+        located.is_cached.resize(located.locs.len(), false);
+        located.storage_types.resize(located.locs.len(), StorageTypeProto::Disk.into());
+        Ok(located)
     }
 
     /// Issues a stamp for the block, which keeps its old one until `update_pipeline`.
