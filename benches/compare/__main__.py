@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from compare import table
+from compare import repair, table
 from compare.measure import Bench, Figure, Sizes, idle_memory
 from harness.apache import ApacheCluster
 from harness.cluster import Cluster
@@ -26,7 +26,7 @@ CLIENT_ROWS = {
     "large": Bench.large,
     "failover": Bench.failover,
 }
-ROWS = ("start", "memory", *CLIENT_ROWS)
+ROWS = ("start", "memory", *CLIENT_ROWS, "repair")
 
 APACHE_SETTINGS = {
     # Staddle always syncs a closed file.
@@ -40,6 +40,8 @@ APACHE_SETTINGS = {
 
 
 def measure(cluster: Cluster, rows: Sequence[str], sizes: Sizes) -> Iterator[Figure]:
+    if set(rows) == {"repair"}:
+        return
     began = time.perf_counter()
     with cluster:
         if "start" in rows:
@@ -60,6 +62,17 @@ def measure_staddle(directory: Path, rows: Sequence[str], sizes: Sizes) -> Itera
             cluster = StaddleCluster(directory / "staddle-on-zookeeper", {}, server.address)
             for figure in measure(cluster, ["failover"], sizes):
                 yield dataclasses.replace(figure, name=figure.name + table.ON_ZOOKEEPER)
+    if "repair" in rows:
+        cluster = StaddleCluster(directory / "staddle-repair", repair.SETTINGS, datanodes=repair.DATANODES)
+        yield from repair.measure_repair(cluster, sizes)
+
+
+def measure_apache(directory: Path, rows: Sequence[str], sizes: Sizes) -> Iterator[Figure]:
+    yield from measure(ApacheCluster(directory / "apache", APACHE_SETTINGS), rows, sizes)
+    if "repair" in rows:
+        settings = APACHE_SETTINGS | repair.SETTINGS
+        cluster = ApacheCluster(directory / "apache-repair", settings, datanodes=repair.DATANODES)
+        yield from repair.measure_repair(cluster, sizes)
 
 
 def collect(system: str, figures: Iterable[Figure]) -> list[Figure]:
@@ -100,9 +113,7 @@ def main() -> None:
         if not arguments.staddle_only:
             # Nothing that the first system wrote is flushed on the second one's time.
             os.sync()
-            apache = collect(
-                "Apache", measure(ApacheCluster(Path(name, "apache"), APACHE_SETTINGS), rows, sizes)
-            )
+            apache = collect("Apache", measure_apache(Path(name), rows, sizes))
     print(table.render(staddle, apache))
 
 

@@ -19,7 +19,7 @@ _directory_numbers = itertools.count()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="add the 1 GiB file and the JDK's tree")
+    parser.addoption("--full", action="store_true", help="add the tests that take minutes or gigabytes")
     parser.addoption("--apache", action="store_true", help="run against Apache HDFS instead of Staddle")
 
 

@@ -1,0 +1,60 @@
+"""How soon a dead DataNode's blocks are back at three replicas."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from compare.measure import SETTLE_SECONDS, Figure, Sizes
+from harness.cluster import Cluster
+from harness.jvm import Jvm
+from harness.support import wait_for
+
+DATANODES = 4
+# A DataNode is dead after 31 s. The heartbeat keeps its default, since Apache hands out copies with it.
+SETTINGS = {"dfs.namenode.heartbeat.recheck-interval": "500"}
+
+SMALL_FILES = 100
+SMALL_BYTES = 4096
+VICTIM = "dn1"
+POLL_SECONDS = 0.02
+
+
+def measure_repair(cluster: Cluster, sizes: Sizes) -> Iterator[Figure]:
+    with cluster, closing(Jvm(cluster.conf_dir, cluster.directory / "client.log", options=())) as jvm:
+        fs, replicas, port = jvm.file_system(), jvm.java_class("Replicas"), cluster.http_port(VICTIM)
+
+        def kill_and_time_repair(directory: str) -> float:
+            time.sleep(SETTLE_SECONDS)
+            cluster.kill(VICTIM)
+            wait_for("the DataNode to be dead", lambda: fs.getDataNodeStats("DEAD"), POLL_SECONDS)
+            dead = time.perf_counter()
+            wait_for("the repair", lambda: replicas.fewestWithout(fs, directory, port) >= 3, POLL_SECONDS)
+            return time.perf_counter() - dead
+
+        def wait_for_reports(directory: str) -> None:
+            wait_for("three replicas", lambda: replicas.fewestWithout(fs, directory, 0) >= 3, POLL_SECONDS)
+
+        # Only files with a replica on the victim are kept.
+        names, kept = itertools.count(), 0
+        while kept < SMALL_FILES:
+            path = f"/small/{next(names)}"
+            jvm.java_class("Hadoop").write(fs, path, bytes(SMALL_BYTES))
+            wait_for_reports(path)
+            if replicas.bytesOn(fs, path, port):
+                kept += 1
+            else:
+                fs.delete(path, False)
+        yield Figure(f"repair {SMALL_FILES} small files", "s", kill_and_time_repair("/small"))
+
+        fs.delete("/small", True)
+        cluster.restart(VICTIM)
+        wait_for("the DataNode to be back", lambda: not fs.getDataNodeStats("DEAD"))
+        time.sleep(SETTLE_SECONDS)
+        while True:
+            jvm.java_class("Load").writeLarge(fs, "/large", sizes.mebibytes)
+            wait_for_reports("/large")
+            if lost_bytes := replicas.bytesOn(fs, "/large", port):
+                break
+            fs.delete("/large", False)
+        yield Figure("repair large blocks", "MiB/s", lost_bytes / 2**20 / kill_and_time_repair("/large"))
