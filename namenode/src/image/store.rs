@@ -2,6 +2,7 @@
 //!
 //! A file gets the name `fsimage_<txid>` only once it is synced and its checksums are verified.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -79,9 +80,9 @@ impl ImageStore {
             }
         }
         drop(staging);
-        let held = self.list()?;
-        for txid in journal.images().await?.into_iter().take(IMAGES_KEPT).filter(|txid| !held.contains(txid))
-        {
+        let (shared, held) = (journal.images().await?, self.list()?);
+        let known: BTreeSet<_> = shared.into_iter().chain(held.clone()).collect();
+        for txid in known.into_iter().rev().take(IMAGES_KEPT).filter(|txid| !held.contains(txid)) {
             self.fetch(journal, txid).await?;
         }
         Ok(())
@@ -126,8 +127,8 @@ impl ImageStore {
         let _staging = self.staging.lock().await;
         let (staged, file) = (self.path.join(STAGED), self.file(txid));
         let written = write_staged.await;
-        let older = self.list()?.into_iter().filter(|&other| other < txid);
-        let surplus: Vec<_> = older.skip(IMAGES_KEPT - 1).map(|old| self.file(old)).collect();
+        let others = self.list()?.into_iter().filter(|&other| other != txid);
+        let surplus: Vec<_> = others.skip(IMAGES_KEPT - 1).map(|old| self.file(old)).collect();
         spawn_blocking(move || {
             // What is left of a failed write may be what fills the disk.
             written
