@@ -5,10 +5,9 @@ use std::fs;
 use crate::{
     files::paths,
     harness::{Cluster, wait_until},
+    witness::{IMAGE, SEGMENT},
 };
 
-const IMAGE: &str = "fsimage_";
-const SEGMENT: &str = "edits_";
 const FREQUENT_CHECKPOINTS: &str =
     "-D dfs.namenode.checkpoint.txns=50 -D staddle.journalnode.segment.size=4k";
 
@@ -63,13 +62,23 @@ fn the_period_makes_a_checkpoint_that_reaches_every_node() {
 }
 
 #[test]
-fn a_standby_that_missed_purged_edits_catches_up_from_an_image() {
+fn a_lone_active_bounds_the_journal_and_its_standby_catches_up_from_an_image() {
     let cluster = Cluster::start(FREQUENT_CHECKPOINTS);
-    let standby = cluster.in_state("standby").name;
-    cluster.kill(&[&standby]);
+    let (active, standby, jn1) =
+        (cluster.in_state("active"), cluster.in_state("standby"), cluster.node("jn1"));
+    cluster.kill(&[&standby.name]);
     let written = write_until_purged(&cluster);
-    cluster.command(&format!("start {standby}")).success();
+    assert!(active.times_logged("saved fsimage_") >= 2);
+    wait_until("no more than two images, and the edits since", || {
+        let (images, segments) = (jn1.txids(IMAGE), jn1.txids(SEGMENT));
+        images.len() <= 2 && segments.iter().filter(|&&first| first <= images[0]).count() <= 1
+    });
+
+    let (tree, stale) = (cluster.tree(), standby.newest_image());
+    cluster.command(&format!("start {}", standby.name)).success();
+    assert!(standby.newest_image() > stale);
     cluster.fail_over();
+    assert_eq!(cluster.tree(), tree);
     cluster.assert_holds(&written);
 }
 

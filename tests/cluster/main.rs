@@ -2,11 +2,17 @@
 
 mod checkpoints;
 mod commands;
+mod damage;
 mod files;
 mod frames;
 mod fsck;
+mod full_disks;
 mod harness;
+mod journal;
+mod members;
 mod outages;
 mod refusals;
 mod retry_cache;
+mod sandbox;
 mod streams;
+mod witness;

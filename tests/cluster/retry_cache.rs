@@ -1,9 +1,19 @@
 //! A call resent with the same client and call id gets its first answer, and takes effect once.
 
+use std::{
+    io,
+    net::{TcpListener, TcpStream},
+    thread,
+};
+
 use staddle_proto::hadoop::{DeleteRequestProto, DeleteResponseProto, Empty, Rename2RequestProto};
 use staddle_rpc::{CallTag, Connection, RpcError, exception, protocol};
 
-use crate::harness::{Cluster, block_on, wait_until};
+use crate::harness::{Cluster, RUNTIME, block_on, wait_until};
+
+fn rename_request() -> Rename2RequestProto {
+    Rename2RequestProto { src: "/source".into(), dst: "/target".into(), ..Default::default() }
+}
 
 /// A rename and a delete that were done, and whose sources are back, so that running either again would show.
 struct Done<'a> {
@@ -29,9 +39,7 @@ impl<'a> Done<'a> {
     }
 
     fn send_rename(&self, tag: CallTag) -> Result<Empty, RpcError> {
-        let request =
-            Rename2RequestProto { src: "/source".into(), dst: "/target".into(), ..Default::default() };
-        block_on(self.connect().call_tagged(tag, "rename2", &request))
+        block_on(self.connect().call_tagged(tag, "rename2", &rename_request()))
     }
 
     fn send_delete(&self, tag: CallTag) -> bool {
@@ -87,4 +95,30 @@ fn a_resend_whose_original_never_arrived_is_run() {
     cluster.fail_over();
     assert!(done.send_delete(CallTag::fresh().resent()));
     assert!(!cluster.exists("/doomed"));
+}
+
+#[test]
+fn a_rename_whose_reply_was_dropped_is_applied_once_across_a_failover() {
+    let cluster = Cluster::start("");
+    let done = Done { cluster: &cluster, rename: CallTag::fresh(), delete: CallTag::fresh() };
+    block_on(cluster.client().set_mode("/", 0o777)).unwrap();
+    cluster.staddle("fs -mkdir /source").success();
+
+    // A relay that carries calls and no replies.
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, tag) = (relay.local_addr().unwrap().to_string(), done.rename);
+    let mut active = TcpStream::connect(cluster.in_state("active").rpc()).unwrap();
+    thread::spawn(move || io::copy(&mut relay.accept()?.0, &mut active));
+    let unanswered = RUNTIME.spawn(async move {
+        let connection = Connection::open(&address, protocol::CLIENT, "alice").await?;
+        connection.call_tagged::<_, Empty>(tag, "rename2", &rename_request()).await
+    });
+    wait_until("the rename", || cluster.exists("/target"));
+    assert!(!unanswered.is_finished());
+    unanswered.abort();
+
+    cluster.fail_over();
+    cluster.staddle("fs -mkdir /source").success();
+    done.send_rename(tag.resent()).unwrap();
+    assert_eq!(cluster.staddle("fs -ls -C /").success(), "/source\n/target\n");
 }
