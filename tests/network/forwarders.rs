@@ -1,17 +1,19 @@
 //! A forwarder on loopback in front of each port, which holds back the bytes of a cut link. It needs no privilege.
 //!
 //! All hosts use the same address for a port, as they must: JournalNodes learn each other's from the NameNode. So a
-//! forwarder asks `/proc` which process a connection comes from.
+//! forwarder asks the kernel which process a connection comes from.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs, io,
+    fs::{self, File},
+    io::{self, Read, Write},
     net::{self, Ipv4Addr, SocketAddr, SocketAddrV4},
     path::Path,
     process::{self, Child, Command},
     sync::{Arc, Mutex},
 };
 
+use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink::SOCK_DIAG, socket_with};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{
@@ -48,7 +50,12 @@ impl Forwarders {
             Some((subnet, net::TcpListener::bind((Ipv4Addr::new(127, second, third, 254), CLAIM_PORT)).ok()?))
         };
         let (subnet, _claim) = (0..CLAIM_ATTEMPTS).find_map(claim).expect("no part of 127.0.0.0/8 is free");
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .max_blocking_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         Self { runtime, subnet, _claim, cuts: watch::Sender::default(), processes: Processes::default() }
     }
 
@@ -123,20 +130,45 @@ impl Forwarder {
     }
 
     fn owner(&self, source: SocketAddrV4) -> Option<Host> {
-        let hex = |address: SocketAddrV4| {
-            format!("{:08X}:{:04X}", u32::from_ne_bytes(address.ip().octets()), address.port())
-        };
-        let ends = format!("{} {}", hex(source), hex(self.public));
-        let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
-        let inode = sockets.lines().find(|line| line.contains(&ends))?.split_whitespace().nth(9)?;
-        let socket = format!("socket:[{inode}]");
+        let socket = format!("socket:[{}]", socket_inode(source, self.public)?);
         let holds = |pid: u32| {
             let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
             descriptors.any(|entry| fs::read_link(entry.path()).is_ok_and(|file| file == Path::new(&socket)))
         };
         let processes = self.processes.lock().unwrap().clone();
-        [(process::id(), CLIENTS)].into_iter().chain(processes).find(|(pid, _)| holds(*pid)).map(|it| it.1)
+        processes.into_iter().chain([(process::id(), CLIENTS)]).find(|(pid, _)| holds(*pid)).map(|it| it.1)
     }
+}
+
+/// Asks sock_diag(7) about one socket. Reading all of `/proc/net/tcp` would take milliseconds.
+fn socket_inode(local: SocketAddrV4, remote: SocketAddrV4) -> Option<u32> {
+    const SOCK_DIAG_BY_FAMILY: [u8; 2] = 20_u16.to_ne_bytes();
+    const INODE_OFFSET: usize = 84;
+    let padded = |address: SocketAddrV4| [&address.ip().octets()[..], &[0; 12]].concat();
+    let request = [
+        // nlmsghdr: length, type, flags, sequence and sender
+        &72_u32.to_ne_bytes()[..],
+        &SOCK_DIAG_BY_FAMILY,
+        &(libc::NLM_F_REQUEST as u16).to_ne_bytes(),
+        &[0; 8],
+        // inet_diag_req_v2: family, protocol, no extensions, every state
+        &[libc::AF_INET as u8, libc::IPPROTO_TCP as u8, 0, 0, 0xff, 0xff, 0xff, 0xff],
+        // inet_diag_sockid: ports, addresses, any interface, no cookie
+        &local.port().to_be_bytes(),
+        &remote.port().to_be_bytes(),
+        &padded(local),
+        &padded(remote),
+        &[0; 4],
+        &[0xff; 8],
+    ];
+    let kernel =
+        socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(SOCK_DIAG));
+    let (mut kernel, mut reply) = (File::from(kernel.unwrap()), [0; 1024]);
+    kernel.write_all(&request.concat()).unwrap();
+    let length = kernel.read(&mut reply).unwrap();
+    let inode = u32::from_ne_bytes(*reply[..length].get(INODE_OFFSET..)?.first_chunk()?);
+    // A socket that its process has closed has none.
+    (reply[4..6] == SOCK_DIAG_BY_FAMILY && inode != 0).then_some(inode)
 }
 
 /// The end of the stream is held back as its bytes are.
