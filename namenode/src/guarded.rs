@@ -11,7 +11,7 @@ use staddle_rpc::{CallError, RemoteError, exception};
 
 use crate::edits::Record;
 use crate::ledger::Frozen;
-use crate::ops::{Failure, Outcome, Reading, Request, Writing};
+use crate::ops::{Failure, Fault, Outcome, Reading, Request, Writing};
 use crate::state::State;
 
 pub struct Guarded {
@@ -150,10 +150,15 @@ impl Writing<'_> {
         work: impl FnOnce(&mut Self) -> Outcome<T>,
         again: impl FnOnce(Reading<'_>) -> Outcome<T>,
     ) -> Outcome<T> {
-        match self.was_applied()? {
-            true => again(self.read()),
-            false => self.admit(writer).and_then(|()| work(self)),
+        if self.was_applied()? {
+            return again(self.read());
         }
+        self.admit(writer)?;
+        let outcome = work(self);
+        if matches!(outcome, Ok(_) | Err(Fault::Failed(..))) {
+            self.supersede_earlier_copies();
+        }
+        outcome
     }
 }
 

@@ -2,7 +2,7 @@
 
 use staddle_proto::TxId;
 
-use crate::edits::Record;
+use crate::edits::{Edit, Record};
 use crate::namespace::{Namespace, Stored};
 use crate::retry_cache::RetryCache;
 
@@ -31,6 +31,9 @@ impl Ledger {
         self.namespace.apply(record);
         if let Some(call) = record.call {
             self.retry_cache.remember(call, record.time);
+        }
+        if let Edit::NoEffect { call, retry_count } = record.edit {
+            self.retry_cache.remember_no_effect(call, retry_count, record.time);
         }
     }
 

@@ -4,7 +4,7 @@
 //! calls in order, which lets one bit stand for a call. Memory is bounded, and where that forces a
 //! call to be forgotten, the cache says so instead of calling it new.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use ahash::HashMap;
@@ -17,6 +17,8 @@ const SHARDS: usize = 256;
 /// In words of 16 bytes: 64 MiB over all shards.
 const SHARD_WEIGHT: usize = 16_384;
 const CLIENT_WEIGHT: usize = 8;
+/// In each shard. They are rare: a failover leaves at most one for each call that was under way.
+const MAX_NO_EFFECTS: usize = 1_024;
 const CALL_LIFE_SECONDS: u32 = 600;
 const CLIENT_LIFE_SECONDS: u32 = 86_400;
 const SWEEP_SECONDS: u32 = 60;
@@ -43,6 +45,14 @@ struct Shard {
     next_sweep: u32,
     /// Until then, a client that is not here may have been evicted with calls still in doubt.
     blind_until: u32,
+    no_effects: BTreeMap<CallKey, NoEffect>,
+}
+
+/// A resend that was answered, and changed nothing.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct NoEffect {
+    retry_count: u32,
+    answered: u32,
 }
 
 /// Calls are known by serial number: the call id, extended so that it never wraps.
@@ -84,6 +94,23 @@ impl RetryCache {
         }
     }
 
+    /// Whether a copy of the call that was sent after this one has been answered.
+    pub fn is_superseded(&self, call: CallKey, retry_count: u32, time: i64) -> bool {
+        let later = self.shards[shard_of(call)].no_effects.get(&call);
+        later.is_some_and(|it| {
+            retry_count < it.retry_count && seconds(time) <= it.answered + CALL_LIFE_SECONDS
+        })
+    }
+
+    pub fn remember_no_effect(&mut self, call: CallKey, retry_count: u32, time: i64) {
+        let no_effects = &mut Arc::make_mut(&mut self.shards[shard_of(call)]).no_effects;
+        if no_effects.len() >= MAX_NO_EFFECTS {
+            let median = median(no_effects.values().map(|it| it.answered).collect());
+            no_effects.retain(|_, it| it.answered > median);
+        }
+        no_effects.insert(call, NoEffect { retry_count, answered: seconds(time) });
+    }
+
     pub fn remember(&mut self, call: CallKey, time: i64) {
         let now = seconds(time);
         let shard = Arc::make_mut(&mut self.shards[shard_of(call)]);
@@ -111,6 +138,7 @@ impl RetryCache {
 impl Shard {
     fn sweep(&mut self, now: u32) {
         self.next_sweep = now + SWEEP_SECONDS;
+        self.no_effects.retain(|_, it| it.answered + CALL_LIFE_SECONDS >= now);
         self.retain(|client| {
             client.forget(
                 client.words.iter().take_while(|word| word.last_set + CALL_LIFE_SECONDS < now).count(),
@@ -126,9 +154,7 @@ impl Shard {
             true
         });
         if self.weight > SHARD_WEIGHT * 3 / 4 {
-            let mut times: Vec<u32> = self.clients.values().map(|client| client.last_seen).collect();
-            let middle = times.len() / 2;
-            let median = *times.select_nth_unstable(middle).1;
+            let median = median(self.clients.values().map(|client| client.last_seen).collect());
             self.retain(|client| client.last_seen > median);
             self.blind_until = self.blind_until.max(median + CALL_LIFE_SECONDS);
         }
@@ -167,6 +193,11 @@ impl Client {
 
 fn shard_of(call: CallKey) -> usize {
     usize::from(call.client.iter().fold(0, |hash, byte| hash ^ byte)) % SHARDS
+}
+
+fn median(mut times: Vec<u32>) -> u32 {
+    let middle = times.len() / 2;
+    *times.select_nth_unstable(middle).1
 }
 
 fn seconds(millis: i64) -> u32 {
@@ -215,6 +246,18 @@ mod tests {
         cache.remember(call(2, 0), later);
         assert_eq!(cache.recall(call(1, 5), later), Recall::Unknown);
         assert_eq!(cache.recall(call(1, 6), later), Recall::New);
+    }
+
+    #[test]
+    fn only_earlier_copies_are_superseded_and_the_oldest_answers_are_forgotten_first() {
+        let (mut cache, last) = (RetryCache::default(), 3 * MAX_NO_EFFECTS as u32);
+        let time = |id: u32| START + 10 * i64::from(id);
+        (0..=last).for_each(|id| cache.remember_no_effect(call(1, id), 2, time(id)));
+        assert!(cache.shards[0].no_effects.len() <= MAX_NO_EFFECTS);
+        let superseded = |id, now| [0, 1, 2, 3].map(|count| cache.is_superseded(call(1, id), count, now));
+        assert_eq!(superseded(last - 100, time(last)), [true, true, false, false]);
+        assert_eq!(superseded(0, time(last)), [false; 4]);
+        assert_eq!(superseded(last, time(last) + 700_000), [false; 4]);
     }
 
     #[test]

@@ -14,7 +14,7 @@ const FORMAT_VERSION: u8 = 1;
 pub type Pipeline = SmallVec<[u32; 4]>;
 
 /// Names one call of one client, however often it is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CallKey {
     pub client: [u8; 16],
     pub id: u32,
@@ -126,6 +126,11 @@ pub enum Edit<'a> {
     Concat {
         file: InodeId,
         sources: Vec<InodeId>,
+    },
+    /// A resend was answered without a change, so copies of the call that were sent before it must not run.
+    NoEffect {
+        call: CallKey,
+        retry_count: u32,
     },
 }
 

@@ -46,6 +46,7 @@ impl Namespace {
                 let block = self.open_file_mut(self.edited(file)).blocks.pop();
                 self.remove_block(block.expect("an edit abandons the last block of an empty file"));
             }
+            Edit::NoEffect { .. } => {}
             Edit::IssueStamp(stamp) => self.issue_stamp(stamp),
             Edit::Flush { file, length } => {
                 self.update_last_block(self.edited(file), BlockState::UnderConstruction, |block| {

@@ -42,7 +42,8 @@ pub struct Request {
     pub address: Option<IpAddr>,
     /// Present if the client lets the call be recognized when it comes again.
     pub call: Option<CallKey>,
-    pub is_resend: bool,
+    /// How often the client has sent the call before.
+    pub retry_count: u32,
     /// The newest state that the client has seen, if it accepts an observer's answer.
     pub seen: Option<TxId>,
     /// What the call occupies while it waits.
@@ -51,7 +52,7 @@ pub struct Request {
 
 impl Request {
     pub fn new(user: Arc<User>) -> Self {
-        Self { user, address: None, call: None, is_resend: false, seen: None, bytes: 0 }
+        Self { user, address: None, call: None, retry_count: 0, seen: None, bytes: 0 }
     }
 }
 
@@ -92,11 +93,26 @@ impl Writing<'_> {
 
     /// Whether this very call took effect before.
     pub fn was_applied(&self) -> Outcome<bool> {
-        match self.request.call.map(|call| self.state.ledger.retry_cache.recall(call, self.time)) {
-            Some(Recall::Applied) => Ok(true),
-            Some(Recall::Unknown) if self.request.is_resend => Err(Failure::Io
+        let Request { call: Some(call), retry_count, .. } = *self.request else { return Ok(false) };
+        let cache = &self.state.ledger.retry_cache;
+        match cache.recall(call, self.time) {
+            Recall::Applied => Ok(true),
+            _ if cache.is_superseded(call, retry_count, self.time) => {
+                Err(Failure::Io.because("This call was not run, because a later copy of it has been answered"))
+            }
+            Recall::Unknown if retry_count > 0 => Err(Failure::Io
                 .because("This call was sent before, too long ago to know whether it took effect. It was not run again.")),
             _ => Ok(false),
+        }
+    }
+
+    /// Notes that this call is being answered. If it is a resend that changed nothing, an earlier copy may still be
+    /// on its way to some NameNode, and would take effect after its client had been told otherwise.
+    pub fn supersede_earlier_copies(&mut self) {
+        if let Request { call: Some(call), retry_count: retry_count @ 1.., .. } = *self.request
+            && self.state.ledger.retry_cache.recall(call, self.time) != Recall::Applied
+        {
+            self.apply(Edit::NoEffect { call, retry_count });
         }
     }
 

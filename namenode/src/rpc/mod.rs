@@ -46,7 +46,7 @@ impl Service for Edge {
             user: self.node.users.get(&call.caller.user, clock::now()).await,
             address: Some(call.caller.address.ip()),
             call: call.client_id.zip(id).map(|(client, id)| CallKey { client, id }),
-            is_resend: call.retry_count > 0,
+            retry_count: call.retry_count.try_into().unwrap_or(0),
             seen: call.state_id.map(|id| TxId(id.max(0) as u64)),
             bytes: call.arguments.len(),
         };

@@ -108,7 +108,7 @@ impl Client {
         let mut observer = self.cluster.observer.filter(|_| call.is_read() && !matches!(*call, Call::Sync));
         let mut sends = 0;
         let reply = loop {
-            if let Some(reply) = self.send(observer.unwrap_or(self.target), &call, sends > 0).await {
+            if let Some(reply) = self.send(observer.unwrap_or(self.target), &call, sends as u32).await {
                 break reply;
             }
             sends += 1;
@@ -132,10 +132,10 @@ impl Client {
     }
 
     /// `None` if the call is to be sent elsewhere.
-    async fn send(&self, target: usize, call: &Rc<Call>, is_resend: bool) -> Option<Reply> {
+    async fn send(&self, target: usize, call: &Rc<Call>, retry_count: u32) -> Option<Reply> {
         let namenode = self.cluster.name_hosts[target].namenode.get();
         let seen = self.cluster.observer.map(|_| self.state_id).filter(|_| !matches!(**call, Call::Sync));
-        let request = Request { call: Some(self.key), is_resend, seen, ..Request::new(self.user.clone()) };
+        let request = Request { call: Some(self.key), retry_count, seen, ..Request::new(self.user.clone()) };
         let committed = self.cluster.oracle.borrow().committed();
         let answer = self
             .process
