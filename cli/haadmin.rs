@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
-use staddle_config::{ClientSettings, Config, NameNodeAddress, Nameservice};
+use staddle_config::{ClientSettings, Config, FencingSettings, NameNodeAddress, Nameservice};
 use staddle_proto::hadoop::{HaRequestSource, HaServiceStateProto};
 use staddle_rpc::{RpcError, exception};
 use staddle_zkfc::{NameNodeClient, Role, ZkfcClient};
@@ -16,16 +16,18 @@ use staddle_zkfc::{NameNodeClient, Role, ZkfcClient};
 /// Java's -1.
 const FAILURE: u8 = 255;
 const FORCE_ACTIVE: &str = "forceactive";
+const FORCE_FENCE: &str = "forcefence";
 const FORCE_MANUAL: &str = "forcemanual";
 
 const USAGE: &str = "\
 Usage: haadmin [-ns <nameserviceId>]
     [-checkHealth <serviceId>]
-    [-failover [--forceactive] <serviceId> <serviceId>]
+    [-failover [--forcefence] [--forceactive] <serviceId> <serviceId>]
     [-getAllServiceState]
     [-getServiceState <serviceId>]
     [-help]
     [-transitionToActive [--forceactive] [--forcemanual] <serviceId>]
+    [-transitionToObserver [--forcemanual] <serviceId>]
     [-transitionToStandby [--forcemanual] <serviceId>]";
 
 /// Every failure is printed as it stands, with Hadoop's prefix for its kind.
@@ -53,10 +55,9 @@ async fn execute(config: &Config, args: &[&str]) -> Result<String> {
         "-help" => return Ok(format!("{USAGE}\n")),
         "-getAllServiceState" => (0, &[]),
         "-getServiceState" | "-checkHealth" => (1, &[]),
-        "-transitionToStandby" => (1, &[FORCE_MANUAL]),
+        "-transitionToStandby" | "-transitionToObserver" => (1, &[FORCE_MANUAL]),
         "-transitionToActive" => (1, &[FORCE_MANUAL, FORCE_ACTIVE]),
-        "-failover" => (2, &[FORCE_ACTIVE]),
-        "-transitionToObserver" => bail!("{name}: unsupported in this version"),
+        "-failover" => (2, &[FORCE_ACTIVE, FORCE_FENCE]),
         _ => bail!("{name}: Unknown command\n{USAGE}"),
     };
     ensure!(flags.iter().all(|flag| known_flags.contains(flag)), "{name}: incorrect arguments\n{USAGE}");
@@ -71,7 +72,8 @@ async fn execute(config: &Config, args: &[&str]) -> Result<String> {
         ("transitionToStandby", [target]) => {
             admin.manual(target, Role::Standby).await.map(|()| String::new())
         }
-        ("failover", [from, to]) => admin.failover(from, to).await.context("Failover failed"),
+        ("transitionToObserver", [target]) => admin.observe(target).await.map(|()| String::new()),
+        ("failover", [from, to]) => admin.failover(config, from, to).await.context("Failover failed"),
         _ => Ok(admin.all_states().await),
     }
 }
@@ -81,8 +83,10 @@ struct Admin {
     user: String,
     source: HaRequestSource,
     force_active: bool,
+    force_fence: bool,
     check_timeout: Duration,
     transition_timeout: Duration,
+    step_down_timeout: Duration,
 }
 
 impl Admin {
@@ -102,6 +106,8 @@ impl Admin {
                 false => HaRequestSource::RequestByUser,
             },
             force_active: flags.contains(&FORCE_ACTIVE),
+            force_fence: flags.contains(&FORCE_FENCE),
+            step_down_timeout: time("ha.failover-controller.graceful-fence.rpc-timeout.ms", 5)?,
             check_timeout: time("ha.failover-controller.cli-check.rpc-timeout.ms", 20)?,
             transition_timeout: time("ha.failover-controller.new-active.rpc-timeout.ms", 60)?,
         })
@@ -140,13 +146,29 @@ impl Admin {
         }
     }
 
-    async fn manual(&self, target: &NameNodeAddress, role: Role) -> Result<()> {
+    fn check_manual_control(&self, target: &NameNodeAddress) -> Result<()> {
         ensure!(
             !self.nameservice.automatic_failover || self.source == HaRequestSource::RequestByUserForced,
             "Automatic failover is enabled for NameNode at {}\n\
              Refusing to manually manage HA state: use -failover, or insist with --{FORCE_MANUAL}.",
             target.rpc
         );
+        Ok(())
+    }
+
+    async fn observe(&self, target: &NameNodeAddress) -> Result<()> {
+        self.check_manual_control(target)?;
+        match self.client(target).become_observer(self.source, self.transition_timeout).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.is(exception::SERVICE_FAILED) => {
+                bail!("transitionToObserver failed! {error}")
+            }
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    async fn manual(&self, target: &NameNodeAddress, role: Role) -> Result<()> {
+        self.check_manual_control(target)?;
         let must_be_alone = role == Role::Active && !self.force_active;
         for other in self.nameservice.namenodes.iter().filter(|other| must_be_alone && *other != target) {
             let state = self.state(other).await.with_context(|| {
@@ -161,25 +183,40 @@ impl Admin {
         self.client(target).transition(role, self.source, self.transition_timeout).await.map(drop)
     }
 
-    async fn failover(&self, from: &NameNodeAddress, to: &NameNodeAddress) -> Result<String> {
+    async fn failover(
+        &self,
+        config: &Config,
+        from: &NameNodeAddress,
+        to: &NameNodeAddress,
+    ) -> Result<String> {
         if self.nameservice.automatic_failover {
-            ensure!(!self.force_active, "--{FORCE_ACTIVE} is unsupported with automatic failover");
+            ensure!(
+                !self.force_active && !self.force_fence,
+                "--{FORCE_FENCE} and --{FORCE_ACTIVE} are unsupported with automatic failover"
+            );
             ZkfcClient::new(&to.zkfc, &self.user).graceful_failover(self.transition_timeout).await?;
             return Ok(format!("Failover to NameNode at {} successful\n", to.rpc));
         }
         ensure!(from != to, "the two NameNodes are the same");
+        let fencing = FencingSettings::from_config(config, &self.nameservice.id)?;
         let status = self.client(to).status(self.check_timeout).await?;
         ensure!(status.state() == HaServiceStateProto::Standby, "{} is not a standby", to.id);
         let ready = status.ready_to_become_active() || self.force_active;
         ensure!(ready, "{} is not ready to become active: {}", to.id, status.not_ready_reason());
         self.check_health(to).await?;
-        // An old active that does not answer needs no fencing script: the new epoch fences it.
-        if let Err(RpcError::Remote(refusal)) =
-            self.client(from).transition(Role::Standby, self.source, self.check_timeout).await
-        {
+        let stepped_down =
+            self.client(from).transition(Role::Standby, self.source, self.step_down_timeout).await;
+        if let Err(RpcError::Remote(refusal)) = stepped_down {
             return Err(refusal.into());
         }
+        // The new epoch fences an old active that does not answer, so the methods come after it.
         self.transition(to, Role::Active).await?;
+        if (self.force_fence || stepped_down.is_err())
+            && !fencing.methods.is_empty()
+            && let Err(cause) = staddle_zkfc::fence(&fencing, &self.nameservice.id, from).await
+        {
+            eprintln!("{cause:#}");
+        }
         Ok(format!("Failover from {} to {} successful\n", from.id, to.id))
     }
 }

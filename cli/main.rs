@@ -7,6 +7,7 @@ mod fs;
 mod fsck;
 mod haadmin;
 mod options;
+mod zkfc;
 
 use std::process::ExitCode;
 
@@ -20,9 +21,8 @@ use options::{HadoopArgs, Options, Overrides};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Neither daemon computes much, and each further thread costs memory and wake-ups.
+/// A JournalNode computes little, and each further thread costs memory and wake-ups.
 const JOURNALNODE_THREADS: usize = 2;
-const ZKFC_THREADS: usize = 1;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,8 +54,8 @@ enum Command {
     Journalnode(Overrides),
     /// Run a DataNode in the foreground
     Datanode(Overrides),
-    /// Run a NameNode's failover controller in the foreground
-    Zkfc(Overrides),
+    /// Run a NameNode's failover controller in the foreground [-formatZK [-force] [-nonInteractive]]
+    Zkfc(HadoopArgs),
     /// Work with files, as with `hadoop fs`
     #[command(disable_help_flag = true)]
     Fs(HadoopArgs),
@@ -96,7 +96,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Namenode(args) => namenode(options, args),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
-        Command::Zkfc(more) => daemon::run(&options.with(more), ZKFC_THREADS, staddle_zkfc::run),
+        Command::Zkfc(args) => zkfc::run(options, args),
         Command::Dfsadmin(args) => hadoop_command(options, args, dfsadmin::run),
         Command::Balancer(_) => {
             bail!("unsupported: this version has no balancer, getconf, oiv, oev, import or bench")
@@ -105,13 +105,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
 }
 
 fn namenode(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
-    let mut own = options.take_generic(args)?;
-    if !own.is_empty() {
-        // Settings may follow the mode too.
-        let later = HadoopArgs { args: own.split_off(1) };
-        own.extend(options.take_generic(later)?);
-    }
-    let mode = match own.join(" ").as_str() {
+    let mode = match options.take_generic_anywhere(args)?.join(" ").as_str() {
         "" => Mode::Member,
         "-observer" => Mode::Observer,
         "-checkpoint" => Mode::Checkpoint,

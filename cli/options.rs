@@ -72,6 +72,16 @@ impl Options {
         }
         Ok(own)
     }
+
+    /// The same for a daemon, whose flags have no operands, so that settings may follow them too.
+    pub fn take_generic_anywhere(&mut self, args: HadoopArgs) -> Result<Vec<String>> {
+        let mut own = self.take_generic(args)?;
+        if !own.is_empty() {
+            let later = HadoopArgs { args: own.split_off(1) };
+            own.extend(self.take_generic_anywhere(later)?);
+        }
+        Ok(own)
+    }
 }
 
 fn setting(text: &str) -> Result<(String, String)> {

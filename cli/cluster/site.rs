@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
     BlockSettings, ClientSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings,
-    JournalSettings, NameNodeSettings, ZkfcSettings, set_property,
+    JournalSettings, NameNodeSettings, Nameservice, ZkfcSettings, set_property,
 };
 
 use super::layout::{Cluster, Node, Role, loopback};
@@ -19,7 +19,7 @@ pub type Settings = Vec<(String, String)>;
 const CORE_SITE: &str = "core-site.xml";
 const HDFS_SITE: &str = "hdfs-site.xml";
 
-const FIXED: [(&str, &str); 12] = [
+const FIXED: [(&str, &str); 13] = [
     ("fs.defaultFS", "hdfs://local"),
     ("dfs.nameservices", "local"),
     ("dfs.ha.automatic-failover.enabled", "true"),
@@ -33,8 +33,10 @@ const FIXED: [(&str, &str); 12] = [
     ("dfs.client.failover.max.attempts", "400"),
     ("dfs.client.retry.max.attempts", "400"),
     // Only this timeout frees a Java client from a frozen NameNode, and it is checked at each ping.
-    ("ipc.client.rpc-timeout.ms", "8000"),
-    ("ipc.ping.interval", "2000"),
+    ("ipc.client.rpc-timeout.ms", "5000"),
+    ("ipc.ping.interval", "1000"),
+    // Hadoop's own haadmin makes no manual failover without a method. Epochs do the fencing.
+    ("dfs.ha.fencing.methods", "shell(true)"),
     // A small cluster has no spare DataNode, so a write goes on with those that remain.
     ("dfs.client.block.write.replace-datanode-on-failure.enable", "true"),
     ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
@@ -136,6 +138,7 @@ fn check(role: Role, config: &Config) -> Result<()> {
         }
         Role::JournalNode => drop(JournalNodeSettings::from_config(config)?),
         Role::DataNode => drop(DataNodeSettings::from_config(config)?),
+        Role::Zkfc if !Nameservice::from_config(config)?.automatic_failover => {}
         Role::Zkfc => drop(ZkfcSettings::from_config(config)?),
     }
     Ok(())

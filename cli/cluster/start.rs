@@ -12,6 +12,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
 use futures::future::{select_all, try_join_all};
+use staddle_config::{Config, Nameservice, login_name};
+use staddle_proto::hadoop::HaRequestSource;
+use staddle_zkfc::NameNodeClient;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -78,11 +81,14 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
     if !added.is_empty() {
         settings.splice(..0, site::addresses(&cluster));
     }
-    let nodes = cluster.select(&args.nodes)?;
+    let mut nodes = cluster.select(&args.nodes)?;
     let changes = site::changes(&cluster, settings)?;
     let _reservations: Option<Vec<UdpSocket>> =
         ports.map(|ports| cluster.save().and_then(|()| ports.register(&cluster))).transpose()?;
     site::store(&cluster, &changes)?;
+    let named = !args.nodes.is_empty();
+    let is_manual = !Nameservice::from_config(&Config::load(Some(&cluster.conf()), &[])?)?.automatic_failover;
+    nodes.retain(|node| named || !is_manual || node.role != Role::Zkfc);
     let running = cluster.nodes.iter().any(|node| matches!(process::pid(&cluster, node), Ok(Some(_))));
     if added.iter().any(|node| node.role == Role::NameNode) {
         restart_in_turn(&cluster, old).await?;
@@ -94,7 +100,6 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
     let children = nodes.iter().map(|node| spawn_if_down(&cluster, node)).collect::<Result<Vec<_>>>()?;
     drop(lock);
 
-    let named = !args.nodes.is_empty();
     let all_up =
         try_join_all(nodes.iter().zip(children).map(|(node, child)| until_up(&cluster, node, child, named)));
     let usable = async {
@@ -102,8 +107,9 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
         match named {
             true => anyhow::Ok(format!("Started {}.", args.nodes.join(", "))),
             false => {
+                provide_for_an_active(&cluster, is_manual).await?;
                 until_admitted(&cluster, added).await?;
-                Ok(welcome(&cluster, &until_writable(&cluster).await?))
+                Ok(welcome(&cluster, &until_writable(&cluster, &nodes).await?))
             }
         }
     };
@@ -205,14 +211,32 @@ async fn until_up(cluster: &Cluster, node: &Node, mut child: Option<Child>, name
     }
 }
 
-/// The name of the NameNode that accepts writes.
-async fn until_writable(cluster: &Cluster) -> Result<String> {
+/// Fails if no NameNode can be elected. Where nothing elects, makes the first standby active unless another is.
+async fn provide_for_an_active(cluster: &Cluster, is_manual: bool) -> Result<()> {
+    let mut candidates = Vec::new();
+    for node in cluster.with_role(Role::NameNode) {
+        candidates.push((node, status::probe(cluster, node).await?.state));
+    }
+    candidates.retain(|(_, state)| state != "observer");
+    let (first, _) =
+        candidates.first().context("every NameNode is an observer, and those are never elected")?;
+    if is_manual && candidates.iter().all(|(_, state)| state == "standby") {
+        NameNodeClient::new(&first.rpc(), &login_name())
+            .transition(staddle_zkfc::Role::Active, HaRequestSource::RequestByUser, WRITABLE_TIMEOUT)
+            .await
+            .with_context(|| format!("{} did not become active", first.name()))?;
+    }
+    Ok(())
+}
+
+/// The name of the NameNode that accepts writes. Fails if one of `started` exits.
+async fn until_writable(cluster: &Cluster, started: &[&Node]) -> Result<String> {
     let until_serving = async |namenode| loop {
         let status = status::probe(cluster, namenode).await?;
         if status.state == "active" && status.detail.is_none() {
             return Ok(status.name);
         }
-        for node in &cluster.nodes {
+        for node in started {
             if process::pid(cluster, node)?.is_none() {
                 return Err(anyhow!(exited(cluster, node)?));
             }

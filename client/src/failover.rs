@@ -23,9 +23,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::{ClientError, backoff::Backoff};
 
-/// A frozen NameNode closes no socket. Once a call has taken this long, the others are asked, this
-/// often, whether one of them has taken over.
-const TAKEOVER_PROBE_INTERVAL: Duration = Duration::from_millis(500);
+/// A frozen NameNode closes no socket. Once a call has taken this long, the others are asked whether one
+/// of them has taken over.
+const TAKEOVER_PROBE_DELAY: Duration = Duration::from_millis(500);
+const TAKEOVER_PROBE_INTERVAL: Duration = Duration::from_millis(50);
 /// While no NameNode has ever been reached, the cluster is more likely stopped than failing over.
 const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -139,7 +140,7 @@ impl NameNodes {
     ) -> Result<T, RpcError> {
         let mut attempt = pin!(attempt);
         let limit = self.settings.rpc_timeout.unwrap_or(Duration::MAX);
-        let quick = limit.min(TAKEOVER_PROBE_INTERVAL);
+        let quick = limit.min(TAKEOVER_PROBE_DELAY);
         if let Ok(outcome) = timeout(quick, &mut attempt).await {
             return outcome;
         }

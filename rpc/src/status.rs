@@ -13,7 +13,7 @@ const MAX_STATUS_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    /// `starting`, `up`, `active` or `standby`.
+    /// `starting`, `up`, `active`, `standby` or `observer`.
     pub state: String,
     pub pid: u32,
     /// What the daemon is waiting for, if anything.

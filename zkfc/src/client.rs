@@ -6,16 +6,12 @@ use prost::Message;
 use staddle_config::login_name;
 use staddle_proto::hadoop::{
     CedeActiveRequestProto, Empty, GetServiceStatusResponseProto, HaRequestSource,
-    HaStateChangeRequestInfoProto, TransitionToActiveRequestProto, TransitionToStandbyRequestProto,
+    HaStateChangeRequestInfoProto, TransitionToActiveRequestProto,
 };
 use staddle_rpc::{Connection, RpcError, protocol};
-use tokio::{sync::Mutex, time::sleep};
+use tokio::sync::Mutex;
 
-use crate::Role;
-
-/// A timeout is waited out in this many sleeps. A pause of this process then costs one of them at
-/// most, and is not blamed on the other side.
-const TIMEOUT_SLICES: u32 = 10;
+use crate::{Role, silence};
 
 pub struct NameNodeClient(Link);
 
@@ -38,17 +34,31 @@ impl NameNodeClient {
         source: HaRequestSource,
         timeout: Duration,
     ) -> Result<Empty, RpcError> {
+        let method = match role {
+            Role::Active => "transitionToActive",
+            Role::Standby => "transitionToStandby",
+        };
+        self.request_role(method, source, timeout).await
+    }
+
+    /// Only an operator makes an observer, so that is no [`Role`] of the controller's.
+    pub async fn become_observer(
+        &self,
+        source: HaRequestSource,
+        timeout: Duration,
+    ) -> Result<Empty, RpcError> {
+        self.request_role("transitionToObserver", source, timeout).await
+    }
+
+    async fn request_role(
+        &self,
+        method: &str,
+        source: HaRequestSource,
+        timeout: Duration,
+    ) -> Result<Empty, RpcError> {
+        // Every transition's request has this layout.
         let req_info = HaStateChangeRequestInfoProto { req_source: source.into() };
-        match role {
-            Role::Active => {
-                self.0.call("transitionToActive", &TransitionToActiveRequestProto { req_info }, timeout).await
-            }
-            Role::Standby => {
-                self.0
-                    .call("transitionToStandby", &TransitionToStandbyRequestProto { req_info }, timeout)
-                    .await
-            }
-        }
+        self.0.call(method, &TransitionToActiveRequestProto { req_info }, timeout).await
     }
 
     /// Returns when the open connection closes, which is at once if the NameNode's process dies.
@@ -105,15 +115,10 @@ impl Link {
         request: &impl Message,
         timeout: Duration,
     ) -> Result<Response, RpcError> {
-        let expiry = async {
-            for _ in 0..TIMEOUT_SLICES {
-                sleep(timeout / TIMEOUT_SLICES).await;
-            }
-        };
         tokio::select! {
             biased;
             response = async { self.open().await?.call(method, request).await } => return response,
-            () = expiry => {}
+            () = silence::wait_out(timeout) => {}
         }
         // The other machine may be gone, in which case this connection would never fail.
         if let Some(connection) = self.connection.try_lock().ok().and_then(|mut held| held.take()) {

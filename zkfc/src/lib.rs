@@ -4,9 +4,12 @@
 mod client;
 mod controller;
 mod election;
+mod fencing;
+mod format;
 mod monitor;
 mod service;
 mod shared;
+mod silence;
 
 /// The parts that own no socket or clock, for a simulation to drive.
 pub mod cores {
@@ -22,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 pub use client::{NameNodeClient, ZkfcClient};
 pub use controller::Role;
 use election::{Election, JournalElection, Standing, ZooKeeperElection};
+pub use fencing::fence;
+pub use format::format_zookeeper;
 use service::FailoverService;
 use shared::Shared;
 
@@ -46,6 +51,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let serve = async {
         tokio::select! {
             never = monitor::run(&settings, &controller) => match never {},
+            never = fencing::run(&settings, &controller) => match never {},
             served = staddle_rpc::serve(rpc_listener, service, None, shutdown.clone()) => served?,
             served = status::serve(http_listener, axum::Router::new(), status, shutdown.clone()) => served?,
         }

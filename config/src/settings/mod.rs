@@ -3,6 +3,7 @@
 mod blocks;
 mod client;
 mod datanode;
+mod fencing;
 mod journal;
 mod namenode;
 mod nameservice;
@@ -11,6 +12,7 @@ mod zkfc;
 pub use blocks::BlockSettings;
 pub use client::ClientSettings;
 pub use datanode::{DataNodeSettings, ScannerSettings};
+pub use fencing::{FencingMethod, FencingSettings};
 pub use journal::{JournalNodeSettings, JournalSettings};
 pub use namenode::{
     CheckpointSettings, NameNodeSettings, NamespaceLimits, PermissionSettings, ServerDefaults,

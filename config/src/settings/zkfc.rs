@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Config, ConfigError, NameNodeAddress, Nameservice, address::with_port, journal_addresses, split_address,
-    typed::items,
+    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice, address::with_port,
+    journal_addresses, split_address, typed::items,
 };
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -24,6 +24,7 @@ pub struct ZkfcSettings {
     pub to_active_timeout: Duration,
     pub to_standby_timeout: Duration,
     pub election: ElectionSettings,
+    pub fencing: FencingSettings,
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +53,12 @@ impl ZkfcSettings {
             administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
                 .map(str::to_owned)
                 .collect(),
-            health_interval: time("ha.health-monitor.check-interval.ms", 200)?,
-            health_timeout: time("ha.health-monitor.rpc-timeout.ms", 1800)?,
+            health_interval: time("ha.health-monitor.check-interval.ms", 100)?,
+            health_timeout: time("ha.health-monitor.rpc-timeout.ms", 1500)?,
             to_active_timeout: time("ha.failover-controller.new-active.rpc-timeout.ms", 60_000)?,
             to_standby_timeout: time("ha.failover-controller.graceful-fence.rpc-timeout.ms", 5000)?,
             election: ElectionSettings::from_config(config, &nameservice.id)?,
+            fencing: FencingSettings::from_config(config, &nameservice.id)?,
             nameservice,
             namenode,
         })
@@ -64,11 +66,11 @@ impl ZkfcSettings {
 }
 
 impl ElectionSettings {
-    fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
+    pub fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
         let scoped = |key| config.scoped_key(key, &[nameservice]);
         let servers = "HOST:PORT,HOST:PORT,...";
         let Some(quorum) = config.parsed(&scoped("ha.zookeeper.quorum"), servers, connect_string)? else {
-            let lease = config.number("staddle.zkfc.lease.ms", 1800, 200..=600_000)?;
+            let lease = config.number("staddle.zkfc.lease.ms", 1500, 200..=600_000)?;
             return Ok(Self::Journal {
                 addresses: journal_addresses(config)?,
                 lease: Duration::from_millis(lease),

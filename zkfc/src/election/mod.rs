@@ -5,7 +5,7 @@ pub mod candidate;
 mod journal;
 #[cfg(test)]
 mod simulation;
-mod zookeeper;
+pub(crate) mod zookeeper;
 
 use std::convert::Infallible;
 

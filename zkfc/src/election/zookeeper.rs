@@ -2,21 +2,27 @@
 //!
 //! The lock is an ephemeral znode. The persistent breadcrumb beside it names the last winner until
 //! that one resigns, so a free lock beside a breadcrumb means that a session ran out.
+//!
+//! ZooKeeper ends a session up to a whole tickTime late. So the holder also touches the lock, and a
+//! rival that has seen no touch for a session timeout replaces it. That write names the version that
+//! it saw, so it fails if a touch was only held up inside ZooKeeper.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, future::pending, time::Duration};
 
+use futures::{FutureExt, future::LocalBoxFuture};
 use prost::Message;
 use staddle_config::{ZkfcSettings, split_address};
-use tokio::time::sleep;
-use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState};
+use tokio::time::{Instant, sleep, sleep_until};
+use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState, Stat};
 
-use super::{Candidacy, Election, Standing};
-use crate::shared::Shared;
+use super::{Election, Standing};
+use crate::{shared::Shared, silence};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-/// How long a holder whose session ran out has to itself. After an outage of ZooKeeper it is
-/// usually still serving.
-const HEAD_START: Duration = Duration::from_secs(1);
+/// How long a ZKFC that has just connected leaves a lapsed lock to its last holder. After an outage of
+/// ZooKeeper that one is usually still serving, and about to connect too.
+const HEAD_START: Duration = Duration::from_secs(2);
+const TOUCHES_PER_SESSION: u32 = 8;
 
 /// What both znodes hold.
 #[derive(Clone, PartialEq, Message)]
@@ -53,7 +59,7 @@ impl ZooKeeperElection {
             port: port.into(),
             zkfc_port: split(&settings.namenode.zkfc).1.into(),
         };
-        let directory = format!("{parent_znode}/{}", settings.nameservice.id);
+        let directory = directory(parent_znode, &settings.nameservice.id);
         Self {
             quorum: quorum.to_owned(),
             session_timeout,
@@ -85,61 +91,87 @@ impl ZooKeeperElection {
         }
     }
 
-    /// Every turn starts by reading the lock, so a write with a doubtful outcome needs no memory.
+    /// Runs for as long as one connection does, so no silence is counted across an outage.
     async fn follow(&self, client: &Client, controller: &Shared) -> Result<Infallible, Error> {
+        let connected = Instant::now();
         loop {
-            let candidacy = controller.candidacy();
-            let (_, change) = client.check_and_watch_stat(&self.lock).await?;
-            match self.settle(client, candidacy).await {
-                Ok(Some(standing)) => controller.report(standing),
-                Ok(None) | Err(Error::NodeExists) => continue,
+            match self.take_turn(client, controller, connected).await {
+                // Another ZKFC's write came first.
+                Ok(()) | Err(Error::NodeExists | Error::NoNode | Error::BadVersion) => {}
                 Err(error) => return Err(error),
-            }
-            tokio::select! {
-                _ = change.changed() => {}
-                () = controller.candidacy_changed(candidacy) => {}
             }
         }
     }
 
-    /// The standing, or `None` after a write.
-    async fn settle(&self, client: &Client, candidacy: Option<Candidacy>) -> Result<Option<Standing>, Error> {
+    /// Every turn starts by reading the lock, so a write with a doubtful outcome needs no memory.
+    async fn take_turn(&self, client: &Client, controller: &Shared, connected: Instant) -> Result<(), Error> {
+        let candidacy = controller.candidacy();
+        let (_, watch) = client.check_and_watch_stat(&self.lock).await?;
         let lock = optional(client.get_data(&self.lock).await)?;
+        // Whether `wait` ends before anything has changed.
+        let undisturbed = async |wait: LocalBoxFuture<'_, ()>| {
+            tokio::select! {
+                biased;
+                _ = watch.changed() => false,
+                () = controller.candidacy_changed(candidacy) => false,
+                () = wait => true,
+            }
+        };
+        let session_timeout = client.session_timeout();
         match (&lock, candidacy) {
-            (Some((info, _)), _) if *info != self.own_info => {
+            (Some((info, stat)), _) if *info != self.own_info => {
                 let rival = ActiveNodeInfo::decode(info.as_slice()).map(|info| info.namenode_id);
-                return Ok(Some(Standing::Rival(rival.unwrap_or_else(|_| "a stranger".to_owned()))));
+                controller.report(Standing::Rival(rival.unwrap_or_else(|_| "a stranger".to_owned())));
+                if undisturbed(silence::wait_out(session_timeout).boxed_local()).await && candidacy.is_some()
+                {
+                    self.rewrite(client, Some(stat), true).await?;
+                }
             }
             (Some((_, stat)), Some(candidacy)) if stat.ephemeral_owner == client.session_id().0 => {
-                return Ok(Some(Standing::Won(candidacy)));
+                controller.report(Standing::Won(candidacy));
+                if undisturbed(sleep(session_timeout / TOUCHES_PER_SESSION).boxed_local()).await {
+                    client.set_data(&self.lock, &self.own_info, Some(stat.version)).await?;
+                }
             }
-            (None, None) => return Ok(Some(Standing::Vacant)),
-            _ => {}
+            // It names this NameNode, but is unwanted or an old session's.
+            (Some((_, stat)), _) => self.rewrite(client, Some(stat), candidacy.is_some()).await?,
+            (None, None) => {
+                controller.report(Standing::Vacant);
+                undisturbed(pending().boxed_local()).await;
+            }
+            (None, Some(_)) => {
+                controller.report(Standing::Vacant);
+                let breadcrumb = optional(client.get_data(&self.breadcrumb).await)?;
+                let has_lapsed = breadcrumb.is_some_and(|(info, _)| info != self.own_info);
+                if !has_lapsed || undisturbed(sleep_until(connected + HEAD_START).boxed_local()).await {
+                    self.rewrite(client, None, true).await?;
+                }
+            }
         }
-        // The lock is free and wanted, or it names this NameNode but is unwanted or an old session's.
-        let persistent = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        Ok(())
+    }
+
+    /// In one transaction, removes the breadcrumb and the lock that was `seen`, and takes both if `wanted`.
+    async fn rewrite(&self, client: &Client, seen: Option<&Stat>, wanted: bool) -> Result<(), Error> {
         let mut writes = client.new_multi_writer();
-        if let Some((info, _)) = optional(client.get_data(&self.breadcrumb).await)? {
-            if lock.is_none() && info != self.own_info {
-                sleep(HEAD_START).await;
-            }
+        if client.check_stat(&self.breadcrumb).await?.is_some() {
             writes.add_delete(&self.breadcrumb, None)?;
         } else if client.check_stat(&self.directory).await?.is_none() {
-            client.mkdir(&self.directory, &persistent).await?;
+            create_directory(client, &self.directory).await.map_err(|error| match error {
+                // Trying again would not help, as it does after a lost race.
+                Error::NoNode => Error::BadArguments(&"the root path in ha.zookeeper.quorum does not exist"),
+                error => error,
+            })?;
         }
-        if lock.is_some() {
-            writes.add_delete(&self.lock, None)?;
+        if let Some(stat) = seen {
+            writes.add_delete(&self.lock, Some(stat.version))?;
         }
-        if candidacy.is_some() {
-            writes.add_create(
-                &self.lock,
-                &self.own_info,
-                &CreateMode::Ephemeral.with_acls(Acls::anyone_all()),
-            )?;
-            writes.add_create(&self.breadcrumb, &self.own_info, &persistent)?;
+        let znodes = [(&self.lock, CreateMode::Ephemeral), (&self.breadcrumb, CreateMode::Persistent)];
+        for (path, mode) in znodes.into_iter().filter(|_| wanted) {
+            writes.add_create(path, &self.own_info, &mode.with_acls(Acls::anyone_all()))?;
         }
         writes.commit().await?;
-        Ok(None)
+        Ok(())
     }
 
     async fn pause(&self, controller: &Shared, error: Error) {
@@ -155,9 +187,7 @@ impl ZooKeeperElection {
 impl Election for ZooKeeperElection {
     async fn run(&self, controller: &Shared) -> Infallible {
         loop {
-            let connector =
-                Client::connector().with_session_timeout(self.session_timeout).with_fail_eagerly();
-            match connector.connect(&self.quorum).await {
+            match connect(&self.quorum, self.session_timeout).await {
                 Ok(client) => self.session(&client, controller).await,
                 Err(error) => self.pause(controller, error).await,
             }
@@ -165,7 +195,19 @@ impl Election for ZooKeeperElection {
     }
 }
 
-fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn directory(parent_znode: &str, nameservice: &str) -> String {
+    format!("{parent_znode}/{nameservice}")
+}
+
+pub async fn connect(quorum: &str, session_timeout: Duration) -> Result<Client, Error> {
+    Client::connector().with_session_timeout(session_timeout).with_fail_eagerly().connect(quorum).await
+}
+
+pub async fn create_directory(client: &Client, path: &str) -> Result<(), Error> {
+    client.mkdir(path, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await
+}
+
+pub fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::NoNode) => Ok(None),
         result => result.map(Some),
