@@ -6,12 +6,21 @@
 use std::convert::Infallible;
 use std::io;
 use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use staddle_config::NameNodeSettings;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
 use super::{COULD_LEAD, Peers};
+
+/// Far more than a sync takes on a disk that is only busy.
+const MAX_STALL: Duration = Duration::from_secs(60);
+/// When the other NameNode dies, one with a failed disk is needed at once.
+const RELIEF_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct DiskHealth {
@@ -29,22 +38,38 @@ impl DiskHealth {
     }
 
     pub async fn watch(&self, settings: &NameNodeSettings, mut peers: Peers) -> Infallible {
+        let (directory, mut fault) = (&settings.directory, None);
         loop {
-            tokio::time::sleep(settings.disk_check_interval).await;
-            let (path, reserve) = (settings.directory.clone(), settings.disk_reserve);
-            let checked = tokio::task::spawn_blocking(move || check(&path, reserve)).await;
-            let fault = match checked.unwrap_or_else(|stopped| Err(stopped.into())) {
-                Ok(()) => None,
-                Err(cause) => Some((
-                    format!("{:?} has failed: {cause}", settings.directory),
-                    peers.any(COULD_LEAD).await,
-                )),
-            };
-            match (std::mem::replace(&mut *self.fault.lock(), fault.clone()), fault) {
-                (None, Some((fault, _))) => warn!("{fault}"),
-                (Some(_), None) => info!("{:?} works again", settings.directory),
-                _ => {}
+            let (path, reserve) = (directory.clone(), settings.disk_reserve);
+            let stalls_at = Instant::now() + settings.disk_check_interval + MAX_STALL;
+            let mut checked = pin!(async {
+                sleep(settings.disk_check_interval).await;
+                spawn_blocking(move || check(&path, reserve)).await?
+            });
+            let mut is_checked = false;
+            while !is_checked {
+                tokio::select! {
+                    biased;
+                    outcome = &mut checked => (fault, is_checked) = (outcome.err(), true),
+                    () = sleep_until(stalls_at), if fault.is_none() => {
+                        fault = Some(io::Error::other(format!("a write has hung for {MAX_STALL:?}")));
+                    }
+                    () = sleep(RELIEF_CHECK_INTERVAL), if fault.is_some() => {}
+                }
+                self.publish(directory, fault.as_ref().map(io::Error::to_string), &mut peers).await;
             }
+        }
+    }
+
+    async fn publish(&self, directory: &Path, cause: Option<String>, peers: &mut Peers) {
+        let fault = match cause {
+            None => None,
+            Some(cause) => Some((format!("{directory:?} has failed: {cause}"), peers.any(COULD_LEAD).await)),
+        };
+        match (std::mem::replace(&mut *self.fault.lock(), fault.clone()), fault) {
+            (None, Some((fault, _))) => warn!("{fault}"),
+            (Some(_), None) => info!("{directory:?} works again"),
+            _ => {}
         }
     }
 }
