@@ -12,6 +12,7 @@ from pathlib import Path
 
 from compare import repair, table
 from compare.measure import Bench, Figure, Sizes, idle_memory
+from compare.takeover import takeovers
 from harness.apache import ApacheCluster
 from harness.cluster import Cluster
 from harness.jvm import Jvm
@@ -27,6 +28,8 @@ CLIENT_ROWS = {
     "failover": Bench.failover,
 }
 ROWS = ("start", "memory", *CLIENT_ROWS, "repair")
+# Staddle alone, and minutes each.
+EXTRA_ROWS = ("takeover", "takeover-zookeeper")
 
 APACHE_SETTINGS = {
     # Staddle always syncs a closed file.
@@ -40,7 +43,7 @@ APACHE_SETTINGS = {
 
 
 def measure(cluster: Cluster, rows: Sequence[str], sizes: Sizes) -> Iterator[Figure]:
-    if set(rows) == {"repair"}:
+    if set(rows) <= {"repair", *EXTRA_ROWS}:
         return
     began = time.perf_counter()
     with cluster:
@@ -61,6 +64,12 @@ def measure_staddle(directory: Path, rows: Sequence[str], sizes: Sizes) -> Itera
         with zookeeper(directory / "zookeeper") as server:
             cluster = StaddleCluster(directory / "staddle-on-zookeeper", {}, server.address)
             for figure in measure(cluster, ["failover"], sizes):
+                yield dataclasses.replace(figure, name=figure.name + table.ON_ZOOKEEPER)
+    if "takeover" in rows:
+        yield from takeovers(None)
+    if "takeover-zookeeper" in rows:
+        with zookeeper(directory / "takeover-zookeeper") as server:
+            for figure in takeovers(server.address):
                 yield dataclasses.replace(figure, name=figure.name + table.ON_ZOOKEEPER)
     if "repair" in rows:
         cluster = StaddleCluster(directory / "staddle-repair", repair.SETTINGS, datanodes=repair.DATANODES)
@@ -93,7 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "scripts/bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="what to measure")
+    parser.add_argument("--rows", nargs="+", choices=ROWS + EXTRA_ROWS, default=ROWS, help="what to measure")
     parser.add_argument("--seconds", type=positive, default=3, help="for each operation and thread count")
     parser.add_argument("--warm-up", type=positive, default=6, help="unmeasured seconds for each operation")
     parser.add_argument("--failovers", type=positive, default=5, help="how often the active is killed")

@@ -1,6 +1,6 @@
 //! DataNodes that store nothing, and speak the real protocol about a share of the blocks.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::stream;
@@ -22,29 +22,35 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_QUEUED_MESSAGES: usize = 16;
 
 /// Every block, by bucket.
-pub struct Blocks(Vec<Vec<Block>>);
+pub struct Blocks {
+    buckets: Vec<Vec<Block>>,
+    /// By DataNode and disk. A real DataNode has them ready too.
+    digests: [[OnceLock<Digest>; DISKS as usize]; DATANODES as usize],
+}
 
 impl Blocks {
     pub fn new(blocks: impl Iterator<Item = Block>) -> Self {
         let mut buckets = vec![Vec::new(); BUCKETS];
         blocks.for_each(|block| buckets[bucket_of(block.id)].push(block));
-        Self(buckets)
+        Self { buckets, digests: Default::default() }
     }
 
     /// A block is on three neighbouring DataNodes.
     fn held(&self, datanode: u64, disk: u32, bucket: usize) -> impl Iterator<Item = Replica> {
         let is_here =
             move |id: u64| (id + datanode) % DATANODES < REPLICAS && id % u64::from(DISKS) == u64::from(disk);
-        let blocks = self.0[bucket].iter().filter(move |block| is_here(block.id.0));
+        let blocks = self.buckets[bucket].iter().filter(move |block| is_here(block.id.0));
         blocks.map(|&block| Replica::new(block, ReplicaStatus::Finalized))
     }
 
-    fn digest(&self, datanode: u64, disk: u32) -> Digest {
-        let mut digest = Digest::default();
-        (0..BUCKETS)
-            .flat_map(|bucket| self.held(datanode, disk, bucket))
-            .for_each(|replica| digest.add(&replica));
-        digest
+    fn digest(&self, datanode: u64, disk: u32) -> &Digest {
+        self.digests[datanode as usize][disk as usize].get_or_init(|| {
+            let mut digest = Digest::default();
+            (0..BUCKETS)
+                .flat_map(|bucket| self.held(datanode, disk, bucket))
+                .for_each(|replica| digest.add(&replica));
+            digest
+        })
     }
 }
 
@@ -58,7 +64,7 @@ pub async fn run(number: u64, namenode: String, blocks: Arc<Blocks>) {
         .await;
     let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(&namenode));
     let outgoing = stream::poll_fn(move |context| queued.poll_recv(context));
-    let mut incoming = client.attach(outgoing).await.unwrap().into_inner();
+    let Ok(mut incoming) = client.attach(outgoing).await.map(|answer| answer.into_inner()) else { return };
 
     let beat = async {
         let disks = vec![DiskUsage { capacity: 1 << 44, used: 1 << 43, remaining: 1 << 43 }; DISKS as usize];
@@ -72,7 +78,7 @@ pub async fn run(number: u64, namenode: String, blocks: Arc<Blocks>) {
             match request.message.unwrap() {
                 Incoming::Registered(_) => {}
                 Incoming::SendDigests(_) => {
-                    let disks = (0..DISKS).map(|disk| (&blocks.digest(number, disk)).into()).collect();
+                    let disks = (0..DISKS).map(|disk| blocks.digest(number, disk).into()).collect();
                     send(Outgoing::Digests(Digests { epoch: request.epoch, disks })).await;
                 }
                 Incoming::SendReport(report) => {

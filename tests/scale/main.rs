@@ -5,37 +5,19 @@
 
 mod datanode;
 mod processes;
+mod seed;
 
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 
 use staddle_client::Client;
-use staddle_journalnode::{Journal, JournalSettings};
-use staddle_namenode::image;
-use staddle_namenode::namespace::{BlockCatalog, BlockSlot};
-use staddle_namenode::synthetic::Workload;
 use staddle_proto::hadoop::{Empty, GetFsStatsResponseProto};
-use staddle_proto::{ClusterIdentity, TxId};
 use staddle_rpc::status;
 
-use datanode::{Blocks, DATANODES};
+use datanode::DATANODES;
 use processes::{Daemons, wait_for};
 
 const FILES: u64 = 5_000_000;
-const FILES_PER_DIRECTORY: u64 = 1_000;
 const MAX_BYTES_PER_FILE: u64 = 128;
-
-/// Writes the image that a cluster is created from, and returns its blocks.
-fn generate_image(files: u64, path: &Path) -> Blocks {
-    let mut ledger = Workload { files, files_per_directory: FILES_PER_DIRECTORY }.ledger();
-    ledger.txid = TxId(0);
-    image::save(&ledger.freeze(), path).unwrap();
-    let namespace = &ledger.namespace;
-    assert_eq!(namespace.complete_blocks(), files);
-    let blocks = (0..namespace.block_slots()).filter_map(|slot| namespace.block_info(BlockSlot(slot)));
-    Blocks::new(blocks.map(|info| info.block))
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_with_three_replicas_costs_at_most_128_bytes() {
@@ -43,13 +25,10 @@ async fn a_file_with_three_replicas_costs_at_most_128_bytes() {
     // Beside the build, because the system's temporary directory may be memory.
     let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let image = root.path().join("image");
-    let blocks = Arc::new(generate_image(files, &image));
 
     let daemons = Daemons::new(root.path());
     let _journalnode = daemons.start("journalnode");
-    let journal = Journal::new(vec![daemons.journal.clone()], JournalSettings::default());
-    let identity = ClusterIdentity { cluster_id: "CID-scale".into(), block_pool_id: "BP-scale".into() };
-    wait_for("the journal", async || journal.open_or_create(identity.clone(), &image).await.is_ok()).await;
+    let blocks = seed::create_journal(vec![daemons.journal.clone()], files, &image).await;
 
     let started = Instant::now();
     let namenode = daemons.start("namenode");
