@@ -1,8 +1,10 @@
 //! Clusters of real `staddle` processes, started as a user starts them. Needs nothing but Rust.
 
+mod backups;
 mod checkpoints;
 mod commands;
 mod damage;
+mod failover;
 mod files;
 mod frames;
 mod fsck;

@@ -5,3 +5,4 @@ pub mod harness;
 #[path = "../network/mod.rs"]
 pub mod network;
 mod partitions;
+mod takeover;

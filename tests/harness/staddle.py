@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,29 @@ class StaddleCluster(Cluster):
 
     def storage(self, node: str) -> Path:
         return Path(self._nodes()[node]["dir"])
+
+    def detail(self, node: str) -> str | None:
+        """What the node is waiting for."""
+        detail: str | None = self._nodes()[node]["detail"]
+        return detail
+
+    def rpc_address(self, node: str) -> str:
+        return str(self._nodes()[node]["rpc"])
+
+    @contextmanager
+    def frozen(self, *nodes: str) -> Iterator[Callable[[], None]]:
+        """Stops the nodes until the block ends, or until it calls what it is given."""
+        pids = self.pids()
+
+        def send(number: int) -> None:
+            for node in nodes:
+                os.kill(pids[node], number)
+
+        send(signal.SIGSTOP)
+        try:
+            yield lambda: send(signal.SIGCONT)
+        finally:
+            send(signal.SIGCONT)
 
     def _nodes(self) -> dict[str, dict[str, Any]]:
         return {node["name"]: node for node in json.loads(self._command("status", "--json"))["nodes"]}
