@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staddle_journalnode::Writer;
-use staddle_proto::InodeId;
+use staddle_proto::{InodeId, TxId};
 use staddle_rpc::CallError;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -24,6 +24,8 @@ pub const MAX_WAITING_BYTES: usize = 64 << 20;
 const BYTES_PER_WAITING_CALL: usize = 2_048;
 /// Not everything that a call can wait for announces itself.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// Ample for a NameNode that was paused to hear from the JournalNodes.
+const LEASE_PATIENCE: Duration = Duration::from_millis(500);
 
 impl NameNode {
     pub async fn read<T>(
@@ -46,6 +48,7 @@ impl NameNode {
         work: impl Fn(&mut Writing<'_>) -> Outcome<T>,
         again: impl Fn(Reading<'_>) -> Outcome<T>,
     ) -> Result<T, CallError> {
+        self.await_lease().await;
         self.serve(request, |checked_tree| {
             self.attempt_write(request, checked_tree, |writing, writer| writing.once(writer, &work, &again))
         })
@@ -60,7 +63,18 @@ impl NameNode {
     ) -> Result<T, CallError> {
         let work =
             |writing: &mut Writing<'_>, writer: &Writer| writing.admit(writer).and_then(|()| work(writing));
+        self.await_lease().await;
         self.serve(request, |_| self.attempt_write(request, None, work)).await
+    }
+
+    /// An active whose lease has lapsed may have been replaced. A change that it applied then would be in
+    /// doubt, which some clients report as an error, while one that it refuses goes to the successor.
+    async fn await_lease(&self) {
+        let lapsed = self.guarded.read().role.writer().filter(|writer| !writer.has_lease()).cloned();
+        if let Some(writer) = lapsed {
+            // However this ends, the change is admitted or refused as any other.
+            let _ = Box::pin(timeout(LEASE_PATIENCE, writer.settled(TxId(0)))).await;
+        }
     }
 
     /// Changes what only the active's memory holds, which safe mode and the journal do not limit.

@@ -14,10 +14,13 @@ use crate::{
     NameNodeClient, Role,
     controller::{Controller, Health},
     shared::Shared,
+    silence,
 };
 
 /// An unfit NameNode is checked more often, because the cluster may be waiting for it.
 const UNFIT_INTERVAL: Duration = Duration::from_millis(40);
+/// A NameNode that was paused with its whole machine thinks itself cut off, until the JournalNodes answer.
+const SECOND_OPINION_DELAY: Duration = Duration::from_millis(500);
 
 pub async fn run(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
     let namenode = NameNodeClient::new(&settings.namenode.rpc, &login_name());
@@ -31,7 +34,12 @@ async fn watch_health(settings: &ZkfcSettings, namenode: &NameNodeClient, contro
     let mut was_fit = None;
     loop {
         let asked_at = Instant::now();
-        let outcome = check(namenode, settings.health_timeout).await.map_err(|error| match error {
+        let mut outcome = check(namenode, settings.health_timeout).await;
+        if was_fit == Some(true) && matches!(outcome, Err(RpcError::Remote(_))) {
+            silence::wait_out(SECOND_OPINION_DELAY).await;
+            outcome = check(namenode, settings.health_timeout).await;
+        }
+        let outcome = outcome.map_err(|error| match error {
             RpcError::Remote(error) => format!("is unhealthy: {}", error.message),
             RpcError::Io(error) => format!("is unreachable: {error}"),
         });
