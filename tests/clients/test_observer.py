@@ -19,7 +19,7 @@ RETRY_ON_ACTIVE = "org.apache.hadoop.ipc.ObserverRetryOnActiveException"
 
 @pytest.fixture(scope="module")
 def running(new_cluster):
-    with new_cluster() as (cluster, jvm):
+    with new_cluster({"dfs.blocksize": str(BLOCK), "staddle.namenode.hold": "2s"}) as (cluster, jvm):
         _, standby = cluster.roles()
         # --forcemanual asks for a confirmation.
         answer = jvm.java_class("java.io.ByteArrayInputStream").new(b"Y\n")
@@ -91,7 +91,7 @@ def test_msync_shows_another_clients_write(cluster, fs, reader, top, active, obs
         assert reader.exists(f"{top}/theirs")
 
 
-def test_a_lagging_observer_waits_and_then_sends_the_client_to_the_active(
+def test_a_lagging_observer_sends_the_client_to_the_active(
     cluster, jvm, reader, top, observer
 ):
     """A client that claims a state from the future finds every observer behind."""

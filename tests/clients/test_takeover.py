@@ -93,9 +93,7 @@ def test_the_generated_configuration_frees_java_from_a_frozen_namenode(cluster, 
     active, _ = settled_roles(cluster)
     assert fs.mkdirs(f"{top}/before")
     with cluster.frozen(active):
-        began = time.monotonic()
         assert fs.mkdirs(f"{top}/during")
-        print(f"freed after {time.monotonic() - began:.1f} s")
     # Hadoop's default is two minutes.
     assert fs.getConf().get("ipc.client.rpc-timeout.ms") == "5000"
 
@@ -133,6 +131,7 @@ def test_hadoops_dfsadmin_rolls_edits_and_fetches_the_same_image(cluster, jvm, t
     assert (theirs / image.name).read_bytes() == image.read_bytes()
 
 
+@pytest.mark.full
 def test_hadoops_haadmin_in_manual_mode(new_cluster):
     with new_cluster({"dfs.ha.automatic-failover.enabled": "false"}) as (cluster, jvm):
         for command, states in [
@@ -151,21 +150,24 @@ def test_hadoops_haadmin_in_manual_mode(new_cluster):
         assert (done.code, cluster.state("nn2")) == (0, "active"), done
 
 
-class TestOnZooKeeper:
-    @pytest.fixture(scope="class")
-    def pair(self, tmp_path_factory):
-        directory = tmp_path_factory.mktemp("zookeeper")
-        with (
-            zookeeper(directory / "zk") as server,
-            StaddleCluster(directory / "staddle", SESSION, server.address) as cluster,
-        ):
-            yield cluster, server
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """A cluster and the ZooKeeper that it elects on."""
+    directory = tmp_path_factory.mktemp("zookeeper")
+    with (
+        zookeeper(directory / "zk") as server,
+        StaddleCluster(directory / "staddle", SESSION, server.address) as cluster,
+    ):
+        yield cluster, server
 
+
+class TestOnZooKeeper:
     @staticmethod
     def write(cluster, path):
         done = run_staddle(cluster.conf_dir, "fs", "-mkdir", path)
         assert done.code == 0, done
 
+    @pytest.mark.full
     def test_a_lost_machine_is_replaced_and_returns_as_a_standby(self, pair):
         cluster, _ = pair
         active, standby = settled_roles(cluster)
@@ -192,6 +194,7 @@ class TestOnZooKeeper:
         self.write(cluster, "/during-the-outage/after")
         settled_roles(cluster)
 
+    @pytest.mark.full
     def test_format_zk(self, pair):
         cluster, server = pair
 

@@ -80,7 +80,7 @@ fn a_frozen_namenode_and_a_lost_machine_are_replaced_and_return_as_standbys() {
 
 #[test]
 fn a_pause_of_the_whole_machine_is_nobodys_silence() {
-    let cluster = Cluster::start(SMALL);
+    let cluster = Cluster::start(&format!("{SMALL} -D staddle.journal.quorum.timeout=1900"));
     let (active, standby) = cluster.settled_pair();
     let (nodes, log) =
         (cluster.nodes(), || fs::read_to_string(cluster.node(&zkfc_of(&standby)).log).unwrap());
