@@ -89,7 +89,8 @@ impl Startup<'_> {
     /// for one if there is none.
     pub async fn load_image(&self, after: Option<TxId>) -> anyhow::Result<Ledger> {
         loop {
-            let local = self.images.list()?;
+            // A failed directory may come back, and this may be the last NameNode by then.
+            let local = self.insist(|| async { self.images.list() }).await;
             let remote = self.insist(|| self.journal.images()).await;
             let known: BTreeSet<_> =
                 local.iter().chain(&remote).copied().filter(|&txid| Some(txid) > after).collect();
