@@ -21,6 +21,9 @@ pub struct Candidate {
     /// Set by a win, and kept while the JournalNodes are out of reach, so that their return deposes
     /// nobody.
     incumbent: bool,
+    /// How many more renewals a winner sends while it hears from no majority. The silence may be its own
+    /// pause, so it does not let go at once; but in the end it must, or it could keep a rival from a majority.
+    unanswered_renewals_left: u32,
     last_claim: LockClaim,
     /// The first claim of the present unbroken run. Grants to earlier ones were released since.
     claiming_since: Option<u64>,
@@ -44,6 +47,7 @@ impl Candidate {
             votes: vec![Vote::default(); journalnodes],
             candidacy: None,
             incumbent: false,
+            unanswered_renewals_left: 0,
             last_claim: LockClaim::default(),
             claiming_since: None,
             claim_again: true,
@@ -57,6 +61,7 @@ impl Candidate {
     pub fn set_candidacy(&mut self, candidacy: Option<Candidacy>) {
         if self.candidacy != candidacy {
             (self.candidacy, self.incumbent, self.claiming_since) = (candidacy, false, None);
+            self.unanswered_renewals_left = 0;
             self.claim_again = true;
         }
     }
@@ -87,20 +92,23 @@ impl Candidate {
     /// [`renewal_period`](Self::renewal_period) has passed since the last claim.
     pub fn poll_claim(&mut self, now: Duration) -> Option<LockClaim> {
         match self.standing(now) {
-            Standing::Won(_) => self.incumbent = true,
-            Standing::Rival(_) => self.incumbent = false,
+            Standing::Won(_) => (self.incumbent, self.unanswered_renewals_left) = (true, RENEWALS_PER_LEASE),
+            Standing::Rival(_) => (self.incumbent, self.unanswered_renewals_left) = (false, 0),
             Standing::Vacant | Standing::Unavailable(_) => {}
         }
         let attainable = |vote: &Vote| match &vote.state.holder {
             None => now >= vote.reserved_until,
             Some(holder) => holder.candidate == self.name || self.outranks(holder),
         };
-        let wanted = self.candidacy.is_some() && self.on_majority(now, attainable);
+        let wanted = self.candidacy.is_some()
+            && (self.unanswered_renewals_left > 0 || self.on_majority(now, attainable));
         let last = &self.last_claim;
         let unchanged = (wanted, self.incumbent) == (last.wanted, last.incumbent) && !self.claim_again;
-        if unchanged && now < Duration::from_micros(last.sent_at) + self.renewal_period() {
+        let is_due = now >= Duration::from_micros(last.sent_at) + self.renewal_period();
+        if unchanged && !is_due {
             return None;
         }
+        self.unanswered_renewals_left = self.unanswered_renewals_left.saturating_sub(is_due.into());
         let sent_at = (now.as_micros() as u64).max(last.sent_at + 1);
         self.claiming_since = wanted.then(|| self.claiming_since.unwrap_or(sent_at));
         self.claim_again = false;

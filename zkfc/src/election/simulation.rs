@@ -148,6 +148,27 @@ fn a_holder_that_is_cut_off_is_replaced_and_stays_so() {
 }
 
 #[test]
+fn the_holder_outlasts_a_pause_of_everything() {
+    for seed in 0..SEEDS {
+        let mut world = World::new(seed, 2, 3);
+        let first = world.winner_after(LEASE / 2, seed);
+        world.now += 3 * LEASE;
+        assert_eq!(world.winner_after(LEASE, seed), first, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_holder_that_reaches_only_a_minority_lets_go_of_it() {
+    for seed in 0..SEEDS {
+        let mut world = World::new(seed, 2, 3);
+        let first = world.winner_after(LEASE / 2, seed);
+        world.stall_journalnode(2, true);
+        world.links[first][1].stalled = true;
+        assert_ne!(world.winner_after(3 * LEASE, seed), first, "seed {seed}");
+    }
+}
+
+#[test]
 fn the_holder_outlasts_a_restart_of_every_journalnode() {
     for seed in 0..SEEDS {
         let mut world = World::new(seed, 2, 3);
