@@ -32,7 +32,9 @@ def running(new_cluster):
 
 @pytest.fixture
 def active(cluster):
-    return wait_for("an active", lambda: next((n for n in ("nn1", "nn2") if cluster.state(n) == "active"), None))
+    return wait_for(
+        "an active", lambda: next((n for n in ("nn1", "nn2") if cluster.state(n) == "active"), None)
+    )
 
 
 @pytest.fixture
@@ -54,7 +56,9 @@ def test_reads_are_served_while_the_active_is_frozen(cluster, fs, reader, top, a
     assert read(reader, f"{top}/file") == data
 
     def hosts(client):
-        return [sorted(block.getNames()) for block in client.getFileBlockLocations(f"{top}/file", 0, len(data))]
+        return [
+            sorted(block.getNames()) for block in client.getFileBlockLocations(f"{top}/file", 0, len(data))
+        ]
 
     wait_for("every replica to be known", lambda: [len(block) for block in hosts(reader)] == [3, 3, 3])
     expected = hosts(fs)
@@ -91,9 +95,7 @@ def test_msync_shows_another_clients_write(cluster, fs, reader, top, active, obs
         assert reader.exists(f"{top}/theirs")
 
 
-def test_a_lagging_observer_sends_the_client_to_the_active(
-    cluster, jvm, reader, top, observer
-):
+def test_a_lagging_observer_sends_the_client_to_the_active(cluster, jvm, reader, top, observer):
     """A client that claims a state from the future finds every observer behind."""
     seen = jvm.java_class("org.apache.hadoop.hdfs.ClientGSIContext").new()
     header = jvm.java_class("org.apache.hadoop.ipc.protobuf.RpcHeaderProtos$RpcResponseHeaderProto")
