@@ -82,8 +82,8 @@ impl Guarded {
         Some(Attempt { outcome, writer: Some(writer.clone()), rests_on, changed: rests_on != before })
     }
 
-    /// Becomes the active, unless the state has gone past the writer's first record: then another writer
-    /// has taken over meanwhile.
+    /// Becomes the active, if the state is at the writer's first record. Otherwise another writer has
+    /// taken over meanwhile.
     pub fn activate(&mut self, writer: &Writer, now: Duration) -> bool {
         let is_level = self.state.ledger.txid == writer.start();
         if is_level {

@@ -21,6 +21,8 @@ use crate::image::ImageStore;
 use crate::node::{NameNode, empty_ledger};
 
 const EPOCH_TIMEOUT: Duration = Duration::from_secs(10);
+/// The node that reported a commit may die, or forget it in a restart. Only a writer would tell it again.
+const COMMIT_PATIENCE: Duration = Duration::from_millis(500);
 const LONE_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,10 +82,14 @@ impl Roles {
     }
 
     async fn serve(&mut self) -> Result<Infallible, Outdated> {
-        let committed = self.startup().insist(|| self.journal.committed()).await;
-        self.startup().report(format!("replaying the journal up to txid {committed}"));
         let mut follower = self.journal.follow(self.applied());
-        self.catch_up(&mut follower, committed).await?;
+        loop {
+            let committed = self.startup().insist(|| self.journal.committed()).await;
+            self.startup().report(format!("replaying the journal up to txid {committed}"));
+            if self.catch_up(&mut follower, committed, || tokio::time::sleep(COMMIT_PATIENCE)).await? {
+                break;
+            }
+        }
         loop {
             self.announce_following();
             let writer = self.stand_by(follower).await?;
@@ -154,7 +160,8 @@ impl Roles {
             );
             return Err(Outdated::Fatal(error));
         }
-        self.catch_up(follower, start).await?;
+        // A writer that is fenced may never tell the nodes that its first record is committed.
+        self.catch_up(follower, start, || writer.fenced()).await?;
         {
             let mut guarded = self.node.guarded.write();
             if !guarded.activate(&writer, clock::now()) {
@@ -192,11 +199,22 @@ impl Roles {
         if self.node.guarded.read().must_rebuild_after(&writer) { Err(Outdated::Uncommitted) } else { Ok(()) }
     }
 
-    async fn catch_up(&self, follower: &mut Follower, target: TxId) -> Result<(), Outdated> {
+    /// False if `give_up` came before the next batch.
+    async fn catch_up<F: Future>(
+        &self,
+        follower: &mut Follower,
+        target: TxId,
+        give_up: impl Fn() -> F,
+    ) -> Result<bool, Outdated> {
         while self.applied() < target {
-            self.apply(follower.next().await).await?;
+            let batch = tokio::select! {
+                biased;
+                batch = follower.next() => batch,
+                _ = give_up() => return Ok(false),
+            };
+            self.apply(batch).await?;
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn apply(&self, batch: Result<Batch, FollowError>) -> Result<(), Outdated> {
