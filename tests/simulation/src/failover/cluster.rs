@@ -34,6 +34,8 @@ pub fn empty_ledger() -> Ledger {
 pub struct Cluster {
     pub world: Process,
     pub journal_hosts: Vec<JournalHost>,
+    /// How many of those the journal is meant to have. The rest wait to be added.
+    pub journal_size: Cell<usize>,
     pub name_hosts: Vec<NameHost>,
     pub oracle: RefCell<Oracle>,
     pub journal_settings: JournalSettings,
@@ -63,6 +65,8 @@ pub struct NameHost {
     pub images: RefCell<BTreeMap<TxId, (Bytes, Duration)>>,
     /// The token of the cluster that its directory serves.
     pub cluster: Cell<Option<u64>>,
+    /// How many JournalNodes its configuration lists.
+    pub listed: Rc<Cell<usize>>,
     pub full_until: Cell<Duration>,
     pub namenode: Latest<NameNode>,
     pub zkfc: Latest<Zkfc>,
@@ -89,6 +93,8 @@ impl Cluster {
     pub fn start(world: &Process, sabotage: Option<Sabotage>) -> Rc<Self> {
         let sim = world.sim();
         sim.set_latency(Duration::from_micros(*sim.pick(&[200, 2_000, 15_000])));
+        let (journal_size, journalnodes) = *sim.pick(&[(3, 3), (3, 3), (3, 3), (3, 5), (5, 5)]);
+        let namenodes = *sim.pick(&[2, 3]);
         let journal_host = |index| JournalHost {
             address: format!("jn{index}"),
             machine: Machine::new(sim),
@@ -102,14 +108,15 @@ impl Cluster {
             machine: Machine::new(sim),
             images: RefCell::default(),
             cluster: Cell::new(None),
+            listed: Rc::new(Cell::new(journal_size)),
             full_until: Cell::default(),
             namenode: Latest::none(),
             zkfc: Latest::none(),
         };
-        let (journalnodes, namenodes) = (*sim.pick(&[3, 3, 3, 5]), *sim.pick(&[2, 3]));
         let cluster = Rc::new(Self {
             world: world.clone(),
             journal_hosts: (0..journalnodes).map(journal_host).collect(),
+            journal_size: Cell::new(journal_size),
             name_hosts: (0..namenodes).map(name_host).collect(),
             oracle: RefCell::new(Oracle::new(sim)),
             journal_settings: JournalSettings {
@@ -123,7 +130,7 @@ impl Cluster {
             sabotage,
         });
         world.trace(format_args!(
-            "{journalnodes} JournalNodes, {namenodes} NameNodes, observer {:?}, {:?}, lock lease {:?}",
+            "{journal_size} of {journalnodes} JournalNodes, {namenodes} NameNodes, observer {:?}, {:?}, lock lease {:?}",
             cluster.observer, cluster.journal_settings, cluster.lock_lease
         ));
         (0..journalnodes).for_each(|index| JournalNode::start(&cluster, index));
@@ -145,12 +152,12 @@ impl Cluster {
         self.sabotage == Some(safeguard)
     }
 
-    pub fn majority(&self) -> usize {
-        self.journal_hosts.len() / 2 + 1
+    pub fn journal_hosts(&self) -> &[JournalHost] {
+        &self.journal_hosts[..self.journal_size.get()]
     }
 
     pub fn journalnodes(&self) -> impl Iterator<Item = Rc<JournalNode>> {
-        self.journal_hosts.iter().map(|host| host.node.get())
+        self.journal_hosts().iter().map(|host| host.node.get())
     }
 
     pub fn namenodes(&self) -> impl Iterator<Item = Rc<NameNode>> {
@@ -195,8 +202,12 @@ impl Cluster {
         self.restart_journalnode(index, false);
         let host = &self.journal_hosts[index];
         host.disk.replace(new_disk(self.sabotage));
+        self.renew_id(index);
+    }
+
+    pub fn renew_id(&self, index: usize) {
         if !self.lacks(Sabotage::EmptiedNode) {
-            host.next_id.set(self.sim().number(1..u64::MAX));
+            self.journal_hosts[index].next_id.set(self.sim().number(1..u64::MAX));
         }
     }
 }

@@ -3,15 +3,15 @@
 
 use std::{rc::Rc, time::Duration};
 
-use staddle_disk::Disk;
+use staddle_disk::{Disk, SECTOR_BYTES};
 
 use super::{
     cluster::Cluster,
-    journalnode::RESERVED_BYTES,
+    journalnode::{JournalNode, RESERVED_BYTES},
     namenode::{NameNode, Target},
     zkfc::Zkfc,
 };
-use crate::engine::{FaultSchedule, Machine, millis};
+use crate::engine::{FaultSchedule, Machine, Process, millis};
 
 /// A fault is given a JournalNode, a NameNode that is mostly the active, and a length of time. It does
 /// nothing, and says so, if it cannot be applied now.
@@ -20,6 +20,7 @@ type Fault = (&'static str, fn(&Rc<Cluster>, usize, usize, Duration) -> Option<(
 pub const FAULTS: &[(Fault, u32)] = &[
     (("fault: NameNode killed", kill_namenode), 4),
     (("fault: NameNode's machine lost", lose_name_host), 2),
+    (("fault: standby away for long", lose_standby), 1),
     (("fault: NameNode emptied", empty_namenode), 1),
     (("fault: NameNode paused", pause_namenode), 4),
     (("fault: NameNode's image damaged", damage_own_image), 1),
@@ -34,6 +35,8 @@ pub const FAULTS: &[(Fault, u32)] = &[
     (("fault: all JournalNodes lose power", fail_all_disks), 1),
     (("fault: JournalNode emptied", empty_journalnode), 2),
     (("fault: JournalNode's file damaged", damage_file), 3),
+    (("fault: JournalNode's manifests lost", lose_manifests), 1),
+    (("fault: journal grown to five", grow_journal), 6),
     (("fault: JournalNodes' disks full", fill_disks), 1),
     (("fault: machine cut off", isolate), 2),
     (("fault: one-way cut", cut_one_way), 4),
@@ -49,7 +52,7 @@ pub async fn inject(cluster: &Rc<Cluster>, length: Duration) {
         let any = |count: usize| sim.number(0..count as u64) as usize;
         let active = cluster.namenodes().position(|node| node.is_active()).filter(|_| sim.chance(0.75));
         let namenode = active.unwrap_or_else(|| any(cluster.name_hosts.len()));
-        let (journalnode, length) = (any(cluster.journal_hosts.len()), sim.span(20..1_200));
+        let (journalnode, length) = (any(cluster.journal_size.get()), sim.span(20..1_200));
         if fault(cluster, journalnode, namenode, length).is_some() {
             sim.count(name);
             cluster.world.trace(format_args!("{name} (jn{journalnode}, nn{namenode}, {length:?})"));
@@ -68,6 +71,28 @@ impl Cluster {
             if host.unchecked.get() || !host.node.get().images_are_intact() {
                 self.restart_journalnode(index, false);
             }
+        }
+    }
+
+    /// Kills what the cluster must be able to serve without: a NameNode, and a minority of a whole journal.
+    /// The result starts them again.
+    pub fn withhold_spares(self: &Rc<Self>) -> impl FnOnce() + use<> {
+        let (sim, cluster) = (self.sim(), self.clone());
+        let candidates: Vec<_> = self.namenodes().filter(|node| Some(node.index) != self.observer).collect();
+        let namenode =
+            Some(sim.pick(&candidates).clone()).filter(|node| node.process.is_alive() && sim.chance(0.5));
+        let (size, first) = (self.journal_size.get(), sim.number(0..5) as usize);
+        let minority = if sim.chance(0.5) && self.check_whole().is_ok() { size / 2 } else { 0 };
+        let journalnodes = (first..first + minority).map(move |place| place % size);
+        let withhold = |process: &Process| {
+            process.note("daemon: kept down until clients were served");
+            process.kill();
+        };
+        namenode.iter().for_each(|node| withhold(&node.process));
+        journalnodes.clone().for_each(|index| withhold(&self.journal_hosts[index].node.get().process));
+        move || {
+            namenode.into_iter().for_each(|node| NameNode::start(&cluster, node.index));
+            journalnodes.for_each(|index| JournalNode::start(&cluster, index));
         }
     }
 
@@ -99,6 +124,10 @@ fn kill_zkfc(cluster: &Rc<Cluster>, _: usize, index: usize, downtime: Duration) 
 fn lose_name_host(cluster: &Rc<Cluster>, other: usize, index: usize, downtime: Duration) -> Option<()> {
     cluster.name_hosts[index].machine.isolate(downtime);
     kill_namenode(cluster, other, index, downtime).and(kill_zkfc(cluster, other, index, downtime))
+}
+
+fn lose_standby(cluster: &Rc<Cluster>, other: usize, active: usize, length: Duration) -> Option<()> {
+    pause_namenode(cluster, other, (active + 1) % cluster.name_hosts.len(), 2 * length + millis(2_000))
 }
 
 fn empty_namenode(cluster: &Rc<Cluster>, other: usize, index: usize, downtime: Duration) -> Option<()> {
@@ -179,14 +208,15 @@ fn damage_file(cluster: &Rc<Cluster>, index: usize, _: usize, _: Duration) -> Op
     let offset = sim.number(0..*sim.pick(&[100, 1_000, 4_096]));
     cluster.world.trace(format_args!("damages {name} at {offset}"));
     host.unchecked.set(true);
-    // An open file does not notice that it has been replaced, so those two happen between two runs.
-    match sim.number(0..6) {
+    // An open file does not notice that it has been replaced, so most damage happens between two runs.
+    match sim.number(0..7) {
         0..2 => disk.damage(&name, offset as usize),
         kind => {
             cluster.restart_journalnode(index, false);
             match kind {
                 2 => disk.remove(&name).ok()?,
                 3 => disk.open(&name).and_then(|file| file.truncate(offset)).ok()?,
+                4 => zero_sector(&disk, &name, offset).ok()?,
                 _ => disk.damage(&name, offset as usize),
             }
         }
@@ -194,9 +224,39 @@ fn damage_file(cluster: &Rc<Cluster>, index: usize, _: usize, _: Duration) -> Op
     Some(())
 }
 
+fn zero_sector(disk: &dyn Disk, name: &str, offset: u64) -> std::io::Result<()> {
+    let (file, start) = (disk.open(name)?, offset / SECTOR_BYTES * SECTOR_BYTES);
+    file.write(start, &vec![0; file.size()?.saturating_sub(start).min(SECTOR_BYTES) as usize])?;
+    file.sync()
+}
+
+fn lose_manifests(cluster: &Rc<Cluster>, index: usize, _: usize, _: Duration) -> Option<()> {
+    cluster.check_whole().ok()?;
+    cluster.restart_journalnode(index, false);
+    cluster.renew_id(index);
+    let disk = cluster.journal_hosts[index].disk.borrow();
+    ["manifest_a", "manifest_b"].into_iter().for_each(|name| disk.damage(name, 0));
+    Some(())
+}
+
+/// Each NameNode gets the longer list at a time of its own, so writers may differ on what the members should be.
+fn grow_journal(cluster: &Rc<Cluster>, _: usize, _: usize, length: Duration) -> Option<()> {
+    let size = cluster.journal_hosts.len();
+    cluster.check_whole().ok().filter(|()| cluster.journal_size.get() < size)?;
+    cluster.journal_size.set(size);
+    for index in 0..cluster.name_hosts.len() {
+        cluster.after(cluster.sim().span(0..2_000), move |cluster| {
+            cluster.name_hosts[index].listed.set(size);
+            // One that is down reads the list when it starts.
+            kill_zkfc(cluster, index, index, length);
+        });
+    }
+    Some(())
+}
+
 /// Some disks fall below their reserve, or have no room at all.
 fn fill_disks(cluster: &Rc<Cluster>, first: usize, _: usize, length: Duration) -> Option<()> {
-    let (sim, hosts) = (cluster.sim(), &cluster.journal_hosts);
+    let (sim, hosts) = (cluster.sim(), cluster.journal_hosts());
     for host in hosts.iter().cycle().skip(first).take(sim.number(1..hosts.len() as u64 + 1) as usize) {
         let disk = host.disk.borrow().clone();
         disk.set_available_bytes(*sim.pick(&[0, RESERVED_BYTES / 2]));
@@ -220,7 +280,7 @@ fn cut_one_way(cluster: &Rc<Cluster>, journalnode: usize, namenode: usize, lengt
 
 /// The active keeps its clients, one JournalNode and for a moment its lease. A rival may get the others.
 fn leave_minority(cluster: &Rc<Cluster>, kept: usize, active: usize, length: Duration) -> Option<()> {
-    for journalnode in (0..cluster.journal_hosts.len()).filter(|&index| index != kept) {
+    for journalnode in (0..cluster.journal_size.get()).filter(|&index| index != kept) {
         cut_one_way(cluster, journalnode, active, length);
     }
     if cluster.sim().chance(0.5) { force_takeover(cluster, kept, active, length) } else { Some(()) }
@@ -229,9 +289,9 @@ fn leave_minority(cluster: &Rc<Cluster>, kept: usize, active: usize, length: Dur
 /// A minority misses some edits. Then the active dies, one node that has them loses its power or its disk, and
 /// the others that have them are slow.
 fn strand_edits(cluster: &Rc<Cluster>, victim: usize, active: usize, length: Duration) -> Option<()> {
-    let (count, lag) = (cluster.journal_hosts.len(), cluster.sim().span(50..400));
+    let (count, lag) = (cluster.journal_size.get(), cluster.sim().span(50..400));
     let nth = move |place: usize| (victim + place) % count;
-    for place in cluster.majority()..count {
+    for place in count / 2 + 1..count {
         cluster.name_hosts[active].machine.cut(&cluster.journal_hosts[nth(place)].machine, lag + 2 * length);
     }
     cluster.after(lag, move |cluster| {
@@ -242,8 +302,7 @@ fn strand_edits(cluster: &Rc<Cluster>, victim: usize, active: usize, length: Dur
         if cluster.sim().chance(0.5) || empty_journalnode(cluster, victim, active, length).is_none() {
             cluster.restart_journalnode(victim, true);
         }
-        (1..cluster.majority())
-            .for_each(|place| cluster.journal_hosts[nth(place)].machine.isolate(2 * length));
+        (1..count / 2 + 1).for_each(|place| cluster.journal_hosts[nth(place)].machine.isolate(2 * length));
     });
     Some(())
 }

@@ -7,6 +7,8 @@ use staddle_proto::peer::JournalState;
 use super::{cluster::Cluster, rule};
 
 const IMAGES_KEPT: usize = 2;
+/// What was set aside is the operator's to remove.
+const OTHER_FILES: [&str; 3] = ["manifest_", "spare", "unused_"];
 
 impl Cluster {
     /// The error names a rule, and what it still waits for.
@@ -44,10 +46,17 @@ impl Cluster {
         let has_image =
             |state: &JournalState| state.images.last() >= Some(&state.base.unwrap_or_default().txid);
         first_failure([
-            (states.len() == self.journal_hosts.len(), "a JournalNode is down"),
+            (states.len() == self.journal_size.get(), "a JournalNode is down"),
+            (
+                self.name_hosts.iter().all(|host| host.listed.get() == states.len()),
+                "the lists of nodes differ",
+            ),
             (states.iter().all(knows_all), "the members are not the nodes"),
-            (states.iter().all(|state| state.lost_through.is_none()), "a log has not been refilled"),
-            (self.journal_hosts.iter().all(|host| !host.unchecked.get()), "damage has not been noticed"),
+            (
+                states.iter().all(|state| state.lost_through.or(state.doubt_through).is_none()),
+                "a log has not been refilled",
+            ),
+            (self.journal_hosts().iter().all(|host| !host.unchecked.get()), "damage has not been noticed"),
             (states.iter().all(has_image), "a JournalNode has no image for its log"),
             (self.journalnodes().all(|node| node.images_are_intact()), "an image is damaged"),
         ])
@@ -55,17 +64,18 @@ impl Cluster {
 
     /// Each node holds a recent image, one before it, and the segments since.
     fn check_bounded(&self) -> Result<(), &'static str> {
-        for (host, JournalState { images, committed, .. }) in self.journal_hosts.iter().zip(self.states()) {
+        for (host, JournalState { images, committed, .. }) in self.journal_hosts().iter().zip(self.states()) {
             let files = host.disk.borrow().list().expect("listing cannot fail");
             let first_txid =
                 |name: &String| name.strip_prefix("edits_")?.split('-').next()?.parse::<u64>().ok();
             let segments: Vec<_> = files.iter().filter_map(first_txid).collect();
-            let manifests = files.iter().filter(|name| name.starts_with("manifest_")).count();
+            let others =
+                files.iter().filter(|name| OTHER_FILES.iter().any(|it| name.starts_with(it))).count();
             first_failure([
                 (committed < images[images.len() - 1] + self.checkpoint_edits, "a checkpoint is overdue"),
                 (images.len() <= IMAGES_KEPT, "old images are kept"),
                 (segments.iter().filter(|&&first| first <= images[0]).count() <= 1, "old segments are kept"),
-                (files.len() == manifests + images.len() + segments.len(), "a stray file is kept"),
+                (files.len() == others + images.len() + segments.len(), "a stray file is kept"),
             ])?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use staddle_proto::{
 };
 
 use super::{
-    cluster::Cluster,
+    cluster::{Cluster, JournalHost},
     journalnode::{Image, JournalNode},
 };
 use crate::engine::{Process, millis};
@@ -45,18 +45,25 @@ pub async fn insist<T>(process: &Process, attempt: impl AsyncFn() -> Option<T>) 
 pub struct Journal {
     pub process: Process,
     pub cluster: Rc<Cluster>,
+    pub listed: Rc<Cell<usize>>,
     pub identity: JournalCluster,
 }
 
 impl Journal {
     /// One attempt. With a `first_image`, it creates the cluster if every node answers and none holds one.
-    pub async fn open(process: &Process, cluster: &Rc<Cluster>, first_image: Option<&Image>) -> Option<Self> {
+    pub async fn open(
+        process: &Process,
+        cluster: &Rc<Cluster>,
+        listed: &Rc<Cell<usize>>,
+        first_image: Option<&Image>,
+    ) -> Option<Self> {
+        let hosts = &cluster.journal_hosts[..listed.get()];
         let held =
             |answers: &[Answer<JournalState>]| answers.iter().filter(|(_, it)| it.cluster.is_some()).count();
-        let is_enough = |answers: &[_]| held(answers) >= cluster.majority();
-        let answers = gather(process, cluster, JournalNode::state, is_enough).await;
+        let is_enough = |answers: &[_]| held(answers) > hosts.len() / 2;
+        let answers = gather(process, hosts, JournalNode::state, is_enough).await;
         let Some(identity) = answers.iter().find_map(|(_, state)| state.cluster.clone()) else {
-            if answers.len() == cluster.journal_hosts.len() {
+            if answers.len() == hosts.len() {
                 create(process, answers, first_image?).await;
             }
             return None;
@@ -66,11 +73,16 @@ impl Journal {
         };
         let tell = |(node, _): &Answer<_>| join(process, node.clone(), identity.clone(), false);
         let told = join_all(answers.iter().filter(is_untold).map(tell)).await.into_iter().flatten().count();
-        (held(&answers) + told >= cluster.majority()).then(|| Self {
+        (held(&answers) + told > hosts.len() / 2).then(|| Self {
             process: process.clone(),
             cluster: cluster.clone(),
+            listed: listed.clone(),
             identity,
         })
+    }
+
+    pub fn hosts(&self) -> &[JournalHost] {
+        &self.cluster.journal_hosts[..self.listed.get()]
     }
 
     /// The answers of the first majority that accepts.
@@ -78,8 +90,9 @@ impl Journal {
         &self,
         work: impl Fn(&JournalNode) -> Option<T> + Clone + 'static,
     ) -> Option<Vec<T>> {
-        let is_enough = |answers: &[_]| answers.len() >= self.cluster.majority();
-        let answers = gather(&self.process, &self.cluster, work, is_enough).await;
+        let hosts = self.hosts();
+        let is_enough = |answers: &[_]| answers.len() > hosts.len() / 2;
+        let answers = gather(&self.process, hosts, work, is_enough).await;
         is_enough(&answers).then(|| answers.into_iter().map(|(_, answer)| answer).collect())
     }
 
@@ -102,13 +115,13 @@ impl Journal {
 
     pub async fn fetch_image(&self, txid: TxId) -> Option<Image> {
         let send = move |node: &JournalNode| node.send_image(txid.0);
-        Some(gather(&self.process, &self.cluster, send, |answers| !answers.is_empty()).await.pop()?.1)
+        Some(gather(&self.process, self.hosts(), send, |answers| !answers.is_empty()).await.pop()?.1)
     }
 
     /// The next committed batches, from the node `favorite` or else from the ones after it.
     pub async fn follow(&self, after: TxId, favorite: &Cell<usize>) -> Result<Vec<SealedBatch>, FollowError> {
-        let hosts = &self.cluster.journal_hosts;
         loop {
+            let hosts = self.hosts();
             let mut is_purged = false;
             for _ in hosts {
                 let (node, token) = (hosts[favorite.get()].node.get(), self.identity.token);
@@ -137,12 +150,12 @@ impl Journal {
 /// Asks every node, and waits until the answers are enough or all are in.
 async fn gather<T: 'static>(
     process: &Process,
-    cluster: &Cluster,
+    hosts: &[JournalHost],
     work: impl Fn(&JournalNode) -> Option<T> + Clone + 'static,
     is_enough: impl Fn(&[Answer<T>]) -> bool,
 ) -> Vec<Answer<T>> {
     let mut awaited: FuturesUnordered<_> =
-        cluster.journalnodes().map(|node| ask(process, node, work.clone())).collect();
+        hosts.iter().map(|host| ask(process, host.node.get(), work.clone())).collect();
     let mut answers = Vec::new();
     while !is_enough(&answers)
         && let Some(answer) = awaited.next().await

@@ -119,6 +119,9 @@ impl JournalNode {
                     if state.lost_through.is_some() {
                         self.process.note("JournalNode: told a writer of damage");
                     }
+                    if state.doubt_through.is_some() {
+                        self.process.note("JournalNode: told a writer of a write in doubt");
+                    }
                     if self.cluster.lacks(Sabotage::LeaseWait) {
                         state.lease_nanos = 0;
                     }
@@ -208,6 +211,7 @@ impl JournalNode {
 
     async fn upkeep_round(&self, scrubbed: &mut TxId, verified: &mut Vec<u64>) -> Option<()> {
         self.with(|acceptor| acceptor.check_space(RESERVED_BYTES))?;
+        self.with(Acceptor::check_files)?;
         *scrubbed = self.with(|acceptor| acceptor.scrub(*scrubbed))?;
         let own = self.state()?;
         for &txid in own.images.iter().filter(|txid| !verified.contains(txid)) {

@@ -26,7 +26,8 @@ pub use self::oracle::rule;
 use crate::engine::{Process, millis};
 
 const CLIENTS: u8 = 3;
-const FAULTY_TIME: std::time::Duration = millis(6_000);
+/// Short runs try the recovery from more situations, and long ones reach deeper.
+const FAULTY_MILLIS: std::ops::Range<u64> = 2_000..14_000;
 const HEALING_TIME: std::time::Duration = millis(60_000);
 
 /// A safeguard that is defeated, to show that the oracle notices. Each acts on the simulated disk, on
@@ -54,14 +55,16 @@ pub enum Sabotage {
 pub async fn world(process: Process, sabotage: Option<Sabotage>) {
     let cluster = Cluster::start(&process, sabotage);
     let clients: Vec<_> = (0..CLIENTS).map(|index| client::start(&cluster, index)).collect();
-    faults::inject(&cluster, FAULTY_TIME).await;
+    faults::inject(&cluster, process.sim().span(FAULTY_MILLIS)).await;
     cluster.stop_faults();
+    let bring_back = cluster.withhold_spares();
     let deadline = process.now() + HEALING_TIME;
     if process.timeout(HEALING_TIME, join_all(clients)).await.is_none() {
         return process
             .sim()
             .violate(rule::RECOVERY, format!("a client is not served{}", cluster.describe()));
     }
+    bring_back();
     while let Err((rule, lack)) = cluster.check_mended() {
         if process.now() > deadline {
             return process.sim().violate(rule, format!("{lack}{}", cluster.describe()));

@@ -24,7 +24,9 @@ use super::{
     journal::{Journal, insist},
     rule,
 };
-use crate::engine::{Process, Sender};
+use crate::engine::{Process, Sender, millis};
+
+const COMMIT_PATIENCE: std::time::Duration = millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -119,8 +121,10 @@ impl NameNode {
     async fn join_cluster(&self) -> Journal {
         let own = self.host().cluster.get();
         let first_image = own.is_none().then(|| encode(&empty_ledger().freeze()));
-        let journal =
-            insist(&self.process, || Journal::open(&self.process, &self.cluster, first_image.as_ref())).await;
+        let journal = insist(&self.process, || {
+            Journal::open(&self.process, &self.cluster, &self.host().listed, first_image.as_ref())
+        })
+        .await;
         self.host().cluster.set(Some(journal.identity.token));
         self.cluster.oracle.borrow_mut().cluster_found(journal.identity.token);
         journal
@@ -162,7 +166,14 @@ impl Roles {
     }
 
     async fn serve(&mut self) -> Result<Infallible, Outdated> {
-        self.catch_up(insist(&self.node.process, || self.journal.committed()).await).await?;
+        let process = self.node.process.clone();
+        loop {
+            let committed = insist(&process, || self.journal.committed()).await;
+            if self.catch_up(committed, || process.sleep(COMMIT_PATIENCE)).await? {
+                break;
+            }
+            process.note("NameNode: asked for the commit again");
+        }
         loop {
             let observes = self.node.cluster.observer == Some(self.node.index);
             let (role, phase) =
@@ -207,7 +218,7 @@ impl Roles {
                 format!("a writer starts at txid {}, and has applied {}", writer.start(), node.applied());
             process.sim().violate(rule::DURABILITY, detail);
         }
-        self.catch_up(writer.start()).await?;
+        self.catch_up(writer.start(), || writer.fenced()).await?;
         if !node.guarded.borrow_mut().activate(&writer, process.now()) {
             return Ok(Err("another NameNode took over meanwhile".into()));
         }
@@ -243,11 +254,15 @@ impl Roles {
         }
     }
 
-    async fn catch_up(&self, target: TxId) -> Result<(), Outdated> {
+    async fn catch_up<F: Future>(&self, target: TxId, give_up: impl Fn() -> F) -> Result<bool, Outdated> {
         while self.node.applied() < target {
-            self.apply(self.journal.follow(self.node.applied(), &self.favorite).await)?;
+            tokio::select! {
+                biased;
+                batches = self.journal.follow(self.node.applied(), &self.favorite) => self.apply(batches)?,
+                _ = give_up() => return Ok(false),
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn apply(&self, batches: Result<Vec<SealedBatch>, FollowError>) -> Result<(), Outdated> {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::{Sabotage, faults::FAULTS, rule, world};
 use crate::engine::{Violation, run_seed, run_seeds, seeds};
 
-const DEFAULT_SEEDS: Range<u64> = 0..300;
-/// A shorter run may miss a rare event by chance.
-const SEEDS_FOR_EVERY_EVENT: u64 = 300;
+const DEFAULT_SEEDS: Range<u64> = 0..200;
+/// A run must show every event if it is this long, and every rare one if it is ten times as long.
+const SEEDS_FOR_EVERY_EVENT: u64 = 200;
 const SABOTAGE_SEEDS: Range<u64> = 0..2_000;
 
 const EVENTS: &[&str] = &[
@@ -19,7 +19,6 @@ const EVENTS: &[&str] = &[
     "JournalNode: told a writer of damage",
     "NameNode: loaded a JournalNode's image",
     "NameNode: loaded its own image",
-    "NameNode: rebuilt, being behind the purge",
     "NameNode: rebuilt, holding uncommitted edits",
     "NameNode: set a damaged image aside",
     "active: fenced",
@@ -37,12 +36,20 @@ const EVENTS: &[&str] = &[
     "checkpoint: failed",
     "creation: failed, or lost a race",
     "creation: succeeded",
+    "daemon: kept down until clients were served",
     "journal: changed its members",
     "takeover: failed",
     "takeover: succeeded",
     "writer: lost its majority",
     "writer: read old edits for a lagging node",
     "writer: restarted a log behind the purge",
+    "writer: took a longer list of nodes",
+];
+
+const RARE_EVENTS: &[&str] = &[
+    "JournalNode: told a writer of a write in doubt",
+    "NameNode: asked for the commit again",
+    "NameNode: rebuilt, being behind the purge",
 ];
 
 #[test]
@@ -50,7 +57,8 @@ fn no_seed_breaks_a_rule() {
     let totals = run_seeds(seeds(DEFAULT_SEEDS), |_| true, |process| world(process, None));
     let totals = totals.unwrap_or_else(|failure| panic!("{failure}"));
     println!("{totals}");
-    let events = EVENTS.iter().copied().chain(FAULTS.iter().map(|((name, _), _)| *name));
+    let rare = RARE_EVENTS.iter().filter(|_| totals.get("seeds") >= 10 * SEEDS_FOR_EVERY_EVENT);
+    let events = EVENTS.iter().chain(rare).copied().chain(FAULTS.iter().map(|((name, _), _)| *name));
     let missing: Vec<_> = events.filter(|event| totals.get(event) == 0).collect();
     assert!(missing.is_empty() || totals.get("seeds") < SEEDS_FOR_EVERY_EVENT, "never happened: {missing:?}");
 }

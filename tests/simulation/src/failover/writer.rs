@@ -1,6 +1,6 @@
 //! Gives the shipping writer its streams and its clock, and shows the oracle what it sends and promises.
 
-use std::{future::poll_fn, rc::Rc, task::Poll, time::Duration};
+use std::{cell::Cell, future::poll_fn, rc::Rc, task::Poll, time::Duration};
 
 use staddle_journalnode::{
     JournalError, Writer,
@@ -8,12 +8,16 @@ use staddle_journalnode::{
 };
 use staddle_proto::peer::{from_journal::Response, to_journal::Request};
 
-use super::{cluster::Cluster, journal::Journal};
+use super::{
+    cluster::{Cluster, JournalHost},
+    journal::Journal,
+};
 use crate::engine::{Broken, Process, Receiver, Sender, pipe};
 
 struct Driver {
     process: Process,
     cluster: Rc<Cluster>,
+    listed: Rc<Cell<usize>>,
     token: u64,
     engine: WriterEngine,
     sessions: Vec<Option<(Sender<Request>, Receiver<Response>)>>,
@@ -22,14 +26,18 @@ struct Driver {
 impl Journal {
     pub async fn become_writer(&self) -> Result<Writer, JournalError> {
         let (process, cluster) = (self.process.clone(), self.cluster.clone());
-        let addresses: Vec<_> = cluster.journal_hosts.iter().map(|host| host.address.clone()).collect();
+        let (listed, addresses) = (self.listed.clone(), addresses(self.hosts()));
         let (token, settings) = (process.sim().number(1..u64::MAX), &cluster.journal_settings);
         let (engine, elected) =
             WriterEngine::new(&addresses, self.identity.clone(), token, settings, process.now());
         let sessions = addresses.iter().map(|_| None).collect();
-        self.process.spawn(Driver { process, cluster, token, engine, sessions }.run());
+        self.process.spawn(Driver { process, cluster, listed, token, engine, sessions }.run());
         elected.await
     }
+}
+
+fn addresses(hosts: &[JournalHost]) -> Vec<String> {
+    hosts.iter().map(|host| host.address.clone()).collect()
 }
 
 impl Driver {
@@ -37,6 +45,12 @@ impl Driver {
         let (mut work, mut timer, mut timer_due) =
             (Vec::new(), self.process.sleep(Duration::ZERO), Duration::MAX);
         loop {
+            if self.listed.get() != self.sessions.len() {
+                let addresses = addresses(&self.cluster.journal_hosts[..self.listed.get()]);
+                self.sessions = addresses.iter().map(|_| None).collect();
+                self.engine.relocate(&addresses, self.process.now());
+                self.process.note("writer: took a longer list of nodes");
+            }
             let before = self.engine.standing();
             let due = self.engine.poll(self.process.now(), &mut work);
             let standing = self.engine.standing();

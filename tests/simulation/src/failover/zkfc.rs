@@ -39,7 +39,7 @@ pub struct Zkfc {
 
 impl Zkfc {
     pub fn start(cluster: &Rc<Cluster>, index: usize) {
-        let (host, journalnodes) = (&cluster.name_hosts[index], cluster.journal_hosts.len());
+        let (host, journalnodes) = (&cluster.name_hosts[index], cluster.name_hosts[index].listed.get());
         let process = Process::start(&host.machine, &format!("zkfc{index}"));
         let zkfc = Rc::new(Self {
             started: process.now(),
