@@ -21,15 +21,8 @@ impl Service for ClientService {
         }
         let request: GetReplicaVisibleLengthRequestProto = call.decode()?;
         let store = &self.0.store;
-        let replica =
-            store.block(&request.block).and_then(|block| match store.find(block.id, block.stamp)? {
-                replica if replica.corrupt => Err(Refusal::Corrupt.into()),
-                replica => Ok(replica),
-            });
-        match replica {
-            Ok(replica) => {
-                Ok(GetReplicaVisibleLengthResponseProto { length: replica.visible }.encode_to_vec().into())
-            }
+        match store.block(&request.block).and_then(|block| Ok(store.visible_length(block)?)) {
+            Ok(length) => Ok(GetReplicaVisibleLengthResponseProto { length }.encode_to_vec().into()),
             Err(error) => {
                 // Java takes "not found" from every DataNode to mean an empty block, so nothing else may say it.
                 let absent = matches!(error, StoreError::Refused(Refusal::NotFound));

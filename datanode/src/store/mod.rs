@@ -90,6 +90,14 @@ impl Store {
         replica::current(self.map().get(id), stamp)
     }
 
+    /// How much of an open block a reader may be shown. Does not block.
+    pub fn visible_length(&self, block: Block) -> Result<u64, Refusal> {
+        match self.find(block.id, block.stamp)? {
+            replica if replica.corrupt => Err(Refusal::Corrupt),
+            replica => Ok(replica.visible),
+        }
+    }
+
     /// Opens the replica of `stamp` or later.
     pub fn read(&self, id: BlockId, stamp: GenStamp) -> Result<(Replica, ReplicaReader), StoreError> {
         let _claim = self.claims.claim(id);
