@@ -66,9 +66,8 @@ impl Store {
     pub fn settle(&self, duplicate: (BlockId, Replica)) {
         // The replica that displaced it may have gone with its volume.
         let Some((id, lesser)) = adopt(&mut self.map(), duplicate) else { return };
-        let is_whole = |kept: Replica| kept.state == State::Finalized && !kept.corrupt;
-        let is_surplus =
-            self.map().get(id).is_some_and(|kept| kept.volume != lesser.volume && is_whole(kept));
+        // If it stayed, a later replica on its volume would share its data file and its sync record.
+        let is_surplus = self.map().get(id).is_some_and(|kept| kept.volume != lesser.volume);
         if !is_surplus || files::remove(&*self.directory(id, &lesser), name(id, &lesser)).is_err() {
             tracing::warn!("block {id} has two replicas here: only the more advanced one is served");
         }
