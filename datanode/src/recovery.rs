@@ -151,7 +151,7 @@ async fn recover(
     let replicas: Vec<_> = frozen.iter().map(|(_, replica)| *replica).collect();
     let agreed = match order.truncate_to {
         Some(length) => agree_on_truncation(&replicas, length),
-        None => agree_on_length(&replicas, reasons.is_empty(), order.length),
+        None => agree_on_length(&replicas, reasons.is_empty(), order),
     };
     let length = match agreed {
         Ok(0) => return Ok((0, Vec::new())),

@@ -1,6 +1,9 @@
 //! The rules of block recovery. Only a truncation cuts a synced byte that an intact replica holds.
 
-use staddle_proto::{GenStamp, peer::FrozenReplica};
+use staddle_proto::{
+    GenStamp,
+    peer::{FrozenReplica, RecoverBlock},
+};
 
 use super::{Refusal, Replica, State, current};
 
@@ -69,14 +72,20 @@ fn longest(replicas: &[FrozenReplica]) -> u64 {
     replicas.iter().map(|replica| replica.length).max().unwrap_or(0)
 }
 
-/// The block's final length, given the replicas that were frozen and what the NameNode knows was `written`.
+/// The block's final length, given the replicas that were frozen and what the NameNode knows.
 /// All replicas are prefixes of one stream of bytes, so any that is long enough can be cut to it.
 pub fn agree_on_length(
     replicas: &[FrozenReplica],
     all_answered: bool,
-    written: u64,
+    order: &RecoverBlock,
 ) -> Result<u64, NoAgreement> {
-    let longest = longest(replicas);
+    let (longest, written) = (longest(replicas), order.length);
+    if longest < order.durable_length {
+        return Err(NoAgreement::SyncedBytesMissing { synced: order.durable_length, longest });
+    }
+    // An append that keeps its stamp leaves replicas behind that look current, and know nothing of it.
+    let may_be_bystanders = longest == order.durable_length && (longest > 0 || replicas.is_empty());
+    let all_answered = all_answered && !(order.lacks_witnesses && may_be_bystanders);
     let synced = replicas.iter().map(|replica| replica.synced).max().unwrap_or(0);
     let acknowledged = replicas.iter().filter(|replica| replica.complete).map(|replica| replica.length).min();
     match acknowledged {
@@ -101,34 +110,56 @@ mod tests {
         FrozenReplica { length, synced, complete: false }
     }
 
+    fn written(length: u64) -> RecoverBlock {
+        RecoverBlock { length, ..Default::default() }
+    }
+
+    #[test]
+    fn a_lost_disk_does_not_make_a_block_empty() {
+        let appended = RecoverBlock { durable_length: 70, ..written(70) };
+        let missing = NoAgreement::SyncedBytesMissing { synced: 70, longest: 0 };
+        assert_eq!(agree_on_length(&[], true, &appended), Err(missing));
+        let alone = RecoverBlock { lacks_witnesses: true, ..written(70) };
+        assert_eq!(agree_on_length(&[], true, &alone), Err(NoAgreement::Unanswered { longest: 0 }));
+        assert_eq!(agree_on_length(&[restarted(0, 0)], true, &alone), Ok(0));
+        let bystander = RecoverBlock { durable_length: 50, ..alone };
+        assert_eq!(
+            agree_on_length(&[restarted(50, 50)], true, &bystander),
+            Err(NoAgreement::Unanswered { longest: 50 })
+        );
+    }
+
     #[test]
     fn the_shortest_replica_that_lost_nothing_wins() {
-        assert_eq!(agree_on_length(&[writing(900, 0), writing(700, 0), restarted(100, 0)], true, 0), Ok(700));
+        assert_eq!(
+            agree_on_length(&[writing(900, 0), writing(700, 0), restarted(100, 0)], true, &written(0)),
+            Ok(700)
+        );
     }
 
     #[test]
     fn synced_bytes_are_never_cut() {
-        assert_eq!(agree_on_length(&[writing(900, 800), writing(700, 0)], true, 0), Ok(800));
-        assert_eq!(agree_on_length(&[restarted(900, 800), restarted(512, 0)], true, 0), Ok(900));
+        assert_eq!(agree_on_length(&[writing(900, 800), writing(700, 0)], true, &written(0)), Ok(800));
+        assert_eq!(agree_on_length(&[restarted(900, 800), restarted(512, 0)], true, &written(0)), Ok(900));
         let missing = NoAgreement::SyncedBytesMissing { synced: 800, longest: 512 };
-        assert_eq!(agree_on_length(&[restarted(0, 800), restarted(512, 0)], true, 0), Err(missing));
+        assert_eq!(agree_on_length(&[restarted(0, 800), restarted(512, 0)], true, &written(0)), Err(missing));
     }
 
     #[test]
     fn a_damaged_replica_that_ran_ahead_of_the_acks_does_not_block_recovery() {
-        assert_eq!(agree_on_length(&[restarted(0, 800), writing(700, 0)], true, 0), Ok(700));
+        assert_eq!(agree_on_length(&[restarted(0, 800), writing(700, 0)], true, &written(0)), Ok(700));
     }
 
     #[test]
     fn an_unreachable_replica_is_not_an_empty_one() {
-        assert_eq!(agree_on_length(&[], true, 0), Ok(0));
-        assert_eq!(agree_on_length(&[], false, 0), Err(NoAgreement::Unanswered { longest: 0 }));
+        assert_eq!(agree_on_length(&[], true, &written(0)), Ok(0));
+        assert_eq!(agree_on_length(&[], false, &written(0)), Err(NoAgreement::Unanswered { longest: 0 }));
         assert_eq!(
-            agree_on_length(&[restarted(5, 0)], false, 9),
+            agree_on_length(&[restarted(5, 0)], false, &written(9)),
             Err(NoAgreement::Unanswered { longest: 5 })
         );
-        assert_eq!(agree_on_length(&[restarted(5, 0)], true, 9), Ok(5));
-        assert_eq!(agree_on_length(&[writing(0, 0)], false, 0), Ok(0));
+        assert_eq!(agree_on_length(&[restarted(5, 0)], true, &written(9)), Ok(5));
+        assert_eq!(agree_on_length(&[writing(0, 0)], false, &written(0)), Ok(0));
     }
 
     #[test]

@@ -24,7 +24,8 @@ async fn recover_to(
     truncate_to: Option<u64>,
 ) -> RecoveryResult {
     let others = others.iter().copied().cloned().collect();
-    let order = RecoverBlock { block_id: 1, stamp: 1, length: 0, recovery_stamp, others, truncate_to };
+    let order =
+        RecoverBlock { block_id: 1, stamp: 1, recovery_stamp, others, truncate_to, ..Default::default() };
     primary.link.order(1, To::Recover(order)).await;
     primary
         .link

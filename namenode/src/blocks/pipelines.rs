@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use rand::seq::IndexedRandom;
+use rand::seq::IteratorRandom;
 use smallvec::SmallVec;
 use staddle_proto::hadoop::DatanodeIdProto;
 use staddle_proto::peer::to_data_node::Message;
@@ -13,11 +13,11 @@ use staddle_proto::{Block, BlockId, GenStamp};
 
 use super::census::{Census, Verdict};
 use super::manager::{BlockManager, dice};
-use super::registry::{DiskId, NodeId};
+use super::registry::{DiskId, Node, NodeId};
 use super::repair::{Awaited, REPORT_GRACE};
 use super::replica_map::Holding;
 use super::sessions::{Session, SessionError};
-use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState};
+use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState, Writer};
 
 /// A recovery that finds this many messages waiting for its primary is left to be tried again.
 const MAX_QUEUED_RECOVERIES: usize = 4096;
@@ -27,8 +27,8 @@ pub(super) struct Pipeline {
     disks: SmallVec<[DiskId; 3]>,
     /// The stamp of the latest recovery.
     recovery: Option<GenStamp>,
-    /// A disk that may hold some of the block has been lost, and may come back.
-    lost_holder: bool,
+    /// The storage id of a disk that may hold some of the block, has been lost, and may come back.
+    lost_holder: Option<String>,
 }
 
 /// Stands for a DataNode in edits.
@@ -60,51 +60,51 @@ impl BlockManager {
         disks.iter().map(|&disk| fingerprint(&self.registry.owner(disk).address.uuid)).collect()
     }
 
-    /// Whether enough of a pipeline has reported in full to be believed that it holds nothing. Every
-    /// member stores each acknowledged byte, and a second one guards against a lost disk.
-    pub fn has_heard_from(&self, pipeline: &[u32], now: Duration) -> bool {
-        let confirmed = self.registry.nodes().filter(|node| self.is_confirmed(node, now));
-        confirmed.filter(|node| pipeline.contains(&fingerprint(&node.address.uuid))).count()
-            >= pipeline.len().min(2)
-    }
+    /// Has one of the block's holders carry out the recovery that `writer` has begun. If no result
+    /// comes, call again with a new stamp.
+    pub fn start_recovery(&mut self, slot: BlockSlot, info: &BlockInfo, writer: &Writer, now: Duration) {
+        let recovery_stamp = writer.recovery.expect("a recovery has begun");
+        let pipeline = self.pipelines.entry(slot).or_default();
+        pipeline.recovery = Some(recovery_stamp);
+        let (expected, lost_holder) = (pipeline.disks.clone(), pipeline.lost_holder.clone());
 
-    /// Has one of the block's holders recover it under `recovery_stamp`. If no result comes, call
-    /// again with a new stamp. `truncate` cuts it to the length in `info`.
-    /// False only if no DataNode holds the block or may yet turn out to.
-    pub fn start_recovery(
-        &mut self,
-        slot: BlockSlot,
-        info: &BlockInfo,
-        recovery_stamp: GenStamp,
-        truncate: bool,
-        now: Duration,
-    ) -> bool {
+        // A report may be late, so the pipeline's members are asked whether or not they have sent one.
+        // Every replica that is new enough is asked too: a damaged one still knows what was synced.
+        let is_member =
+            |node: &Node| !node.dead && writer.pipeline.contains(&fingerprint(&node.address.uuid));
+        let mut holders: Vec<_> = self.registry.ids().filter(|&id| is_member(&self.registry[id])).collect();
+        // Every member stores each synced byte, and a second one guards against a lost disk.
+        let is_away =
+            |disk: String| holders.iter().all(|&node| self.registry.find_disk(node, &disk).is_none());
+        let needed = if lost_holder.is_some_and(is_away) { 2 } else { writer.pipeline.len().min(2) };
+        let is_unwritten = info.block.length == 0 && !expected.is_empty();
+        let lacks_witnesses = holders.len() < needed && !is_unwritten;
         let holdings = self.replicas.load(slot, info);
-        let holders = self.writers(slot, info, &holdings);
-        if holders.is_empty() {
-            let lost_holder = self.pipelines.get(&slot).is_some_and(|pipeline| pipeline.lost_holder);
-            let unheard = self.registry.not_dead().any(|node| !self.is_confirmed(node, now));
-            return lost_holder || unheard || self.is_newly_started(now) || !holdings.is_empty();
+        let current = holdings.iter().filter(|holding| holding.replica.block().stamp >= info.block.stamp);
+        for disk in expected.into_iter().chain(current.map(|holding| holding.disk)) {
+            let disk = &self.registry[disk];
+            if !disk.lost && !holders.contains(&disk.node) {
+                holders.push(disk.node);
+            }
         }
-        self.pipelines.entry(slot).or_default().recovery = Some(recovery_stamp);
-        let responsive = holders.iter().filter(|&&disk| self.is_responsive(self.registry.owner(disk), now));
-        let responsive: Vec<_> = responsive.copied().collect();
-        let Some(&primary) = responsive.choose(&mut dice(now, recovery_stamp.0)) else { return true };
-        let others = holders.iter().filter(|&&disk| disk != primary);
+
+        let responsive = holders.iter().filter(|&&node| self.is_responsive(&self.registry[node], now));
+        let Some(&primary) = responsive.choose(&mut dice(now, recovery_stamp.0)) else { return };
+        let others = holders.iter().filter(|&&node| node != primary);
         let command = RecoverBlock {
             block_id: info.block.id.0,
             stamp: info.block.stamp.0,
             length: info.block.length,
+            durable_length: writer.durable_length,
+            lacks_witnesses,
             recovery_stamp: recovery_stamp.0,
-            truncate_to: truncate.then_some(info.block.length),
-            others: others.map(|&disk| self.registry.owner(disk).address.clone()).collect(),
+            truncate_to: writer.is_truncating.then_some(info.block.length),
+            others: others.map(|&node| self.registry[node].address.clone()).collect(),
         };
-        let link =
-            self.registry.owner_mut(primary).link.as_mut().expect("a responsive DataNode is connected");
+        let link = self.registry[primary].link.as_mut().expect("a responsive DataNode is connected");
         if link.outbox.len() < MAX_QUEUED_RECOVERIES {
             link.send(Message::Recover(command));
         }
-        true
     }
 
     /// The recovered block and its disks, unless the recovery failed or has been overtaken.
@@ -178,18 +178,19 @@ impl BlockManager {
         }
         let expected = self.pipelines.get(&slot).map_or(&[][..], |pipeline| &pipeline.disks);
         let mut disks = expected.iter().chain(holdings.iter().map(|holding| &holding.disk));
-        if disks.any(|&disk| self.registry[disk].lost) {
+        if let Some(lost) = disks.find(|&&disk| self.registry[disk].lost) {
+            let storage_id = self.registry[*lost].storage_id.clone();
             let pipeline = self.pipelines.entry(slot).or_default();
             pipeline.disks.retain(|disk| !self.registry[*disk].lost);
-            pipeline.lost_holder = true;
+            pipeline.lost_holder = Some(storage_id);
         }
     }
 
     /// Another active may change them.
     pub(super) fn forget_pipelines(&mut self) {
         self.pipelines.retain(|_, pipeline| {
-            *pipeline = Pipeline { lost_holder: pipeline.lost_holder, ..Pipeline::default() };
-            pipeline.lost_holder
+            *pipeline = Pipeline { lost_holder: pipeline.lost_holder.take(), ..Pipeline::default() };
+            pipeline.lost_holder.is_some()
         });
     }
 

@@ -54,7 +54,8 @@ pub enum Edit<'a> {
     Append {
         file: InodeId,
         holder: &'a str,
-        reopens_last_block: bool,
+        /// Where the last block is written on, if it is.
+        reopened_on: Option<Pipeline>,
     },
     /// Completes the last block at `previous_length`, if that is given, and starts another.
     AddBlock {

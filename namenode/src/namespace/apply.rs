@@ -26,11 +26,16 @@ impl Namespace {
                 let file = self.add_path(path, time, Some((replication, block_size)));
                 self.open(file, writer(holder));
             }
-            Edit::Append { file, holder, reopens_last_block } => {
+            Edit::Append { file, holder, ref reopened_on } => {
                 let file = self.edited(file);
                 self.open(file, writer(holder));
-                if reopens_last_block {
-                    self.update_last_block(file, BlockState::UnderConstruction, |_| {});
+                if let Some(pipeline) = reopened_on {
+                    let mut length = 0;
+                    self.update_last_block(file, BlockState::UnderConstruction, |block| {
+                        length = block.length
+                    });
+                    let writer = &mut self.open_file_mut(file).writer;
+                    (writer.pipeline, writer.durable_length) = (pipeline.clone(), length);
                 }
             }
             Edit::AddBlock { file, previous_length, id, stamp, ref pipeline } => {
@@ -40,7 +45,8 @@ impl Namespace {
                 }
                 self.issue_stamp(stamp);
                 self.add_block(file, Block { id, stamp, length: 0 });
-                self.open_file_mut(file).writer.pipeline.clone_from(pipeline);
+                let writer = &mut self.open_file_mut(file).writer;
+                (writer.pipeline, writer.durable_length) = (pipeline.clone(), 0);
             }
             Edit::AbandonBlock { file } => {
                 let block = self.open_file_mut(self.edited(file)).blocks.pop();
@@ -58,7 +64,8 @@ impl Namespace {
                 self.update_last_block(file, BlockState::UnderConstruction, |block| {
                     (block.stamp, block.length) = (stamp, length);
                 });
-                self.open_file_mut(file).writer.pipeline.clone_from(pipeline);
+                let writer = &mut self.open_file_mut(file).writer;
+                (writer.pipeline, writer.durable_length) = (pipeline.clone(), length);
             }
             Edit::BeginRecovery { file, holder, stamp } => {
                 self.issue_stamp(stamp);

@@ -46,6 +46,8 @@ pub struct Writer {
     pub is_truncating: bool,
     /// Where the last block was sent. Only these DataNodes can tell that it was never written.
     pub pipeline: Pipeline,
+    /// How much of the last block was on disk when its pipeline was set up. No recovery settles for less.
+    pub durable_length: u64,
 }
 
 /// Everything that an image holds of the namespace. A clone shares its memory.

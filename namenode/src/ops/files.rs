@@ -103,7 +103,9 @@ impl Writing<'_> {
             return Err(Failure::Io
                 .for_now(format!("append: the last block of {path} is not sufficiently replicated yet.")));
         }
-        self.commit(Edit::Append { file, holder, reopens_last_block: reopened.is_some() })?;
+        let reopened_on =
+            reopened.as_ref().map(|(_, replicas)| self.state.blocks.fingerprints(&replicas.disks));
+        self.commit(Edit::Append { file, holder, reopened_on })?;
         self.state.leases.grant(holder, false, self.now);
         if let Some((slot, replicas)) = reopened {
             self.state.blocks.expect_replicas(slot, &replicas.disks);

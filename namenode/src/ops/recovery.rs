@@ -6,7 +6,7 @@ use super::pipeline::unfinished_block;
 use super::{Access, Failure, Outcome, Writing};
 use crate::blocks::DiskId;
 use crate::edits::Edit;
-use crate::namespace::{BlockCatalog, Inode};
+use crate::namespace::BlockCatalog;
 use crate::state::State;
 
 impl Writing<'_> {
@@ -75,23 +75,23 @@ impl Writing<'_> {
 
     /// Says whether the file could be closed without asking DataNodes.
     fn take_over(&mut self, file: InodeId) -> bool {
-        let Some((slot, last)) = unfinished_block(self.read().known(file)) else {
+        if unfinished_block(self.read().known(file)).is_none() {
             self.apply(Edit::Close { file, last_block: None });
             return true;
-        };
-        let stamp = self.state.namespace().last_stamp().next();
-        let holder = recovery_holder(stamp);
-        self.apply(Edit::BeginRecovery { file, holder: &holder, stamp });
-        self.state.leases.grant(&holder, true, self.now);
-        let State { ledger, blocks, .. } = &mut *self.state;
-        let writer = ledger.namespace.find(file).and_then(Inode::writer).expect("the file is open");
-        let was_never_written = !blocks.start_recovery(slot, &last, stamp, writer.is_truncating, self.now)
-            && last.block.length == 0
-            && blocks.has_heard_from(&writer.pipeline, self.now);
-        if was_never_written {
-            self.finish_recovery(Block { stamp, ..last.block }, &[]);
         }
-        was_never_written
+        let stamp = self.state.namespace().last_stamp().next();
+        self.apply(Edit::BeginRecovery { file, holder: &recovery_holder(stamp), stamp });
+        self.order_recovery(file);
+        false
+    }
+
+    /// Asks DataNodes for the recovery that an edit has just begun.
+    pub(super) fn order_recovery(&mut self, file: InodeId) {
+        let State { ledger, blocks, leases, .. } = &mut *self.state;
+        let file = ledger.namespace.find(file).and_then(|file| file.writer().zip(unfinished_block(file)));
+        let (writer, (slot, last)) = file.expect("a file in recovery is open, with an unfinished block");
+        leases.grant(&writer.holder, true, self.now);
+        blocks.start_recovery(slot, &last, writer, self.now);
     }
 }
 

@@ -2,7 +2,6 @@
 
 use ahash::HashSet;
 
-use super::pipeline::unfinished_block;
 use super::recovery::recovery_holder;
 use super::{Access, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
@@ -47,9 +46,8 @@ impl Writing<'_> {
         let holder = recovery_holder(stamp);
         let cut = (end > length).then_some((end - length, stamp, holder.as_str()));
         self.commit(Edit::Truncate { file, kept_blocks, cut })?;
-        if let Some((slot, last)) = unfinished_block(self.read().known(file)) {
-            self.state.leases.grant(&holder, true, self.now);
-            self.state.blocks.start_recovery(slot, &last, stamp, true, self.now);
+        if cut.is_some() {
+            self.order_recovery(file);
         }
         Ok(cut.is_none())
     }

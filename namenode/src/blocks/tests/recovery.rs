@@ -1,14 +1,23 @@
-use staddle_proto::peer::{RecoveredReplica, RecoveryResult, ReplicaStatus};
+use staddle_proto::peer::{RecoverBlock, RecoveredReplica, RecoveryResult, ReplicaStatus};
 use staddle_proto::{Block, BlockId, GenStamp};
 
 use super::world::World;
-use crate::namespace::BlockInfo;
+use crate::blocks::fingerprint;
+use crate::namespace::{BlockInfo, Writer};
 
-fn start_recovery(world: &mut World, id: BlockId, stamp: u64) -> bool {
+/// The order that some DataNode gets, if any. `pipeline` is the journal's.
+fn start_recovery(
+    world: &mut World,
+    id: BlockId,
+    stamp: u64,
+    pipeline: &[&str],
+) -> Option<(usize, RecoverBlock)> {
     let ((slot, info), now) = (world.catalog().get(id), world.now);
-    let started = world.blocks().start_recovery(slot, &info, GenStamp(stamp), false, now);
+    let pipeline = pipeline.iter().map(|uuid| fingerprint(uuid)).collect();
+    let writer = Writer { recovery: Some(GenStamp(stamp)), pipeline, ..Writer::default() };
+    world.blocks().start_recovery(slot, &info, &writer, now);
     world.settle();
-    started
+    world.recoveries.pop()
 }
 
 #[test]
@@ -33,8 +42,8 @@ fn a_new_active_recovers_on_the_reported_holders_and_takes_only_the_latest_resul
     world.settle();
     world.fail_over();
     (0..2).for_each(|node| world.kill(node));
-    assert!(start_recovery(&mut world, id, 50) && start_recovery(&mut world, id, 51));
-    let (primary, order) = world.recoveries.pop().unwrap();
+    start_recovery(&mut world, id, 50, &[]).unwrap();
+    let (primary, order) = start_recovery(&mut world, id, 51, &[]).unwrap();
     let others: Vec<_> = order.others.iter().map(|other| other.uuid.as_str()).collect();
     assert_eq!((primary, order.recovery_stamp, others), (2, 51, vec!["0", "1"]));
 
@@ -54,22 +63,19 @@ fn a_new_active_recovers_on_the_reported_holders_and_takes_only_the_latest_resul
 }
 
 #[test]
-fn a_block_is_given_up_only_when_no_datanode_can_have_it() {
-    let mut world = World::new(2);
-    let (unwritten, written) = (world.add_block(1, &[1]), world.add_block(1, &[0]));
-    let block = world.info(written).block;
-    world.pass(31);
-    world.datanodes[0].reports_delayed = true;
-    world.datanodes[0].set(block, ReplicaStatus::Receiving);
+fn a_new_active_asks_the_pipeline_itself_and_says_when_too_few_of_it_are_left() {
+    let mut world = World::new(3);
+    let id = world.add_block(2, &[0, 1]);
     world.fail_over();
-    assert!(start_recovery(&mut world, written, 50), "its holder has not been heard yet");
-
-    world.datanodes[0].reports_delayed = false;
-    world.settle();
-    assert!(!start_recovery(&mut world, unwritten, 51));
+    let (_, order) = start_recovery(&mut world, id, 50, &["0", "1"]).unwrap();
+    assert_eq!((order.others.len(), order.lacks_witnesses), (1, false));
 
     world.kill(0);
     world.pass(631);
-    assert!(start_recovery(&mut world, written, 52), "a dead holder may come back");
-    assert!(world.recoveries.is_empty());
+    let (primary, order) = start_recovery(&mut world, id, 51, &["0", "1"]).unwrap();
+    assert_eq!((primary, order.others.len(), order.lacks_witnesses), (1, 0, true));
+
+    world.kill(1);
+    world.pass(631);
+    assert_eq!(start_recovery(&mut world, id, 52, &["0", "1"]), None, "a dead holder may come back");
 }
