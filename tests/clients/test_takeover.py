@@ -60,19 +60,27 @@ def arrivals(cluster, fs, top, source):
     assert [read(fs, f"{top}/{name}-file") for name in clients] == [b"arrived"] * 2
 
 
-# Each runs twice, since these clients try the NameNodes in a fixed order.
-@pytest.mark.parametrize("_turn", range(2))
+@pytest.fixture(params=[("nn1", "nn2"), ("nn2", "nn1")], ids="-to-".join)
+def roles(request, cluster):
+    """Each NameNode is the active in turn, since these clients try them in a fixed order."""
+    active, standby = request.param
+    settled_roles(cluster)
+    haadmin(cluster, "-failover", standby, active)
+    assert settled_roles(cluster) == request.param
+    return request.param
+
+
 class TestClientsThatArriveDuringATakeover:
-    def test_after_kill_9(self, cluster, fs, top, tmp_path, _turn):
-        active, _ = settled_roles(cluster)
+    def test_after_kill_9(self, cluster, fs, top, tmp_path, roles):
+        active, _ = roles
         cluster.kill(active)
         wait_for("it to die", lambda: active not in cluster.pids())
         with arrivals(cluster, fs, top, tmp_path / "source"):
             pass
         cluster.restart(active)
 
-    def test_that_is_graceful(self, cluster, fs, top, tmp_path, _turn):
-        active, standby = settled_roles(cluster)
+    def test_that_is_graceful(self, cluster, fs, top, tmp_path, roles):
+        active, standby = roles
         # It takes milliseconds, so it is held open between its two steps.
         with cluster.frozen("zkfc1", "zkfc2") as thaw:
             haadmin(cluster, "-transitionToStandby", "--forcemanual", active)
@@ -81,9 +89,9 @@ class TestClientsThatArriveDuringATakeover:
                 thaw()
         assert settled_roles(cluster) == (standby, active)
 
-    def test_from_a_frozen_namenode(self, cluster, fs, top, tmp_path, _turn):
+    def test_from_a_frozen_namenode(self, cluster, fs, top, tmp_path, roles):
         """Neither client has a timeout, so one that tries the frozen NameNode first waits for it."""
-        active, standby = settled_roles(cluster)
+        active, standby = roles
         with cluster.frozen(active) as thaw, arrivals(cluster, fs, top, tmp_path / "source"):
             wait_for("the takeover", lambda: cluster.state(standby) == "active")
             thaw()
