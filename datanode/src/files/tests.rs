@@ -1,13 +1,16 @@
 //! Random lives of one replica on a disk that fails, and loses power, at any step.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use staddle_disk::{Disk, SimulatedDisk};
 use staddle_proto::{BlockId, GenStamp, checksum::Checksum};
 
 use super::*;
-use crate::replica::{Replica, State};
+use crate::{
+    replica::{Replica, State},
+    store::{Identity, Space, Store, StoreError, Tree, Volume},
+};
 
 const ID: BlockId = BlockId(7);
 const STREAM_BYTES: usize = 1 << 16;
@@ -147,7 +150,7 @@ fn damage_to_synced_bytes_is_reported_and_nothing_is_removed() {
     let (_, replica) = scan(&life.disk, 0).unwrap()[0];
     assert!(replica.corrupt);
     assert_eq!(replica.synced, 100);
-    assert_eq!(life.disk.list().unwrap(), ["blk_7", "blk_7.synced", "blk_7_1.open"]);
+    assert_eq!(Disk::list(&life.disk).unwrap(), ["blk_7", "blk_7.synced", "blk_7_1.open"]);
 }
 
 #[test]
@@ -157,7 +160,7 @@ fn a_scan_clears_unfinished_copies_and_keeps_data_that_it_cannot_explain() {
         disk.create(name).unwrap();
     }
     assert_eq!(scan(&disk, 0).unwrap(), []);
-    assert_eq!(disk.list().unwrap(), ["blk_3", "notes.txt"]);
+    assert_eq!(Disk::list(&disk).unwrap(), ["blk_3", "notes.txt"]);
 }
 
 impl Life {
@@ -172,15 +175,40 @@ impl Life {
         if close { writer.finalize(name.stamp) } else { writer.sync(name.stamp) }.unwrap();
     }
 
-    /// The steps of `Store::finish_recovery`.
-    fn truncate(&self, replica: &Replica, length: u64, stamp: GenStamp) -> Result<(), FileError> {
-        let disk = Arc::new(self.disk.clone());
-        let mut writer =
-            ReplicaWriter::open(disk.clone(), name(replica), replica.stored, replica.stored.length)?;
-        if length < replica.synced {
-            writer.disown_after(length)?;
-        }
-        ReplicaWriter::open(disk, writer.name(), writer.extent(), length)?.finalize(stamp)
+    /// Starts a store on the disk, and has it truncate the replica.
+    fn truncate(&self, found: Replica, length: u64, stamp: GenStamp) -> Result<(), StoreError> {
+        let volume = Volume::on(Box::new(self.disk.clone()), Path::new(""), String::new());
+        let store = Store::unscanned(Identity::unstored(String::new(), 0), vec![volume]);
+        store.map().set(ID, Some(found));
+        store.freeze(ID, GenStamp(1), stamp)?;
+        store.finish_recovery(ID, stamp, length, true).map(drop)
+    }
+}
+
+/// Every block shares the one directory.
+impl Tree for SimulatedDisk {
+    fn directory(&self, _: BlockId) -> Arc<dyn Disk> {
+        Arc::new(self.clone())
+    }
+
+    fn prepare_directory(&self, id: BlockId) -> io::Result<Arc<dyn Disk>> {
+        Ok(self.directory(id))
+    }
+
+    fn measure(&self) -> io::Result<Space> {
+        Ok(Space::default())
+    }
+
+    fn check(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn scan(&self, index: u16, found: &mut dyn FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()> {
+        scan(self, index).map(found)
+    }
+
+    fn list(&self) -> io::Result<Vec<BlockId>> {
+        list(self)
     }
 }
 
@@ -205,7 +233,7 @@ fn a_truncation_survives_power_loss_at_any_step_and_a_repeat_finishes_it() {
         for stamp in (2..).map(GenStamp) {
             let replica = life.restart(length).unwrap();
             life.disk.fail_after(life.random.random_range(0..24));
-            let truncated = life.truncate(&replica, length, stamp);
+            let truncated = life.truncate(replica, length, stamp);
             if truncated.is_ok() || life.random.random_bool(0.7) {
                 life.disk.lose_power(&mut life.random);
             }
