@@ -10,24 +10,30 @@ from harness.cluster import Cluster
 from harness.jvm import Jvm
 from harness.support import wait_for
 
-DATANODES = 4
+# Each of the two measurements kills one.
+DATANODES = 5
 # A DataNode is dead after 31 s. The heartbeat keeps its default, since Apache hands out copies with it.
 SETTINGS = {"dfs.namenode.heartbeat.recheck-interval": "500"}
 
 SMALL_FILES = 100
 SMALL_BYTES = 4096
-VICTIM = "dn1"
 POLL_SECONDS = 0.02
 
 
 def measure_repair(cluster: Cluster, sizes: Sizes) -> Iterator[Figure]:
     with cluster, closing(Jvm(cluster.conf_dir, cluster.directory / "client.log", options=())) as jvm:
-        fs, replicas, port = jvm.file_system(), jvm.java_class("Replicas"), cluster.http_port(VICTIM)
+        fs, replicas = jvm.file_system(), jvm.java_class("Replicas")
+        ports = {node: cluster.http_port(node) for node in cluster.datanodes}
 
-        def kill_and_time_repair(directory: str) -> float:
+        def kill_and_time_repair(victim: str, directory: str) -> float:
+            port = ports[victim]
+
+            def is_dead() -> bool:
+                return any(node.getInfoPort() == port for node in fs.getDataNodeStats("DEAD"))
+
             time.sleep(SETTLE_SECONDS)
-            cluster.kill(VICTIM)
-            wait_for("the DataNode to be dead", lambda: fs.getDataNodeStats("DEAD"), POLL_SECONDS)
+            cluster.kill(victim)
+            wait_for("the DataNode to be dead", is_dead, POLL_SECONDS)
             dead = time.perf_counter()
             wait_for("the repair", lambda: replicas.fewestWithout(fs, directory, port) >= 3, POLL_SECONDS)
             return time.perf_counter() - dead
@@ -41,20 +47,18 @@ def measure_repair(cluster: Cluster, sizes: Sizes) -> Iterator[Figure]:
             path = f"/small/{next(names)}"
             jvm.java_class("Hadoop").write(fs, path, bytes(SMALL_BYTES))
             wait_for_reports(path)
-            if replicas.bytesOn(fs, path, port):
+            if replicas.bytesOn(fs, path, ports["dn1"]):
                 kept += 1
             else:
                 fs.delete(path, False)
-        yield Figure(f"repair {SMALL_FILES} small files", "s", kill_and_time_repair("/small"))
+        yield Figure(f"repair {SMALL_FILES} small files", "s", kill_and_time_repair("dn1", "/small"))
 
         fs.delete("/small", True)
-        cluster.restart(VICTIM)
-        wait_for("the DataNode to be back", lambda: not fs.getDataNodeStats("DEAD"))
-        time.sleep(SETTLE_SECONDS)
         while True:
             jvm.java_class("Load").writeLarge(fs, "/large", sizes.mebibytes)
             wait_for_reports("/large")
-            if lost_bytes := replicas.bytesOn(fs, "/large", port):
+            if lost_bytes := replicas.bytesOn(fs, "/large", ports["dn2"]):
                 break
             fs.delete("/large", False)
-        yield Figure("repair large blocks", "MiB/s", lost_bytes / 2**20 / kill_and_time_repair("/large"))
+        seconds = kill_and_time_repair("dn2", "/large")
+        yield Figure("repair large blocks", "MiB/s", lost_bytes / 2**20 / seconds)
