@@ -27,7 +27,9 @@ pub(super) fn take_spare(disk: &dyn Disk, name: &str, bytes: u64) -> io::Result<
 
 /// Makes a spare if there is none, and says whether there was room.
 pub(super) fn keep_spare(disk: &dyn Disk, bytes: u64) -> io::Result<bool> {
-    Ok(size(disk, SPARE)? == Some(bytes) || allocate(disk, SPARE, bytes)?.is_some())
+    // An allocation that fails would take the last free bytes for a moment.
+    Ok(size(disk, SPARE)? == Some(bytes)
+        || (disk.available_bytes()? >= bytes && allocate(disk, SPARE, bytes)?.is_some()))
 }
 
 /// `None` if the file is missing.
