@@ -91,8 +91,9 @@ fn harm_each_file(victim: &str, while_it_runs: bool) {
     wait_until("no file but those that this test harms", || node.names().iter().all(known));
 
     let harms = [Harm::Flip, Harm::Truncate, Harm::Delete].into_iter().cycle();
+    let harms_per_file = size("STADDLE_HARMS", 1);
     for (index, file) in files.clone().enumerate() {
-        for harm in harms.clone().skip(index + usize::from(while_it_runs)).take(size("STADDLE_HARMS", 1)) {
+        for harm in harms.clone().skip(index + usize::from(while_it_runs)).take(harms_per_file) {
             let first = cluster.roll_edits();
             cluster.change();
             wait_until("the new segment", || !is_journalnode || node.txids(SEGMENT).contains(&first));
@@ -112,6 +113,10 @@ fn harm_each_file(victim: &str, while_it_runs: bool) {
             });
             assert!(!while_it_runs || cluster.node(victim).pid == pid, "{victim} has exited");
 
+            // The short run lets the harms add up, and depends on the node after the last.
+            if harms_per_file == 1 && index + 1 < files.clone().count() {
+                continue;
+            }
             if is_journalnode {
                 cluster.fail_over_without(&["jn2"]);
             } else {
