@@ -80,7 +80,6 @@ async fn exchange(
                 create_parent: true,
                 replication: 1,
                 block_size: 1 << 20,
-                ..Default::default()
             };
             connection.call_tagged(tag, "create", &request).await.map(done)
         }
