@@ -116,7 +116,7 @@ pub(crate) fn property(node: Node) -> Option<Property> {
     })
 }
 
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
@@ -154,6 +154,6 @@ fn at(path: &Path, node: Node, problem: String) -> ConfigError {
     malformed(path, node.document().text_pos_at(node.range().start).row, problem)
 }
 
-fn malformed(path: &Path, line: u32, problem: String) -> ConfigError {
+pub(crate) fn malformed(path: &Path, line: u32, problem: String) -> ConfigError {
     ConfigError::Malformed { path: path.to_owned(), line, problem }
 }

@@ -57,7 +57,7 @@ impl Config {
         T: TryFrom<i128> + PartialOrd + Display,
     {
         let expected = format!("a size in bytes{}, with or without k, m, g, t, p or e", describe(&range));
-        let parse = |text: &str| T::try_from(bytes(text)?).ok().filter(|size| range.contains(size));
+        let parse = |text: &str| T::try_from(parse_size(text)?).ok().filter(|size| range.contains(size));
         Ok(self.parsed(key, &expected, parse)?.unwrap_or(default))
     }
 
@@ -152,7 +152,8 @@ fn split_suffix(text: &str) -> (&str, String) {
     (number.trim_end(), text[number.len()..].to_ascii_lowercase())
 }
 
-fn bytes(text: &str) -> Option<i128> {
+/// Bytes, with or without k, m, g, t, p or e.
+pub fn parse_size(text: &str) -> Option<i128> {
     let (number, suffix) = split_suffix(text);
     let prefix = suffix.strip_suffix('b').unwrap_or(&suffix);
     let power = ["", "k", "m", "g", "t", "p", "e"].iter().position(|known| *known == prefix)?;

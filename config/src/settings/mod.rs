@@ -9,7 +9,7 @@ mod namenode;
 mod nameservice;
 mod zkfc;
 
-pub use blocks::BlockSettings;
+pub use blocks::{BlockSettings, MembershipSettings};
 pub use client::ClientSettings;
 pub use datanode::{DataNodeSettings, ScannerSettings};
 pub use fencing::{FencingMethod, FencingSettings};
