@@ -21,6 +21,10 @@ Usage: staddle fsck [--conf DIR] [-fs URI] [-D key=value]... [<path>] [FLAG]...
   -locations, -racks        with -blocks, show where its replicas are
   -openforwrite             check open files too
   -list-corruptfileblocks   list only the blocks without a good replica
+  -blockId blk_ID...        describe these blocks and their replicas
+  -move                     copy what is left of corrupt files to /lost+found
+  -delete                   delete corrupt files
+  --json                    print one JSON document instead
 Hadoop's other flags are passed to the NameNode.";
 
 /// Each flag, and its parameter on the NameNode's page.
@@ -40,7 +44,9 @@ const FLAGS: &[(&str, &str)] = &[
     ("-includeSnapshots", "includeSnapshots"),
     ("-maintenance", "maintenance"),
     ("-replicate", "replicate"),
+    (JSON, "json"),
 ];
+const JSON: &str = "--json";
 const LIST_CORRUPT: &str = "-list-corruptfileblocks";
 
 /// How a report's last line may end, and the exit code for it.
@@ -53,6 +59,8 @@ const VERDICTS: &[(&str, u8)] = &[
     ("is IN MAINTENANCE", 4),
     ("is ENTERING MAINTENANCE", 5),
     ("is STALE", 6),
+    (r#""status":"HEALTHY"}"#, 0),
+    (r#""status":"CORRUPT"}"#, 1),
 ];
 /// For a missing path, a check that failed and a report that was cut short.
 const NO_VERDICT_EXIT_CODE: u8 = 255;
@@ -71,24 +79,30 @@ pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
             return Ok(USAGE_EXIT_CODE.into());
         }
     };
-    let lists_corrupt = arguments.iter().any(|word| word == LIST_CORRUPT);
+    let has = |flag| arguments.iter().any(|word| word == flag);
     // The usual exit code for an error, 1, would read as CORRUPT.
-    Ok(check(&config, operand, &parameters, lists_corrupt).await.unwrap_or_else(|error| {
+    Ok(check(&config, operand, &parameters, has(LIST_CORRUPT), has(JSON)).await.unwrap_or_else(|error| {
         eprintln!("fsck: {error:#}");
         NO_VERDICT_EXIT_CODE.into()
     }))
 }
 
-async fn check(config: &Config, operand: &str, parameters: &str, lists_corrupt: bool) -> Result<ExitCode> {
+async fn check(
+    config: &Config,
+    operand: &str,
+    parameters: &str,
+    lists_corrupt: bool,
+    is_json: bool,
+) -> Result<ExitCode> {
     let uri = Uri::parse(operand);
     let client = client_for(config, uri)?;
     let path = path::resolve(&client.home(), uri.path);
     // Only the active answers, so this finds it too.
-    ensure!(client.status(&path).await?.is_some(), "Path '{path}' does not exist");
+    ensure!(client.status(&path).await?.is_some() || is_json, "Path '{path}' does not exist");
     let address = &client.last_active().http;
     let page = format!("/fsck?ugi={}{parameters}&path={}", encode(&client.settings().user), encode(&path));
     eprintln!("Connecting to namenode via http://{address}{page}");
-    if lists_corrupt {
+    if lists_corrupt && !is_json {
         return list_corrupt(address, &page, operand).await;
     }
     let mut exit_code = NO_VERDICT_EXIT_CODE;
@@ -110,6 +124,9 @@ fn parse(arguments: &[String]) -> Result<(&str, String), String> {
             parameters += &format!("&{parameter}=1");
         } else if word == "-blockId" {
             let ids: Vec<_> = std::iter::from_fn(|| words.next_if(|id| !id.starts_with('-'))).collect();
+            if ids.is_empty() {
+                return Err("-blockId needs a block, such as blk_1073741825".into());
+            }
             parameters += &format!("&blockId={}", encode(&ids.join(" ")));
         } else if word.starts_with('-') || word.is_empty() {
             return Err(format!("Illegal option '{word}'"));

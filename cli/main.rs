@@ -1,5 +1,6 @@
 //! The one binary, `staddle`: its commands, and how each ends.
 
+mod balancer;
 mod cluster;
 mod daemon;
 mod dfsadmin;
@@ -65,8 +66,11 @@ enum Command {
     /// Administer the cluster, as with `hdfs dfsadmin`
     #[command(disable_help_flag = true)]
     Dfsadmin(HadoopArgs),
-    #[command(hide = true, aliases = ["getconf", "oiv", "oev", "import", "bench"])]
+    /// Even out the DataNodes' use of their disks, as with `hdfs balancer`
+    #[command(disable_help_flag = true)]
     Balancer(HadoopArgs),
+    #[command(hide = true, aliases = ["oiv", "oev", "import", "bench"])]
+    Getconf(HadoopArgs),
 }
 
 fn main() -> ExitCode {
@@ -98,8 +102,9 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Fsck(args) => hadoop_command(options, args, fsck::run),
         Command::Zkfc(args) => zkfc::run(options, args),
         Command::Dfsadmin(args) => hadoop_command(options, args, dfsadmin::run),
-        Command::Balancer(_) => {
-            bail!("unsupported: this version has no balancer, getconf, oiv, oev, import or bench")
+        Command::Balancer(args) => hadoop_command(options, args, balancer::run),
+        Command::Getconf(_) => {
+            bail!("unsupported: this version has no getconf, oiv, oev, import or bench")
         }
     }
 }

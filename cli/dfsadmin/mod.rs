@@ -1,7 +1,9 @@
 //! `staddle dfsadmin`, with the commands, output and exit codes of Hadoop's DFSAdmin.
 
 mod admin;
+mod datanodes;
 mod images;
+mod report;
 mod safe_mode;
 
 use std::process::ExitCode;
@@ -12,6 +14,8 @@ use staddle_config::Config;
 
 use crate::fs::USAGE_EXIT_CODE;
 use admin::Admin;
+pub use admin::say;
+pub use datanodes::datanodes;
 
 struct Command {
     name: &'static str,
@@ -20,6 +24,31 @@ struct Command {
 }
 
 const COMMANDS: &[Command] = &[
+    Command {
+        name: "-report",
+        operands: "[-live] [-dead] [-decommissioning] [-enteringmaintenance] [-inmaintenance]",
+        run: |admin, args| report::run(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-refreshNodes",
+        operands: "",
+        run: |admin, args| datanodes::refresh_nodes(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-printTopology",
+        operands: "",
+        run: |admin, args| datanodes::print_topology(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-listOpenFiles",
+        operands: "[-blockingDecommission] [-path <path>]",
+        run: |admin, args| datanodes::list_open_files(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-setBalancerBandwidth",
+        operands: "<bandwidth in bytes per second>",
+        run: |admin, args| datanodes::set_balancer_bandwidth(admin, args).boxed_local(),
+    },
     Command {
         name: "-safemode",
         operands: "enter | leave | get | wait | forceExit",

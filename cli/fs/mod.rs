@@ -25,6 +25,7 @@ use staddle_config::Config;
 use flags::{Flags, UsageError};
 use shell::Shell;
 pub use shell::client_for;
+pub use size::describe_bytes;
 
 /// What Java's exit code of -1 becomes.
 pub const USAGE_EXIT_CODE: u8 = 255;

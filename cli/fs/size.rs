@@ -1,20 +1,26 @@
 //! Sizes as Hadoop prints them.
 
 pub fn format_size(bytes: u64, human: bool) -> String {
-    if !human || bytes < 1024 {
-        return bytes.to_string();
-    }
+    if !human || bytes < 1024 { bytes.to_string() } else { scaled(bytes, 1) }
+}
+
+/// As in the reports of the administration commands: `512 B`, `1.25 KB`.
+pub fn describe_bytes(bytes: u64) -> String {
+    if bytes < 1024 { format!("{bytes} B") } else { scaled(bytes, 2) + "B" }
+}
+
+fn scaled(bytes: u64, decimals: usize) -> String {
     let power = bytes.ilog(1024);
-    let unit = 1024u64.pow(power);
+    let (unit, one) = (1024u64.pow(power), 10u128.pow(decimals as u32));
     let letter = |power: u32| char::from(b"KMGTPE"[power as usize - 1]);
     // Halves round up, as in Java.
-    let tenths = (u128::from(bytes) * 10 + u128::from(unit / 2)) / u128::from(unit);
+    let parts = (u128::from(bytes) * one + u128::from(unit / 2)) / u128::from(unit);
     if bytes.is_multiple_of(unit) {
         format!("{} {}", bytes / unit, letter(power))
-    } else if tenths == 10_240 {
-        format!("1.0 {}", letter(power + 1))
+    } else if parts == 1024 * one {
+        format!("1.{:0decimals$} {}", 0, letter(power + 1))
     } else {
-        format!("{}.{} {}", tenths / 10, tenths % 10, letter(power))
+        format!("{}.{:0decimals$} {}", parts / one, parts % one, letter(power))
     }
 }
 

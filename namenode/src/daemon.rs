@@ -55,7 +55,9 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
     let http_listener = if let Some(own) = own {
         let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
+        let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
         let edge = Edge {
+            membership: membership.clone(),
             node: node.clone(),
             orders: orders.clone(),
             checkpointer: checkpointer.clone(),
@@ -64,7 +66,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         tasks.0.spawn(staddle_rpc::serve(
             listener,
             Arc::new(edge),
-            Some(blocks::routes(node.clone())),
+            Some(blocks::routes(node.clone(), membership)),
             never.clone(),
         ));
         let driver = blocks::drive(node.clone(), never.clone());
@@ -83,7 +85,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     } else {
         staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
     };
-    let (pages, shown) = (web::routes(node.clone(), images.clone()), node.clone());
+    let (pages, shown) = (web::routes(node.clone(), images.clone(), config.clone()), node.clone());
     tasks.0.spawn(status::serve(http_listener, pages, move || web::status(&shown, is_member), never));
     tasks.forever(node.clone(), housekeeping::free_deleted_trees);
     let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
 use staddle_config::{BlockSettings, NameNodeSettings};
 use staddle_proto::{Block, ClusterIdentity, Epoch};
 use tokio::sync::{Notify, Semaphore, watch};
@@ -95,8 +95,12 @@ impl Host for NameNode {
     }
 
     fn with_blocks<T>(&self, work: impl FnOnce(&mut BlockManager, &Namespace) -> T) -> T {
-        let state = &mut self.guarded.write().state;
-        work(&mut state.blocks, &state.ledger.namespace)
+        let mut guarded = self.guarded.write();
+        let state = &mut guarded.state;
+        let result = work(&mut state.blocks, &state.ledger.namespace);
+        // Slices follow each other closely, and would take the lock again before a waiting call woke.
+        RwLockWriteGuard::unlock_fair(guarded);
+        result
     }
 
     async fn settled(&self) -> Option<Epoch> {

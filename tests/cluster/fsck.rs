@@ -43,8 +43,8 @@ fn it_lists_files_blocks_and_locations_and_refuses_what_it_must() {
         &["/d/open 0 bytes, replicated: replication=3, 0 block(s), OPENFORWRITE: ", "Total files:\t2\n"],
     );
 
-    let refused = cluster.staddle("fsck /d -list-corruptfileblocks -move");
-    assert!(refused.code != Some(0) && refused.out.contains("\"move\" is unsupported"), "{refused:?}");
+    let refused = cluster.staddle("fsck /d -list-corruptfileblocks -upgradedomains");
+    assert!(refused.code != Some(0) && format!("{refused:?}").contains("is unsupported"), "{refused:?}");
 
     let (active, standby) = (cluster.in_state("active"), cluster.in_state("standby"));
     block_on(client.set_mode("/d", 0o700)).unwrap();
@@ -52,7 +52,7 @@ fn it_lists_files_blocks_and_locations_and_refuses_what_it_must() {
     assert_has(&denied, &["Permission denied: user=stranger", "Fsck on path '/' FAILED\n"]);
     assert!(!denied.contains("closed"), "{denied}");
     assert_has(&page(active.http(), "ugi=stranger&path=/none").unwrap(), &["Path '/none' does not exist\n"]);
-    assert_has(&page(active.http(), "delete=1&path=/").unwrap(), &["\"delete\" is unsupported", "FAILED\n"]);
+    assert_has(&page(active.http(), "other=1&path=/").unwrap(), &["\"other\" is unsupported", "FAILED\n"]);
     assert_has(&format!("{:#}", page(standby.http(), "path=/").unwrap_err()), &["403"]);
 }
 

@@ -1,17 +1,32 @@
 //! What clients and operators are told about replicas and DataNodes.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
+use staddle_proto::hadoop::datanode_info_proto::AdminState;
 use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, DatanodeReportTypeProto};
-use staddle_proto::peer::DiskUsage;
 
 use super::census::{Census, Verdict};
+use super::duty::Duty;
 use super::manager::{BlockManager, dice};
-use super::registry::{DiskId, Node};
+use super::registry::{DiskId, Node, NodeId};
+use super::repair_queue::Need;
+use super::replica_map::Holding;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState};
 
-const DEFAULT_RACK: &str = "/default-rack";
+/// One replica, for fsck.
+#[derive(Clone, Debug)]
+pub struct ReplicaView {
+    pub datanode: DatanodeInfoProto,
+    pub storage_id: String,
+    /// Damaged, or out of date.
+    pub is_corrupt: bool,
+    /// Its deletion has been ordered.
+    pub is_excess: bool,
+    /// Its DataNode has not been heard from lately.
+    pub is_silent: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Located {
@@ -28,26 +43,61 @@ pub struct Stats {
     pub remaining: u64,
     /// With a good replica, and fewer than their file asks for.
     pub under_replicated: u64,
+    /// Waiting for a copy, with one replica or none in service.
+    pub endangered_blocks: u64,
+    /// Waiting for a copy on a second rack.
+    pub misplaced_blocks: u64,
+    /// Without a good replica, in files that ask for just one.
+    pub missing_single_blocks: u64,
     /// With a corrupt replica.
     pub corrupt_blocks: u64,
     /// Without a good replica.
     pub missing_blocks: u64,
     /// Replicas whose id or stamp this NameNode has not issued.
     pub blocks_in_future: u64,
-    /// Replicas whose deletion has not been sent, or is of a live block and not yet reported.
+    /// Replicas whose deletion has not been sent, or is of a live block and not yet reported, as of
+    /// each DataNode's last heartbeat.
     pub pending_deletion_blocks: u64,
 }
 
 impl BlockManager {
     /// Where to read a block, best first.
     pub fn locate(&self, slot: BlockSlot, info: &BlockInfo, now: Duration) -> Located {
+        self.locate_for(None, slot, info, now)
+    }
+
+    /// The same, with the nearest first among equals. An unfinished block keeps its pipeline's order.
+    pub fn locate_for(
+        &self,
+        reader: Option<IpAddr>,
+        slot: BlockSlot,
+        info: &BlockInfo,
+        now: Duration,
+    ) -> Located {
         let mut holdings = self.replicas.load(slot, info);
         let (mut disks, mut corrupt) = (Vec::new(), false);
         if info.state != BlockState::Complete {
             disks = self.writers(slot, info, &holdings);
         } else {
             holdings.retain(|holding| !self.registry[holding.disk].lost);
+            // They may be turned off at any moment.
+            let is_released = |disk| self.registry.owner(disk).is_released;
+            if holdings.iter().any(|it| {
+                it.verdict(info) == Verdict::Good
+                    && !is_released(it.disk)
+                    && self.is_responsive(self.registry.owner(it.disk), now)
+            }) {
+                holdings.retain(|holding| !is_released(holding.disk));
+            }
             holdings.shuffle(&mut dice(now, slot.0.into()));
+            if let Some(reader) = reader.map(|reader| reader.to_canonical()) {
+                let topology = &self.registry.topology;
+                let rack = (topology.racks_in_use > 1).then(|| self.registry.rack_of(reader)).flatten();
+                holdings.sort_by_key(|holding| {
+                    let node = self.registry.owner(holding.disk);
+                    (node.ip != Some(reader), rack.map(|rack| topology.distance(rack, node.rack)))
+                });
+            }
             let with = |verdict| holdings.iter().filter(move |holding| holding.verdict(info) == verdict);
             // The writer has seen every replica with this stamp finalized; some reports are just late.
             disks.extend(with(Verdict::Good).chain(with(Verdict::Unfinished)).map(|holding| holding.disk));
@@ -65,7 +115,7 @@ impl BlockManager {
 
     /// A disk's DataNode as a block's location, without its statistics, and the disk's storage id.
     pub fn describe(&self, disk: DiskId) -> (DatanodeInfoProto, String) {
-        (identify(self.registry.owner(disk)), self.registry[disk].storage_id.clone())
+        (self.identify(self.registry.owner(disk)), self.registry[disk].storage_id.clone())
     }
 
     /// Counts a block's replicas on working disks.
@@ -75,8 +125,32 @@ impl BlockManager {
         Census::of(&holdings, info)
     }
 
-    pub fn minimum_replicas(&self) -> u16 {
-        self.settings.min_replication
+    pub fn replicas_of(&self, slot: BlockSlot, info: &BlockInfo, now: Duration) -> Vec<ReplicaView> {
+        let holdings = self.replicas.load(slot, info).into_iter().filter(|it| !self.registry[it.disk].lost);
+        let views = holdings.map(|holding| {
+            let ((datanode, storage_id), verdict) = (self.describe(holding.disk), holding.verdict(info));
+            ReplicaView {
+                datanode,
+                storage_id,
+                is_corrupt: matches!(verdict, Verdict::Corrupt | Verdict::Stale),
+                is_excess: verdict == Verdict::Doomed,
+                is_silent: !self.is_responsive(self.registry.owner(holding.disk), now),
+            }
+        });
+        views.collect()
+    }
+
+    /// Whether a complete block has no good replica, and no report on its way could show one.
+    pub fn is_surely_lost(&self, slot: BlockSlot, info: &BlockInfo, now: Duration) -> bool {
+        let is_worthless = |holding: &Holding| {
+            self.registry[holding.disk].lost
+                || matches!(holding.verdict(info), Verdict::Corrupt | Verdict::Stale)
+                    && self.is_confirmed(self.registry.owner(holding.disk), now)
+        };
+        info.state == BlockState::Complete
+            && self.replicas.load(slot, info).iter().all(is_worthless)
+            && !self.starting
+            && !self.awaits_reports(now)
     }
 
     pub fn min_replication(&self) -> u16 {
@@ -84,32 +158,45 @@ impl BlockManager {
     }
 
     pub fn stats(&self) -> Stats {
-        let usage = self.usage(self.registry.not_dead());
-        let unsent: usize = self.registry.links().map(|link| link.removed_blocks.len()).sum();
-        let doomed: usize = self.registry.not_dead().map(|node| node.doomed.len()).sum();
+        let totals = &self.registry.topology.totals;
+        let (usage, endangered_blocks) = (totals.usage, self.repairs.count(Need::LastReplica));
+        // The tally takes no account of duties, and the queue leaves out blocks being copied.
+        let queued = endangered_blocks + self.repairs.count(Need::FewReplicas);
         Stats {
             capacity: usage.capacity,
             used: usage.used,
             remaining: usage.remaining,
-            under_replicated: self.tally.readable - self.tally.replicated,
+            under_replicated: queued.max(self.tally.readable - self.tally.replicated),
+            endangered_blocks,
+            misplaced_blocks: self.repairs.count(Need::SecondRack),
+            missing_single_blocks: self.lost_singles.len() as u64,
             corrupt_blocks: self.tally.with_corrupt_replica,
             missing_blocks: self.tally.complete - self.tally.readable,
             blocks_in_future: self.early.len() as u64,
-            pending_deletion_blocks: (unsent + doomed) as u64,
+            pending_deletion_blocks: totals.deletions,
         }
     }
 
     pub fn datanode_report(&self, kind: DatanodeReportTypeProto) -> Vec<DatanodeInfoProto> {
-        let wanted = |node: &&Node| match kind {
-            DatanodeReportTypeProto::All => true,
-            DatanodeReportTypeProto::Live => node.is_live(),
-            DatanodeReportTypeProto::Dead => node.dead,
-            DatanodeReportTypeProto::Decommissioning
-            | DatanodeReportTypeProto::EnteringMaintenance
-            | DatanodeReportTypeProto::InMaintenance => false,
+        let wanted = |&id: &NodeId| {
+            let node = &self.registry[id];
+            node.duty != Duty::Barred
+                && match kind {
+                    DatanodeReportTypeProto::All => true,
+                    DatanodeReportTypeProto::Live => node.is_live(),
+                    DatanodeReportTypeProto::Dead => node.dead,
+                    DatanodeReportTypeProto::Decommissioning => {
+                        node.admin_state() == AdminState::DecommissionInprogress
+                    }
+                    DatanodeReportTypeProto::EnteringMaintenance => {
+                        node.admin_state() == AdminState::EnteringMaintenance
+                    }
+                    DatanodeReportTypeProto::InMaintenance => node.admin_state() == AdminState::InMaintenance,
+                }
         };
-        let report = |node: &Node| {
-            let usage = self.usage([node].into_iter());
+        let report = |id: NodeId| {
+            let node = &self.registry[id];
+            let usage = self.registry.usage_of(node);
             DatanodeInfoProto {
                 capacity: Some(usage.capacity),
                 dfs_used: Some(usage.used),
@@ -118,35 +205,37 @@ impl BlockManager {
                 non_dfs_used: Some(usage.capacity.saturating_sub(usage.used).saturating_sub(usage.remaining)),
                 last_update: Some(node.last_heard_wall_millis),
                 xceiver_count: Some(node.transfers),
-                ..identify(node)
+                num_blocks: Some(self.registry.replicas_on(id).try_into().unwrap_or(u32::MAX)),
+                ..self.identify(node)
             }
         };
-        self.registry.nodes().filter(wanted).map(report).collect()
+        self.registry.ids().filter(wanted).map(report).collect()
     }
 
     pub fn live_datanodes(&self) -> usize {
-        self.registry.nodes().filter(|node| node.is_live()).count()
+        self.registry.topology.totals.live as usize
     }
 
-    fn usage<'a>(&self, nodes: impl Iterator<Item = &'a Node>) -> DiskUsage {
-        let disks = nodes.flat_map(|node| &node.disks).map(|&disk| self.registry[disk].usage);
-        disks.fold(DiskUsage::default(), |sum, disk| DiskUsage {
-            capacity: sum.capacity.saturating_add(disk.capacity),
-            used: sum.used.saturating_add(disk.used),
-            remaining: sum.remaining.saturating_add(disk.remaining),
-        })
+    /// The racks that have a live DataNode in service.
+    pub fn racks(&self) -> usize {
+        self.registry.topology.racks_in_use
     }
-}
 
-fn identify(node: &Node) -> DatanodeInfoProto {
-    let address = &node.address;
-    let id = DatanodeIdProto {
-        ip_addr: address.ip.clone(),
-        host_name: address.host_name.clone(),
-        datanode_uuid: address.uuid.clone(),
-        xfer_port: address.transfer_port,
-        info_port: address.http_port,
-        ipc_port: address.ipc_port,
-    };
-    DatanodeInfoProto { id, location: Some(DEFAULT_RACK.into()), ..Default::default() }
+    fn identify(&self, node: &Node) -> DatanodeInfoProto {
+        let address = &node.address;
+        let id = DatanodeIdProto {
+            ip_addr: address.ip.clone(),
+            host_name: address.host_name.clone(),
+            datanode_uuid: address.uuid.clone(),
+            xfer_port: address.transfer_port,
+            info_port: address.http_port,
+            ipc_port: address.ipc_port,
+        };
+        DatanodeInfoProto {
+            id,
+            location: Some(self.registry.topology.name(node.rack).into()),
+            admin_state: Some(node.admin_state().into()),
+            ..Default::default()
+        }
+    }
 }

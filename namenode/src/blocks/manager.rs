@@ -1,6 +1,6 @@
 //! The block manager's state, and the one path by which a block's replicas change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rand::SeedableRng;
@@ -10,13 +10,16 @@ use staddle_proto::digest::Replica;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::{BlockId, Epoch};
 
+use super::balance::Balance;
 use super::census::{Census, Tally};
 use super::pipelines::Pipeline;
-use super::registry::{DiskId, Node, Registry};
+use super::registry::{DiskId, Node, NodeId, Registry};
 use super::repair::Awaited;
-use super::repair_queue::RepairQueue;
+use super::repair_queue::{RepairQueue, TICK_CREDIT};
 use super::replica_map::{Holdings, ReplicaMap};
 use super::scan::Scan;
+use super::slot_set::SlotSet;
+use super::turns::Turns;
 use crate::namespace::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
 
 /// A longer gap between ticks means that this process was frozen, not that DataNodes were silent.
@@ -34,6 +37,18 @@ pub struct BlockManager {
     pub(super) early: BTreeMap<(BlockId, DiskId), Replica>,
     pub(super) pipelines: BTreeMap<BlockSlot, Pipeline>,
     pub(super) awaited: BTreeMap<BlockSlot, Awaited>,
+    /// The same blocks, by deadline.
+    pub(super) deadlines: BTreeSet<(Duration, BlockSlot)>,
+    /// The DataNodes on their way out of service, each with the blocks that hold it back.
+    pub(super) holdouts: BTreeMap<NodeId, SlotSet>,
+    /// Blocks without a good replica, in files that ask for just one. Only the active keeps it.
+    pub(super) lost_singles: SlotSet,
+    pub(super) balance: Balance,
+    pub(super) turns: Turns,
+    /// DataNodes whose reports may take replicas away, and some that have finished since.
+    pub(super) checked_reports: BTreeSet<NodeId>,
+    /// Where the round of looking for silent DataNodes has got to.
+    pub(super) watch_cursor: usize,
     pub(super) repairs: RepairQueue,
     pub(super) scan: Scan,
     pub(super) tally: Tally,
@@ -58,6 +73,13 @@ impl BlockManager {
             early: BTreeMap::new(),
             pipelines: BTreeMap::new(),
             awaited: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            holdouts: BTreeMap::new(),
+            lost_singles: SlotSet::default(),
+            balance: Balance::default(),
+            turns: Turns::default(),
+            checked_reports: BTreeSet::new(),
+            watch_cursor: 0,
             repairs: RepairQueue::default(),
             scan: Scan::default(),
             tally: Tally { complete: catalog.complete_blocks(), ..Tally::default() },
@@ -82,6 +104,9 @@ impl BlockManager {
         self.epoch = None;
         self.repairs = RepairQueue::default();
         self.awaited.clear();
+        self.deadlines.clear();
+        self.lost_singles = SlotSet::default();
+        self.balance = Balance::default();
         self.forget_pipelines();
         for id in self.registry.ids() {
             let node = &mut self.registry[id];
@@ -127,18 +152,39 @@ impl BlockManager {
         self.now += gap;
         self.watch_datanodes(if gap > MAX_TICK_GAP { gap } else { Duration::ZERO });
         self.review_safe_mode();
-        self.repairs.retry_some();
+        self.expire_awaited();
+        self.expire_turns();
+        self.release_datanodes();
+        self.balance.expire(now);
+        self.repairs.retry(TICK_CREDIT);
     }
 
     /// Whether [`work`](Self::work) has something to do. Commands do not wait for it.
     pub fn has_work(&self) -> bool {
-        self.scan.is_due() || self.has_repairs()
+        self.scan.is_due() || self.has_repairs() || self.has_moves_to_start()
     }
 
     /// Does one short slice of background work.
     pub fn work(&mut self, catalog: &impl BlockCatalog, now: Duration) {
         self.scan_slice(catalog);
         self.repair_slice(catalog, now);
+        self.balance_slice(catalog, now);
+    }
+
+    /// Has the active look at every block again, since what blocks need has changed.
+    pub(super) fn rescan(&mut self) {
+        if self.epoch.is_some() && !self.starting {
+            self.scan.request();
+        }
+    }
+
+    /// Must follow every change to a DataNode's link, duty, rack or disks.
+    pub(super) fn recount(&mut self, id: NodeId) {
+        let wanted_racks = self.wanted_racks();
+        self.registry.recount(id);
+        if self.wanted_racks() != wanted_racks {
+            self.rescan();
+        }
     }
 
     /// Changes a block's replicas, keeping the counts and the repair queue in step.
@@ -156,12 +202,15 @@ impl BlockManager {
     fn take(&mut self, slot: BlockSlot, info: &BlockInfo) -> Holdings {
         let holdings = self.replicas.load(slot, info);
         self.tally.count(-1, info, Census::of(&holdings, info), self.settings.min_replication);
+        holdings.iter().for_each(|holding| self.registry[holding.disk].replicas -= 1);
+        self.drop_holdouts(slot, &holdings);
         holdings
     }
 
     fn put(&mut self, slot: BlockSlot, info: &BlockInfo, holdings: &Holdings) {
         self.replicas.store(slot, info, holdings);
         self.tally.count(1, info, Census::of(holdings, info), self.settings.min_replication);
+        holdings.iter().for_each(|holding| self.registry[holding.disk].replicas += 1);
         self.review(slot, info, holdings);
     }
 
@@ -175,6 +224,8 @@ impl BlockManager {
         self.replicas.store(slot, info, &[]);
         self.pipelines.remove(&slot);
         self.stop_awaiting(slot);
+        self.balance.end_move(slot, None);
+        self.lost_singles.remove(slot);
         self.repairs.set(slot, None);
         for holding in holdings {
             self.registry.forget(slot, holding);

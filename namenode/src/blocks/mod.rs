@@ -1,14 +1,20 @@
 //! DataNodes, and where the replicas of each block are. Knows no paths.
 //!
 //! [`BlockManager`] owns no socket and reads no clock. It shares the namespace's lock, so none of
-//! its methods runs long: reports, scans and repairs go in slices. `service` is its only edge.
+//! its methods runs long: reports, scans and repairs go in slices. `service` and
+//! `membership` are its edges.
 
+mod balance;
 mod census;
+mod coverage;
+mod duty;
 mod inbound;
 mod locate;
 mod manager;
+mod membership;
 mod pipelines;
 mod placement;
+mod rack_script;
 mod registry;
 mod repair;
 mod repair_queue;
@@ -21,14 +27,20 @@ mod sessions;
 mod slot_set;
 #[cfg(test)]
 mod tests;
+mod topology;
+mod turns;
 
 pub use census::Census;
-pub use locate::{Located, Stats};
+pub use coverage::Coverage;
+pub use duty::{Duty, Standing};
+pub use locate::{Located, ReplicaView, Stats};
 pub use manager::BlockManager;
+pub use membership::Membership;
 pub use pipelines::fingerprint;
-pub use placement::{NoTargets, TargetRequest};
+pub use placement::{NoTargets, TargetRequest, Wishes};
 pub use registry::DiskId;
 pub use safe_mode::SafeMode;
 pub use service::{Host, drive, routes};
 pub use sessions::{Session, SessionError, rests_on_edits};
 pub use staddle_config::BlockSettings;
+pub use topology::DEFAULT_RACK;

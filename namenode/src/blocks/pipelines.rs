@@ -166,7 +166,7 @@ impl BlockManager {
         {
             let writers = self.writers(slot, info, holdings).into_iter().map(|disk| self.registry[disk].node);
             let targets = writers.filter(|&node| self.registry[node].link.is_some()).collect();
-            self.awaited.insert(slot, Awaited { targets, source: None, deadline: self.now + REPORT_GRACE });
+            self.start_awaiting(slot, Awaited { targets, source: None, deadline: self.now + REPORT_GRACE });
         }
         self.pipelines.remove(&slot);
     }
@@ -184,6 +184,10 @@ impl BlockManager {
             pipeline.disks.retain(|disk| !self.registry[*disk].lost);
             pipeline.lost_holder = Some(storage_id);
         }
+    }
+
+    pub(super) fn pipeline_disks(&self) -> impl Iterator<Item = DiskId> {
+        self.pipelines.values().flat_map(|pipeline| pipeline.disks.iter().copied())
     }
 
     /// Another active may change them.

@@ -1,23 +1,27 @@
 //! The DataNodes that have registered, and their disks.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 use std::time::Duration;
 
+use staddle_config::canonical_host;
 use staddle_proto::digest::Digest;
 use staddle_proto::peer::{DataNodeAddress, DiskUsage, ReportedReplica, to_data_node};
 use staddle_proto::{BlockId, Epoch};
 
+use super::duty::Duty;
 use super::replica_map::{Holding, MAX_DISKS};
 use super::reports::Comparison;
+use super::topology::{RackId, Share, Topology};
 use crate::namespace::BlockSlot;
 
 /// One disk of one DataNode. The number of a lost disk is reused once its replicas are forgotten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DiskId(pub(super) u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct NodeId(u32);
 
 pub(super) struct Disk {
@@ -26,6 +30,7 @@ pub(super) struct Disk {
     pub usage: DiskUsage,
     /// Of exactly the replicas that this NameNode remembers on it.
     pub digest: Digest,
+    pub replicas: u64,
     /// It failed, or its DataNode died. If it comes back it gets a new id.
     pub lost: bool,
 }
@@ -33,7 +38,17 @@ pub(super) struct Disk {
 #[derive(Default)]
 pub(super) struct Node {
     pub address: DataNodeAddress,
-    /// In the registration's order. Empty when it is dead.
+    pub ip: Option<IpAddr>,
+    pub rack: RackId,
+    pub duty: Duty,
+    /// Its decommission, or its way into maintenance, is finished.
+    pub is_released: bool,
+    /// What the totals have of it.
+    pub share: Share,
+    /// A comparison has ended on some stream.
+    pub has_reported: bool,
+    pub awaits_turn: bool,
+    /// In the registration's order. Empty when it is dead, unless it is in maintenance.
     pub disks: Vec<DiskId>,
     pub dead: bool,
     pub last_heard: Duration,
@@ -60,7 +75,7 @@ pub(super) struct Link {
     pub compared_at: Option<Epoch>,
     pub removed_blocks: VecDeque<BlockId>,
     pub doomed_replicas: Vec<ReportedReplica>,
-    /// Copies, which are throttled; recoveries, which are capped; and one request for a report.
+    /// Copies, which are throttled; recoveries, which are capped; one request for a report; one bandwidth.
     pub outbox: VecDeque<to_data_node::Message>,
     pub waker: Option<Waker>,
 }
@@ -113,6 +128,9 @@ impl Node {
 pub(super) struct Registry {
     nodes: Vec<Node>,
     by_uuid: BTreeMap<String, NodeId>,
+    /// Under their addresses and their host names.
+    by_host: BTreeMap<String, Vec<NodeId>>,
+    pub topology: Topology,
     disks: Vec<Disk>,
     free_disks: Vec<DiskId>,
 }
@@ -129,6 +147,73 @@ impl Registry {
         })
     }
 
+    pub fn on_host(&self, host: &str) -> &[NodeId] {
+        self.by_host.get(host).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_address(&mut self, id: NodeId, address: DataNodeAddress) {
+        let hosts = |address: &DataNodeAddress| -> BTreeSet<String> {
+            [&address.ip, &address.host_name].into_iter().filter_map(|host| canonical_host(host)).collect()
+        };
+        for host in hosts(&self[id].address) {
+            self.by_host.entry(host).or_default().retain(|other| *other != id);
+        }
+        for host in hosts(&address) {
+            self.by_host.entry(host).or_default().push(id);
+        }
+        self[id].ip = address.ip.parse().ok().map(|ip: IpAddr| ip.to_canonical());
+        self[id].address = address;
+    }
+
+    /// The rack of a client's machine, if it runs a DataNode or has been looked up.
+    pub fn rack_of(&self, client: IpAddr) -> Option<RackId> {
+        let client = client.to_canonical();
+        let local = || self.on_host(&client.to_string()).first().map(|&id| self[id].rack);
+        self.topology.clients.get(&client).copied().or_else(local)
+    }
+
+    /// Brings the totals up to date with one DataNode.
+    pub fn recount(&mut self, id: NodeId) {
+        let node = &self[id];
+        let serves = node.is_live() && node.duty == Duty::Serve;
+        let link = node.link.as_ref();
+        let share = Share {
+            is_live: node.is_live(),
+            has_reported: link.is_some_and(|link| link.has_reported),
+            is_reporting: link.is_some_and(|link| !link.has_reported),
+            serves_on: serves.then_some(node.rack),
+            // As in Hadoop, the room on a DataNode that is out of service does not count.
+            usage: match self.usage_of(node) {
+                usage if serves => usage,
+                DiskUsage { used, .. } if !node.dead => DiskUsage { capacity: used, used, remaining: 0 },
+                _ => DiskUsage::default(),
+            },
+            transfers: if serves { node.transfers.into() } else { 0 },
+            deletions: link.map_or(0, |link| link.removed_blocks.len() + node.doomed.len()) as u64,
+        };
+        let old = std::mem::replace(&mut self[id].share, share);
+        self.topology.replace_share(id, old, share);
+    }
+
+    pub fn usage_of(&self, node: &Node) -> DiskUsage {
+        node.disks.iter().map(|&disk| self[disk].usage).fold(DiskUsage::default(), |sum, disk| DiskUsage {
+            capacity: sum.capacity.saturating_add(disk.capacity),
+            used: sum.used.saturating_add(disk.used),
+            remaining: sum.remaining.saturating_add(disk.remaining),
+        })
+    }
+
+    pub fn replicas_on(&self, id: NodeId) -> u64 {
+        self[id].disks.iter().map(|&disk| self[disk].replicas).sum()
+    }
+
+    /// The next few DataNodes in a round that `cursor` keeps track of.
+    pub fn next_ids(&self, cursor: &mut usize, most: usize) -> impl Iterator<Item = NodeId> + use<> {
+        let (start, all) = (*cursor, self.nodes.len());
+        *cursor = (start + most.min(all)) % all.max(1);
+        (start..start + most.min(all)).map(move |index| NodeId((index % all) as u32))
+    }
+
     pub fn get_mut(&mut self, id: NodeId) -> Option<&mut Node> {
         self.nodes.get_mut(id.0 as usize)
     }
@@ -143,10 +228,6 @@ impl Registry {
 
     pub fn not_dead(&self) -> impl Iterator<Item = &Node> {
         self.nodes().filter(|node| !node.dead)
-    }
-
-    pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.nodes().filter_map(|node| node.link.as_ref())
     }
 
     pub fn links_mut(&mut self) -> impl Iterator<Item = &mut Link> {
@@ -175,8 +256,14 @@ impl Registry {
     }
 
     pub fn add_disk(&mut self, node: NodeId, storage_id: String) -> DiskId {
-        let disk =
-            Disk { node, storage_id, usage: DiskUsage::default(), digest: Digest::default(), lost: false };
+        let disk = Disk {
+            node,
+            storage_id,
+            usage: DiskUsage::default(),
+            digest: Digest::default(),
+            replicas: 0,
+            lost: false,
+        };
         if let Some(id) = self.free_disks.pop() {
             self[id] = disk;
             return id;

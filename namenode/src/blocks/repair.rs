@@ -11,15 +11,17 @@ use staddle_proto::BlockId;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{CopyReplica, CopyResult, CopyTarget};
 
-use super::census::{Census, Verdict};
+use super::census::Verdict;
+use super::coverage::Coverage;
+use super::duty::Duty;
 use super::manager::{BlockManager, dice};
-use super::registry::NodeId;
-use super::repair_queue::Need;
+use super::registry::{DiskId, NodeId};
+use super::repair_queue::{COPY_CREDIT, Need};
 use super::replica_map::{Holding, Holdings};
 use super::sessions::{Session, SessionError};
 use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState};
 
-const SLICE_BLOCKS: usize = 64;
+const SLICE_BLOCKS: usize = 32;
 /// Deletions of live blocks' replicas that one DataNode may have outstanding.
 const MAX_DOOMED_REPLICAS: usize = 1024;
 /// How long a replica that is known to be written may take to be reported.
@@ -28,7 +30,7 @@ pub(super) const REPORT_GRACE: Duration = Duration::from_secs(5);
 /// Replicas on their way, by a copy or from the block's writer. The block is left alone meanwhile.
 pub(super) struct Awaited {
     pub targets: SmallVec<[NodeId; 3]>,
-    /// Set while a copy is running.
+    /// Set while a copy that repairs the block is running.
     pub source: Option<NodeId>,
     pub deadline: Duration,
 }
@@ -40,13 +42,29 @@ impl BlockManager {
         if self.epoch.is_none() || self.starting {
             return;
         }
+        let coverage = self.coverage_of(holdings, info);
+        let (need, moving) = (coverage.need(), self.balance.moves.get(&slot).copied());
+        // A move is slow on purpose, and a repair does not wait for it.
+        let is_overtaken = moving.is_some() && coverage.serving < coverage.wanted;
         if let Some(awaited) = self.awaited.get(&slot)
-            && awaited.targets.iter().all(|&node| self.has_good_replica(node, info, holdings))
+            && (is_overtaken
+                || awaited.targets.iter().all(|&node| self.has_good_replica(node, info, holdings)))
         {
             self.stop_awaiting(slot);
         }
-        let idle = info.state == BlockState::Complete && !self.awaited.contains_key(&slot);
-        self.repairs.set(slot, Need::of(Census::of(holdings, info), info.replication).filter(|_| idle));
+        let is_awaited = self.awaited.contains_key(&slot);
+        let need = need.filter(|_| info.state == BlockState::Complete && !is_awaited);
+        self.repairs.set(slot, need);
+        if let Some(moving) = moving.filter(|_| !is_awaited && need != Some(Need::Surplus)) {
+            let has_moved = need.is_none() && !self.has_good_replica(moving.source, info, holdings);
+            self.balance.end_move(slot, has_moved.then_some(info.block.length));
+        }
+        if info.replication == 1 && info.state == BlockState::Complete && coverage.good() == 0 {
+            self.lost_singles.insert(slot);
+        } else {
+            self.lost_singles.remove(slot);
+        }
+        self.review_holdouts(slot, info, holdings, &coverage);
     }
 
     pub(super) fn has_repairs(&self) -> bool {
@@ -72,52 +90,62 @@ impl BlockManager {
         now: Duration,
     ) -> Result<(), SessionError> {
         self.link(session)?;
-        let awaited =
-            catalog.find_block(BlockId(result.block_id)).and_then(|slot| self.awaited.get_mut(&slot));
-        let Some(awaited) = awaited.filter(|awaited| awaited.source == Some(session.node)) else {
+        let is_ordered = |slot: &BlockSlot| {
+            let mover = self.balance.moves.get(slot).map(|moving| moving.source);
+            self.awaited.get(slot).is_some_and(|awaited| awaited.source.or(mover) == Some(session.node))
+        };
+        let Some(slot) = catalog.find_block(BlockId(result.block_id)).filter(is_ordered) else {
             return Ok(());
         };
-        awaited.source = None;
-        if result.error.is_empty() {
-            awaited.deadline = now + REPORT_GRACE;
-        } else {
+        let mut wait = REPORT_GRACE;
+        if !result.error.is_empty() {
             // The pause keeps a copy that always fails from spinning.
-            awaited.deadline = now + self.settings.heartbeat_interval;
+            wait = self.settings.heartbeat_interval;
             let source = self.registry[session.node].name();
             tracing::warn!("DataNode {source:?} could not copy blk_{}: {:?}", result.block_id, result.error);
         }
-        self.release_source(Some(session.node));
+        let targets = self.awaited[&slot].targets.clone();
+        self.start_awaiting(slot, Awaited { targets, source: None, deadline: now + wait });
         Ok(())
     }
 
+    pub(super) fn start_awaiting(&mut self, slot: BlockSlot, awaited: Awaited) {
+        self.stop_awaiting(slot);
+        if let Some(source) = awaited.source {
+            self.registry[source].copies += 1;
+        }
+        self.deadlines.insert((awaited.deadline, slot));
+        self.awaited.insert(slot, awaited);
+    }
+
     pub(super) fn stop_awaiting(&mut self, slot: BlockSlot) {
-        let source = self.awaited.remove(&slot).and_then(|awaited| awaited.source);
-        self.release_source(source);
+        let Some(awaited) = self.awaited.remove(&slot) else { return };
+        self.deadlines.remove(&(awaited.deadline, slot));
+        if let Some(source) = awaited.source {
+            self.registry[source].copies -= 1;
+            self.repairs.retry(COPY_CREDIT);
+        }
     }
 
     pub(super) fn expire_awaited(&mut self) {
-        let now = self.now;
-        self.give_up(|awaited| awaited.deadline <= now);
+        while let Some(&(_, slot)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= self.now) {
+            self.give_up(slot);
+        }
     }
 
     pub(super) fn abandon_awaited(&mut self, node: NodeId) {
-        self.give_up(|awaited| awaited.source == Some(node) || awaited.targets.contains(&node));
+        let copies =
+            self.awaited.iter().filter(|(_, it)| it.source == Some(node) || it.targets.contains(&node));
+        let moves = self.balance.moves.iter().filter(|(_, moving)| moving.source == node);
+        let slots: Vec<_> = copies.map(|(slot, _)| *slot).chain(moves.map(|(slot, _)| *slot)).collect();
+        slots.into_iter().for_each(|slot| self.give_up(slot));
     }
 
-    fn give_up(&mut self, hopeless: impl Fn(&Awaited) -> bool) {
-        let ended: Vec<_> = self.awaited.extract_if(.., |_, awaited| hopeless(awaited)).collect();
-        for (slot, awaited) in ended {
-            self.release_source(awaited.source);
-            // The first look at it finds its real need.
-            self.repairs.set(slot, Some(Need::LastReplica));
-        }
-    }
-
-    fn release_source(&mut self, source: Option<NodeId>) {
-        if let Some(source) = source {
-            self.registry[source].copies -= 1;
-            self.repairs.retry_some();
-        }
+    fn give_up(&mut self, slot: BlockSlot) {
+        self.stop_awaiting(slot);
+        self.balance.end_move(slot, None);
+        // The first look at it finds its real need.
+        self.repairs.set(slot, Some(Need::LastReplica));
     }
 
     fn has_good_replica(&self, node: NodeId, info: &BlockInfo, holdings: &[Holding]) -> bool {
@@ -126,10 +154,9 @@ impl BlockManager {
 
     fn repair(&mut self, slot: BlockSlot, info: &BlockInfo, catalog: &impl BlockCatalog, now: Duration) {
         let holdings = self.replicas.load(slot, info);
-        let census = Census::of(&holdings, info);
-        let need = Need::of(census, info.replication);
-        if self.repairs.need_of(slot) != need {
-            return self.repairs.set(slot, need);
+        let coverage = self.coverage_of(&holdings, info);
+        if self.repairs.need_of(slot) != coverage.need() {
+            return self.review(slot, info, &holdings);
         }
         let (mut good, mut bad) = (Holdings::new(), Holdings::new());
         for holding in &holdings {
@@ -145,43 +172,73 @@ impl BlockManager {
             }
         }
         good.shuffle(&mut dice(now, slot.0.into()));
-        let wanted = usize::from(info.replication);
-        if good.len() >= wanted {
-            good.sort_by_key(|holding| std::cmp::Reverse(self.registry[holding.disk].usage.remaining));
-            for holding in bad.iter().chain(&good[wanted..]) {
-                self.doom(slot, info, holding);
+        if coverage.need() != Some(Need::Surplus) && self.replenish(slot, info, &coverage, &good, &bad, now) {
+            return;
+        }
+        good.retain(|holding| self.registry.owner(holding.disk).duty == Duty::Serve);
+        if good.len() >= coverage.replication {
+            while good.len() > coverage.replication {
+                bad.push(good.remove(self.most_dispensable(slot, &good)));
             }
-        } else if census.good < wanted {
-            let limit =
-                if census.good == 1 { self.settings.max_urgent_copies } else { self.settings.max_copies };
-            let sources = good.iter().map(|holding| self.registry[holding.disk].node);
-            let source = sources.min_by_key(|&node| self.registry[node].copies);
-            let Some(source) = source.filter(|&node| self.registry[node].copies < limit) else { return };
-            // A DataNode holds one replica of a block, so with nowhere else to copy to, a bad one
-            // must make way. They go one at a time, in case the source turns out to be damaged.
-            if !self.start_copy(slot, info, source, wanted - census.good, &holdings, now)
-                && !holdings.iter().any(|holding| holding.doomed)
-                && let Some(holding) = bad.first()
-            {
-                self.doom(slot, info, holding);
-            }
+            bad.iter().for_each(|holding| self.doom(slot, info, holding));
         }
     }
 
-    /// False if there is nowhere to copy to.
-    fn start_copy(
+    /// Works towards more replicas, or another rack. False if there is nowhere to copy to.
+    fn replenish(
+        &mut self,
+        slot: BlockSlot,
+        info: &BlockInfo,
+        coverage: &Coverage,
+        good: &[Holding],
+        bad: &[Holding],
+        now: Duration,
+    ) -> bool {
+        let is_free = |&id: &NodeId| {
+            let node = &self.registry[id];
+            let is_urgent = coverage.serving <= 1 || node.duty != Duty::Serve;
+            node.copies < if is_urgent { self.settings.max_urgent_copies } else { self.settings.max_copies }
+        };
+        let sources = good.iter().map(|holding| self.registry[holding.disk].node).filter(is_free);
+        let Some(source) = sources.min_by_key(|&id| self.registry[id].copies) else { return true };
+        let (holdings, lacking) =
+            (self.replicas.load(slot, info), coverage.wanted.saturating_sub(coverage.serving));
+        let disks = self.choose_copy_targets(info, lacking, &holdings, now);
+        // A DataNode holds one replica of a block, so with nowhere else to copy to, a bad one must
+        // make way. They go one at a time, in case the source turns out to be damaged.
+        let in_the_way = bad.iter().find(|holding| self.registry.owner(holding.disk).duty == Duty::Serve);
+        if !disks.is_empty() {
+            self.order_copy(slot, info, source, &disks, false, now);
+        } else if let Some(holding) = in_the_way.filter(|_| !holdings.iter().any(|holding| holding.doomed)) {
+            self.doom(slot, info, holding);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// The replica that the balancer is moving, or else one whose rack has another, on the fullest disk.
+    fn most_dispensable(&self, slot: BlockSlot, good: &[Holding]) -> usize {
+        let moving = self.balance.moves.get(&slot);
+        let rank = |&index: &usize| {
+            let disk = &self.registry[good[index].disk];
+            let racks_left = self.count_racks(good.iter().filter(|other| other.disk != good[index].disk));
+            let is_moved =
+                moving.is_some_and(|moving| moving.source == disk.node && racks_left >= moving.racks);
+            (is_moved, racks_left, std::cmp::Reverse(disk.usage.remaining))
+        };
+        (0..good.len()).max_by_key(rank).expect("there is a surplus")
+    }
+
+    pub(super) fn order_copy(
         &mut self,
         slot: BlockSlot,
         info: &BlockInfo,
         source: NodeId,
-        count: usize,
-        holdings: &[Holding],
+        disks: &[DiskId],
+        balancing: bool,
         now: Duration,
-    ) -> bool {
-        let disks = self.choose_copy_targets(info, count, holdings, now);
-        if disks.is_empty() {
-            return false;
-        }
+    ) {
         let targets = disks.iter().map(|&disk| CopyTarget {
             address: Some(self.registry.owner(disk).address.clone()),
             storage_id: self.registry[disk].storage_id.clone(),
@@ -192,18 +249,14 @@ impl BlockManager {
             stamp: block.stamp.0,
             length: block.length,
             targets: targets.collect(),
-            balancing: false,
+            balancing,
         };
         let targets = disks.iter().map(|&disk| self.registry[disk].node).collect();
-        self.awaited.insert(
-            slot,
-            Awaited { targets, source: Some(source), deadline: now + self.settings.copy_timeout },
-        );
+        let deadline = now + self.settings.copy_timeout;
+        self.start_awaiting(slot, Awaited { targets, source: (!balancing).then_some(source), deadline });
         self.repairs.set(slot, None);
-        let node = &mut self.registry[source];
-        node.copies += 1;
-        node.link.as_mut().expect("a confirmed DataNode is connected").send(Message::Copy(copy));
-        true
+        let link = self.registry[source].link.as_mut().expect("a confirmed DataNode is connected");
+        link.send(Message::Copy(copy));
     }
 
     fn doom(&mut self, slot: BlockSlot, info: &BlockInfo, victim: &Holding) {

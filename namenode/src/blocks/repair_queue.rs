@@ -3,37 +3,24 @@
 //! A block stays queued until something is done about it, and millions may be stuck for want of a
 //! DataNode. So each look at one spends credit, and only events that may unblock repairs grant it.
 
-use super::census::Census;
 use super::slot_set::SlotSet;
 use crate::namespace::BlockSlot;
 
-/// Looks granted at each level by a tick, or by the end of a copy.
-const RETRY_CREDIT: usize = 256;
+/// Looks granted at each level by a tick, and by the end of a copy.
+pub(super) const TICK_CREDIT: usize = 1024;
+pub(super) const COPY_CREDIT: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
     LastReplica,
     FewReplicas,
+    /// It has enough good replicas, all on one rack.
+    SecondRack,
     /// It has enough good replicas, and others besides.
     Surplus,
 }
 
-const NEEDS: [Need; 3] = [Need::LastReplica, Need::FewReplicas, Need::Surplus];
-
-impl Need {
-    /// A block without a good replica needs nothing: whatever is left of it is kept.
-    pub fn of(census: Census, replication: u16) -> Option<Self> {
-        let wanted = usize::from(replication);
-        match census.good {
-            0 => None,
-            1 if wanted > 1 => Some(Self::LastReplica),
-            good if good < wanted => Some(Self::FewReplicas),
-            good => {
-                (good + census.unsettled + census.stale + census.corrupt > wanted).then_some(Self::Surplus)
-            }
-        }
-    }
-}
+const NEEDS: [Need; 4] = [Need::LastReplica, Need::FewReplicas, Need::SecondRack, Need::Surplus];
 
 #[derive(Default)]
 struct Level {
@@ -70,12 +57,12 @@ impl RepairQueue {
         NEEDS.into_iter().find(|&need| self.0[need as usize].slots.contains(slot))
     }
 
-    pub fn retry_some(&mut self) {
-        self.0.iter_mut().for_each(|level| level.grant(RETRY_CREDIT));
+    pub fn count(&self, need: Need) -> u64 {
+        self.0[need as usize].slots.len() as u64
     }
 
-    pub fn retry_all(&mut self) {
-        self.0.iter_mut().for_each(|level| level.grant(usize::MAX));
+    pub fn retry(&mut self, credit: usize) {
+        self.0.iter_mut().for_each(|level| level.grant(credit));
     }
 
     pub fn has_credit(&self) -> bool {

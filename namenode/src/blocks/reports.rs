@@ -84,6 +84,7 @@ impl BlockManager {
         replicas: &[(u32, Replica)],
         catalog: &impl BlockCatalog,
     ) -> Result<(), SessionError> {
+        self.turns.note_progress(session.node, self.now);
         for &(position, replica) in replicas {
             let disk = self.disk_at(session, position)?;
             let slot = catalog.find_block(replica.block().id);
@@ -125,10 +126,14 @@ impl BlockManager {
         }
         self.reprieve_doomed(session.node, catalog);
 
-        let checked = || self.registry.links().filter(|link| link.comparison.is_checked()).count();
+        let registry = &self.registry;
+        self.checked_reports
+            .retain(|&id| registry[id].link.as_ref().is_some_and(|it| it.comparison.is_checked()));
         if report.buckets.is_empty() {
+            self.end_turn(session.node);
             self.finish_comparison(session.node, report.epoch, now);
-        } else if report.named.is_some() && checked() >= MAX_CHECKED_REPORTS {
+        } else if report.named.is_some() && self.checked_reports.len() >= MAX_CHECKED_REPORTS {
+            self.end_turn(session.node);
             let link = self.link(session)?;
             (link.comparison, link.compared_at) = (Comparison::Idle, None);
             link.request_digests_by(now);
@@ -136,6 +141,7 @@ impl BlockManager {
             for ((_, disk), replica) in self.early.extract_if(.., |&(id, disk), _| report.covers(disk, id)) {
                 self.registry[disk].digest.remove(&replica);
             }
+            self.checked_reports.extend(report.named.is_some().then_some(session.node));
             let link = self.link(session)?;
             link.comparison = Comparison::Reporting(report);
             link.send(Message::SendReport(request));
@@ -147,6 +153,7 @@ impl BlockManager {
         let Comparison::Reporting(report) = mem::take(&mut self.link(session)?.comparison) else {
             return Err(SessionError::Protocol("a report came that was not asked for"));
         };
+        self.end_turn(session.node);
         if report.named.is_some() {
             self.link(session)?.comparison = Comparison::Sweeping(report, self.scan.request());
         } else {
@@ -157,7 +164,7 @@ impl BlockManager {
 
     /// Ends the comparisons that waited for the scan with this number.
     pub(super) fn finish_sweeps(&mut self, scan: u64) {
-        for id in self.registry.ids() {
+        for id in self.checked_reports.clone() {
             if let Some(Comparison::Sweeping(report, awaited)) =
                 self.registry[id].link.as_ref().map(|link| &link.comparison)
                 && *awaited <= scan
@@ -269,10 +276,12 @@ impl BlockManager {
             link.request_digests_by(now + self.settings.report_interval);
         }
         link.wake();
+        self.registry[id].has_reported = true;
+        self.recount(id);
         if first && self.epoch.is_some() {
             self.warn_of_unissued_replicas(id);
         }
-        self.repairs.retry_all();
+        self.repairs.retry(usize::MAX);
         self.review_safe_mode();
     }
 

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::manager::BlockManager;
-use super::registry::Node;
+use super::registry::NodeId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SafeMode {
@@ -44,9 +44,15 @@ impl BlockManager {
         self.starting || now < self.started_at + self.settings.safe_mode_extension
     }
 
+    /// Whether a DataNode that is being heard from has yet to finish its first report.
+    pub(super) fn awaits_reports(&self, now: Duration) -> bool {
+        let is_heard = |&id: &NodeId| self.is_responsive(&self.registry[id], now);
+        self.registry.topology.totals.reporting.iter().any(is_heard)
+    }
+
     pub(super) fn review_safe_mode(&mut self) {
         // A standby's catalog may be small only because it has not replayed the journal yet.
-        let caught_up = || self.early.is_empty() && self.registry.links().any(|link| link.has_reported);
+        let caught_up = || self.early.is_empty() && self.registry.topology.totals.reported > 0;
         if self.starting && (self.epoch.is_some() || caught_up()) && self.awaited_at_start().is_none() {
             self.finish_starting();
         }
@@ -59,9 +65,7 @@ impl BlockManager {
     fn finish_starting(&mut self) {
         if self.starting {
             (self.starting, self.started_at) = (false, self.now);
-            if self.epoch.is_some() {
-                self.scan.request();
-            }
+            self.rescan();
         }
         // Their deletions were held back.
         self.registry.links_mut().for_each(|link| link.wake());
@@ -72,10 +76,6 @@ impl BlockManager {
         let (safe, complete) = (self.tally.safe, self.tally.complete);
         let needed = (complete as f64 * self.settings.safe_mode_threshold).ceil() as u64;
         let (live, needed_nodes) = (self.live_datanodes(), self.settings.safe_mode_min_datanodes);
-        let is_reporting = |node: &&Node| {
-            self.is_responsive(node, self.now) && node.link.as_ref().is_some_and(|link| !link.has_reported)
-        };
-        let reporting = self.registry.nodes().filter(is_reporting).count();
         if safe < needed {
             Some(format!(
                 "waiting for DataNodes to report blocks: {safe} of {complete} are reported and {needed} are needed, \
@@ -85,7 +85,8 @@ impl BlockManager {
             Some(format!(
                 "waiting for {needed_nodes} DataNodes (dfs.namenode.safemode.min.datanodes): {live} are live"
             ))
-        } else if safe < complete && needed > 0 && reporting > 0 {
+        } else if safe < complete && needed > 0 && self.awaits_reports(self.now) {
+            let reporting = self.registry.topology.totals.reporting.len();
             Some(format!("waiting for {reporting} DataNodes to finish their reports"))
         } else {
             None

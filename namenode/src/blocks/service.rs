@@ -14,7 +14,7 @@ use staddle_proto::peer::{
     DataNodeAddress, FromDataNode, Registered, Registration, ToDataNode, from_data_node, to_data_node,
 };
 use staddle_proto::{Block, ClusterIdentity, Epoch};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -23,6 +23,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::inbound::named_replicas;
 use super::manager::BlockManager;
+use super::membership::Membership;
 use super::registry::DiskId;
 use super::sessions::{Session, SessionError, rests_on_edits};
 use crate::clock;
@@ -51,8 +52,8 @@ pub trait Host: Send + Sync + 'static {
 }
 
 /// The gRPC service that DataNodes attach to.
-pub fn routes<H: Host>(host: Arc<H>) -> Routes {
-    Routes::new(BlockServiceServer::new(Service(host)))
+pub fn routes<H: Host>(host: Arc<H>, membership: Arc<Membership>) -> Routes {
+    Routes::new(BlockServiceServer::new(Service { host, membership, intake: Arc::default() }))
 }
 
 /// Runs the block manager's timers and background work until `shutdown`, then ends every stream.
@@ -89,7 +90,12 @@ pub async fn drive<H: Host>(host: Arc<H>, shutdown: CancellationToken) {
     host.with_blocks(|blocks, _| blocks.registry.ids().for_each(|id| blocks.unlink(id)));
 }
 
-struct Service<H>(Arc<H>);
+struct Service<H> {
+    host: Arc<H>,
+    membership: Arc<Membership>,
+    /// One long report is taken in at a time, so that the other threads are free for clients.
+    intake: Arc<Mutex<()>>,
+}
 
 #[tonic::async_trait]
 impl<H: Host> BlockService for Service<H> {
@@ -100,7 +106,7 @@ impl<H: Host> BlockService for Service<H> {
         request: Request<Streaming<FromDataNode>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
         static STREAMS: AtomicU64 = AtomicU64::new(0);
-        let identity = self.0.identity().ok_or_else(|| Status::unavailable("the NameNode is starting"))?;
+        let identity = self.host.identity().ok_or_else(|| Status::unavailable("the NameNode is starting"))?;
         let source = request.remote_addr().map(|address| address.ip());
         let mut inbound = request.into_inner();
         let Some(FromDataNode { message: Some(from_data_node::Message::Registration(registration)) }) =
@@ -111,10 +117,15 @@ impl<H: Host> BlockService for Service<H> {
         check_cluster(&registration, &identity)?;
         let address = complete_address(registration.address.unwrap_or_default(), source)?;
         let stream = STREAMS.fetch_add(1, Ordering::Relaxed);
-        let session = self.0.with_blocks(|blocks, _| {
-            blocks.register(stream, address, registration.storage_ids, clock::now())
+        let (standing, roster) = self.membership.admit(&address).await?;
+        let session = self.host.with_blocks(|blocks, _| {
+            let uuid = address.uuid.clone();
+            let session = blocks.register(stream, address, registration.storage_ids, clock::now());
+            session.inspect(|_| blocks.set_standing(&uuid, &standing))
         })?;
-        let attachment = Arc::new(Attachment { host: self.0.clone(), session });
+        drop(roster);
+        let attachment =
+            Arc::new(Attachment { host: self.host.clone(), intake: self.intake.clone(), session });
 
         // Reading has its own task, so that a DataNode that is slow to take commands is still heard.
         let reader = tokio::spawn(attachment.clone().read(inbound));
@@ -167,6 +178,7 @@ impl From<SessionError> for Status {
 /// A registered stream. The DataNode is disconnected when both directions have let go of it.
 struct Attachment<H: Host> {
     host: Arc<H>,
+    intake: Arc<Mutex<()>>,
     session: Session,
 }
 
@@ -220,6 +232,7 @@ impl<H: Host> Attachment<H> {
     }
 
     async fn take_in(&self, replicas: &[(u32, Replica)]) -> Result<(), SessionError> {
+        let _intake = if replicas.len() >= SLICE_REPLICAS { Some(self.intake.lock().await) } else { None };
         for slice in replicas.chunks(SLICE_REPLICAS) {
             self.update(|blocks, catalog| blocks.replicas_reported(self.session, slice, catalog))?;
             if slice.len() == SLICE_REPLICAS {

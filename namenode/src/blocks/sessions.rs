@@ -5,16 +5,20 @@ use std::mem;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use staddle_config::canonical_host;
 use staddle_proto::digest::ReportError;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{DataNodeAddress, DeleteReplicas, Heartbeat, SendDigests, ToDataNode};
 
+use super::duty::Duty;
 use super::manager::BlockManager;
 use super::registry::{DiskId, Link, NodeId};
 use super::reports::Comparison;
 
 const MAX_DISKS_PER_DATANODE: usize = 1024;
 const DELETIONS_PER_MESSAGE: usize = 1024;
+/// DataNodes whose silence one tick looks at.
+const WATCHED_PER_TICK: usize = 1024;
 
 /// One stream of one DataNode.
 #[derive(Clone, Copy, Debug)]
@@ -66,10 +70,12 @@ impl BlockManager {
         let disks = storage_ids.into_iter().map(keep_or_add).collect();
         self.replace_disks(id, disks);
 
+        self.registry.set_address(id, address);
         let node = &mut self.registry[id];
-        (node.address, node.dead, node.last_heard) = (address, false, now);
+        (node.dead, node.last_heard) = (false, now);
         let link = node.link.insert(Link::default());
         (link.stream, link.wants_digests) = (stream, true);
+        self.recount(id);
         Ok(Session { node: id, stream })
     }
 
@@ -92,6 +98,7 @@ impl BlockManager {
         (node.last_heard, node.last_heard_wall_millis, node.transfers) =
             (now, wall_millis, heartbeat.transfers);
         self.link(session)?.has_heartbeat = true;
+        self.recount(session.node);
         Ok(())
     }
 
@@ -121,12 +128,17 @@ impl BlockManager {
                 link.removed_blocks.shrink_to(DELETIONS_PER_MESSAGE);
             }
             Message::Delete(DeleteReplicas { block_ids, replicas: mem::take(&mut link.doomed_replicas) })
-        } else if link.wants_digests && link.comparison.is_idle() && !has_deletions {
+        } else if link.wants_digests
+            && link.comparison.is_idle()
+            && !has_deletions
+            && self.take_turn(session.node)
+        {
+            let link = self.link(session)?;
             // Asked after the deletions, so that the answer shows which of them took effect.
             (link.wants_digests, link.digests_due, link.comparison) = (false, None, Comparison::Asked);
             Message::SendDigests(SendDigests {})
         } else {
-            link.waker = Some(waker.clone());
+            self.link(session)?.waker = Some(waker.clone());
             return Poll::Pending;
         };
         Poll::Ready(Ok(ToDataNode { epoch, message: Some(message) }))
@@ -148,35 +160,48 @@ impl BlockManager {
     /// Declares silent DataNodes dead. `frozen` is how long this process could not hear them.
     pub(super) fn watch_datanodes(&mut self, frozen: Duration) {
         let now = self.now;
-        for id in self.registry.ids() {
+        for id in self.registry.ids().take_while(|_| !frozen.is_zero()) {
             let node = &mut self.registry[id];
             node.last_heard += frozen.min(node.silence(now));
+        }
+        for id in self.registry.next_ids(&mut self.watch_cursor, WATCHED_PER_TICK) {
+            if matches!(self.registry[id].duty, Duty::Maintenance(until) if until <= now) {
+                self.set_duty(id, Duty::Serve);
+            }
+            let node = &mut self.registry[id];
             if let Some(link) = &mut node.link
                 && link.digests_due.take_if(|due| *due <= now).is_some()
             {
                 link.request_digests();
             }
             if !node.dead && node.silence(now) > self.settings.dead_after {
-                tracing::warn!(
-                    "DataNode {:?} is dead: silent for {} s",
-                    node.name(),
-                    node.silence(now).as_secs()
-                );
-                self.bury(id);
+                node.dead = true;
+                if let Duty::Maintenance(_) = node.duty {
+                    self.unlink(id);
+                } else {
+                    tracing::warn!(
+                        "DataNode {:?} is dead: silent for {} s",
+                        node.name(),
+                        node.silence(now).as_secs()
+                    );
+                    self.bury(id);
+                }
             }
         }
-        self.expire_awaited();
     }
 
     pub(super) fn unlink(&mut self, id: NodeId) {
         if self.registry[id].link.take().is_some() {
             self.abandon_awaited(id);
+            self.end_turn(id);
         }
+        self.recount(id);
     }
 
     /// A DataNode that was emptied comes back at the same address under a new id.
     fn bury_predecessors(&mut self, id: NodeId, address: &DataNodeAddress) {
-        for other in self.registry.ids().filter(|&other| other != id) {
+        let neighbours = self.registry.on_host(&canonical_host(&address.ip).unwrap_or_default()).to_vec();
+        for other in neighbours.into_iter().filter(|&other| other != id) {
             let node = &self.registry[other];
             let same_place =
                 node.address.ip == address.ip && node.address.transfer_port == address.transfer_port;
@@ -186,10 +211,10 @@ impl BlockManager {
         }
     }
 
-    fn bury(&mut self, id: NodeId) {
-        self.unlink(id);
+    pub(super) fn bury(&mut self, id: NodeId) {
         self.replace_disks(id, Vec::new());
         self.registry[id].dead = true;
+        self.unlink(id);
     }
 
     fn replace_disks(&mut self, id: NodeId, disks: Vec<DiskId>) {

@@ -62,7 +62,7 @@ impl Reading<'_> {
     }
 
     pub(super) fn locate(self, slot: BlockSlot, info: &BlockInfo, offset: u64) -> LocatedBlockProto {
-        let replicas = self.state.blocks.locate(slot, info, self.now);
+        let replicas = self.state.blocks.locate_for(self.request.address, slot, info, self.now);
         LocatedBlockProto { corrupt: replicas.corrupt, ..self.located(info.block, offset, &replicas.disks) }
     }
 

@@ -6,7 +6,7 @@ use staddle_proto::{Block, InodeId};
 
 use super::files::{check_holder, same_version};
 use super::{Failure, FileRef, Outcome, Reading, Writing};
-use crate::blocks::{DiskId, TargetRequest, fingerprint};
+use crate::blocks::{DiskId, TargetRequest, Wishes, fingerprint};
 use crate::edits::Edit;
 use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
 
@@ -16,7 +16,7 @@ impl Writing<'_> {
         file: FileRef<'_>,
         previous: Option<Block>,
         excluded: &[DatanodeInfoProto],
-        near_writer: bool,
+        wishes: Wishes<'_>,
     ) -> Outcome<LocatedBlockProto> {
         let view = self.read();
         let inode = view.held_file(file)?;
@@ -24,7 +24,7 @@ impl Writing<'_> {
         let wanted = TargetRequest {
             count: profile.replication.into(),
             block_size: profile.block_size,
-            writer: self.request.address.filter(|_| near_writer),
+            wishes,
             excluded,
             existing: &[],
         };
@@ -86,7 +86,7 @@ impl Writing<'_> {
         count: usize,
     ) -> Outcome<LocatedBlockProto> {
         let block_size = self.read().held_file(file)?.profile().block_size;
-        let wanted = TargetRequest { count, block_size, writer: None, excluded, existing };
+        let wanted = TargetRequest { count, block_size, wishes: Wishes::default(), excluded, existing };
         let added = self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default();
         let mut located = self.read().located(block, u64::MAX, &added);
         // Java adopts this list before it checks it. Were a node that seems dead from here left out, the

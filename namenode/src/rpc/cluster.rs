@@ -39,7 +39,7 @@ impl Exchange<'_> {
             under_replicated: stats.under_replicated,
             corrupt_blocks: stats.corrupt_blocks,
             missing_blocks: stats.missing_blocks,
-            missing_repl_one_blocks: None,
+            missing_repl_one_blocks: Some(stats.missing_single_blocks),
             blocks_in_future: Some(stats.blocks_in_future),
             pending_deletion_blocks: Some(stats.pending_deletion_blocks),
         })

@@ -1,6 +1,7 @@
 //! The NameNode's Hadoop RPC edge: messages in, operations, messages out.
 
 mod cluster;
+mod datanodes;
 mod ha;
 mod namespace;
 mod writes;
@@ -15,6 +16,7 @@ use staddle_proto::hadoop::{Empty, GetGroupsForUserRequestProto, GetGroupsForUse
 use staddle_rpc::{Call, CallError, Service, protocol};
 use tokio::sync::mpsc;
 
+use crate::blocks::Membership;
 use crate::clock;
 use crate::edits::CallKey;
 use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
@@ -26,6 +28,7 @@ type Reply = Result<Bytes, CallError>;
 
 pub struct Edge {
     pub node: Arc<NameNode>,
+    pub membership: Arc<Membership>,
     pub orders: mpsc::Sender<Order>,
     pub checkpointer: Arc<Checkpointer>,
     pub automatic_failover: bool,
@@ -106,6 +109,13 @@ impl Exchange<'_> {
             "getServerDefaults" => self.server_defaults().await,
             "getFsStats" => self.fs_stats().await,
             "getDatanodeReport" => self.datanode_report().await,
+            "getFsReplicatedBlockStats" => self.replicated_block_stats().await,
+            "getFsECBlockGroupStats" => self.block_group_stats().await,
+            "getSlowDatanodeReport" => self.slow_datanodes().await,
+            "refreshNodes" => Box::pin(self.refresh_nodes()).await,
+            "listOpenFiles" => self.open_files().await,
+            "setBalancerBandwidth" => self.set_balancer_bandwidth().await,
+            "balance" => self.balance().await,
             "reportBadBlocks" => self.report_bad_blocks().await,
             "setSafeMode" => self.set_safe_mode().await,
             "saveNamespace" => Box::pin(self.save_namespace()).await,

@@ -13,18 +13,25 @@ impl Exchange<'_> {
     /// The three calls that ask this share their messages' layout.
     pub(super) async fn file_info(&self, with_locations: bool) -> Reply {
         let asked: GetFileInfoRequestProto = self.call.decode()?;
+        if with_locations {
+            self.place_caller().await;
+        }
         let fs = self.node.read(self.request, |view| view.file_info(&asked.src, with_locations)).await?;
         reply(GetFileInfoResponseProto { fs })
     }
 
     pub(super) async fn block_locations(&self) -> Reply {
         let GetBlockLocationsRequestProto { src, offset, length } = self.call.decode()?;
+        self.place_caller().await;
         let located = self.node.read(self.request, |view| view.block_locations(&src, offset, length)).await?;
         reply(GetBlockLocationsResponseProto { locations: Some(located) })
     }
 
     pub(super) async fn listing(&self) -> Reply {
         let GetListingRequestProto { src, start_after, need_location } = self.call.decode()?;
+        if need_location {
+            self.place_caller().await;
+        }
         let dir_list =
             self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?;
         reply(GetListingResponseProto { dir_list })

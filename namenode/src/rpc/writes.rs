@@ -5,6 +5,7 @@ use staddle_proto::{Block, InodeId};
 use staddle_rpc::{CallError, exception};
 
 use super::{Exchange, Reply, empty, reply};
+use crate::blocks::Wishes;
 use crate::ops::{FileRef, NewFile, Reading, Writing};
 
 impl Exchange<'_> {
@@ -41,11 +42,15 @@ impl Exchange<'_> {
         let asked: AddBlockRequestProto = self.call.decode()?;
         let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
         let previous = asked.previous.as_ref().map(Block::from);
-        // Either flag asks that the writer's own machine get no preference.
-        let near_writer = asked.flags.is_empty();
-        let block = self
-            .node
-            .change(self.request, |tx| tx.add_block(file, previous, &asked.exclude_nodes, near_writer));
+        let is_set = |flag: AddBlockFlagProto| asked.flags.contains(&flag.into());
+        let wishes = Wishes {
+            writer: self.request.address.filter(|_| !is_set(AddBlockFlagProto::IgnoreClientLocality)),
+            avoids_writer: is_set(AddBlockFlagProto::NoLocalWrite),
+            favored: &asked.favored_nodes,
+        };
+        self.place_caller().await;
+        let block =
+            self.node.change(self.request, |tx| tx.add_block(file, previous, &asked.exclude_nodes, wishes));
         reply(AddBlockResponseProto { block: block.await? })
     }
 

@@ -10,14 +10,18 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use futures::stream;
 use parking_lot::Mutex;
+use serde_json::json;
+use staddle_config::Config;
+use staddle_proto::InodeId;
 use staddle_rpc::CallError;
 
 use super::fsck_check::{Check, Flags};
+use super::fsck_salvage;
 use crate::clock;
 use crate::ha::Phase;
 use crate::node::NameNode;
@@ -25,19 +29,29 @@ use crate::ops::Request;
 
 /// Hadoop's `hadoop.http.staticuser.user`.
 const ANONYMOUS: &str = "dr.who";
+/// The most files that one report names as not moved or not deleted.
+const MAX_MISHAPS: usize = 100;
 
 struct Page {
     node: Arc<NameNode>,
+    config: Arc<Config>,
     request: Request,
     path: String,
     flags: Flags,
     started: Duration,
+    mishaps: Mutex<Vec<String>>,
 }
 
 pub async fn page(
-    State(node): State<Arc<NameNode>>,
+    State((node, config)): State<(Arc<NameNode>, Arc<Config>)>,
     Query(mut query): Query<BTreeMap<String, String>>,
+    headers: HeaderMap,
 ) -> Response {
+    let flags = Flags::take_from(&mut query);
+    if flags.changes_data() && !is_deliberate(&headers) {
+        let refusal = "move and delete need an X-XSRF-HEADER, which a link in a web page cannot send.\n";
+        return (StatusCode::FORBIDDEN, refusal).into_response();
+    }
     if *node.phase.borrow() != Phase::Active {
         return (StatusCode::FORBIDDEN, "This NameNode is not the active: ask the one that is.\n")
             .into_response();
@@ -46,21 +60,39 @@ pub async fn page(
         return (StatusCode::BAD_REQUEST, "The list of corrupt blocks has only one page.\n").into_response();
     }
     let path = query.remove("path").unwrap_or_else(|| "/".into());
-    let ugi = query.remove("ugi").unwrap_or_else(|| ANONYMOUS.into());
+    let (ugi, block_names) =
+        (query.remove("ugi").unwrap_or_else(|| ANONYMOUS.into()), query.remove("blockId"));
     // Older clients append the user's groups.
     let name = ugi.split(',').next().unwrap_or_default();
-    let user = node.users.get(name, clock::now()).await;
-    let flags = Flags::take_from(&mut query);
-    let opening = format!("FSCK started by {name} for path {path} at {}\n", date());
-    let request = Request::new(user);
-    let page = Arc::new(Page { node, request, path, flags, started: clock::now() });
-
-    let rest = match query.keys().next() {
-        Some(flag) => {
-            stream::iter([page.failure(&format!("The fsck option {flag:?} is unsupported."))]).boxed()
+    let request = Request::new(node.users.get(name, clock::now()).await);
+    let (content_type, opening) = match flags.json {
+        true => ("application/json", format!("{{\"path\":{},\n\"files\":[", json!(path))),
+        false => {
+            ("text/plain; charset=utf-8", format!("FSCK started by {name} for path {path} at {}\n", date()))
         }
+    };
+    let page = Arc::new(Page {
+        node,
+        config,
+        request,
+        path,
+        flags,
+        started: clock::now(),
+        mishaps: Mutex::default(),
+    });
+
+    let only_lists = flags.list_corrupt || block_names.is_some();
+    let objection = match query.keys().next() {
+        Some(flag) => Some(format!("The fsck option {flag:?} is unsupported.")),
+        None if only_lists && flags.changes_data() => {
+            Some("-move and -delete go with neither -list-corruptfileblocks nor -blockId.".into())
+        }
+        None => None,
+    };
+    let rest = match objection {
+        Some(objection) => stream::iter([page.failure(&objection)]).boxed(),
         None => {
-            let first = Some(Check::new(page.path.clone(), flags));
+            let first = Some(Check::new(page.path.clone(), block_names.as_deref(), flags));
             let next = move |check: Option<Check>| {
                 let page = page.clone();
                 async move { Some(page.advance(check?).await) }
@@ -69,7 +101,16 @@ pub async fn page(
         }
     };
     let body = Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>));
-    ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response()
+    ([(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+        .into_response()
+}
+
+/// DFSck changes data with a plain GET, which any web page could make a browser send. A browser
+/// always names itself, and lets no other site add a header or rename it.
+fn is_deliberate(headers: &HeaderMap) -> bool {
+    let is_tool = headers.get(header::USER_AGENT).is_none_or(|agent| agent.as_bytes().starts_with(b"Java/"));
+    let is_from_page = ["origin", "referer", "sec-fetch-site"].iter().any(|name| headers.contains_key(*name));
+    (is_tool || headers.contains_key("x-xsrf-header")) && !is_from_page
 }
 
 impl Page {
@@ -80,15 +121,43 @@ impl Page {
         let finished = self.node.read(&self.request, |reading| check.lock().advance(reading)).await;
         let mut check = check.into_inner();
         let text = mem::take(&mut check.text);
-        match finished {
-            Ok(false) => (text, Some(check)),
-            Ok(true) => (text + &self.ended() + "\n\n" + &check.verdict() + "\n", None),
-            Err(CallError::Remote(error)) => (self.failure(&error.message), None),
-            Err(_) => (self.failure("This NameNode stopped being the active."), None),
+        let mishaps = || Some(self.mishaps.lock().join("\n")).filter(|mishaps| !mishaps.is_empty());
+        let ending = match finished {
+            Ok(false) => {
+                for (id, path) in mem::take(&mut check.casualties) {
+                    if let Err(error) = self.dispose_of(id, &path).await {
+                        let mut mishaps = self.mishaps.lock();
+                        mishaps.push(format!("{path} is left as it was: {error:#}"));
+                        mishaps.truncate(MAX_MISHAPS);
+                    }
+                }
+                return (text, Some(check));
+            }
+            Ok(true) => mishaps().map_or_else(|| check.conclusion(&self.ended()), |it| self.failure(&it)),
+            Err(CallError::Remote(error)) => self.failure(&error.message),
+            Err(_) => self.failure("This NameNode stopped being the active."),
+        };
+        (text + &ending, None)
+    }
+
+    /// With both flags, a file is deleted only once its remains are safe.
+    async fn dispose_of(&self, id: InodeId, path: &str) -> anyhow::Result<()> {
+        let (node, request) = (&self.node, &self.request);
+        if self.flags.moves {
+            let client = fsck_salvage::client_for(&request.user.name, &self.config)?;
+            fsck_salvage::copy_remains(node, request, &client, id, path).await?;
         }
+        if self.flags.deletes {
+            fsck_salvage::delete(node, request, id, path).await?;
+            tracing::warn!("fsck deleted {path:?}, which had lost a block, for {:?}", request.user.name);
+        }
+        Ok(())
     }
 
     fn failure(&self, cause: &str) -> String {
+        if self.flags.json {
+            return format!("\n],\n\"error\":{},\n\"status\":\"FAILED\"}}\n", json!(cause));
+        }
         // DFSck asks for a list of corrupt blocks until it gets a verdict. The cookie makes it ask for a
         // second page, whose refusal stops it after it has printed the cause.
         let cookie = if self.flags.list_corrupt { "Cookie:\t1\n" } else { "" };

@@ -1,76 +1,119 @@
-//! Checks a tree's blocks in slices, and words what it finds as Hadoop does.
+//! Checks a tree's blocks in slices, or some blocks by id, and writes out what it finds.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use staddle_proto::hadoop::DatanodeInfoProto;
-use staddle_proto::{Block, InodeId};
+use serde_json::json;
+use staddle_proto::{BlockId, InodeId};
 
-use super::fsck_summary::{Loss, Summary};
-use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, Walk};
-use crate::ops::{Access, Outcome, Reading};
+use super::fsck_findings::{BlockFinding, FileFinding};
+use super::fsck_summary::Summary;
+use super::fsck_text;
+use crate::namespace::{BlockCatalog, Inode, Walk};
+use crate::ops::{Access, Failure, Outcome, Reading};
 
 /// A slice ends once it has looked at this many files and blocks, or written this much.
-const SLICE_STEPS: usize = 2_048;
+const SLICE_STEPS: usize = 1_024;
 const SLICE_TEXT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Flags {
-    files: bool,
+    pub files: bool,
     blocks: bool,
     locations: bool,
-    racks: bool,
+    pub racks: bool,
+    pub replica_details: bool,
+    pub maintenance: bool,
     open_files: bool,
     pub list_corrupt: bool,
+    pub moves: bool,
+    pub deletes: bool,
+    pub json: bool,
 }
 
 impl Flags {
     /// Leaves the parameters that it does not know.
     pub fn take_from(query: &mut BTreeMap<String, String>) -> Self {
         let mut take = |name| query.remove(name).is_some();
-        // Hadoop ignores it too.
+        // Hadoop ignores the first too. Misplaced blocks are always queued for repair.
         take("showprogress");
+        take("replicate");
         Self {
             files: take("files"),
             blocks: take("blocks"),
             locations: take("locations"),
             racks: take("racks"),
+            replica_details: take("replicadetails"),
+            maintenance: take("maintenance"),
             open_files: take("openforwrite"),
             list_corrupt: take("listcorruptfileblocks"),
+            moves: take("move"),
+            deletes: take("delete"),
+            json: take("json"),
         }
+    }
+
+    pub fn lists_blocks(&self) -> bool {
+        self.files && self.blocks && !self.list_corrupt
+    }
+
+    pub fn changes_data(&self) -> bool {
+        self.moves || self.deletes
     }
 }
 
 pub struct Check {
     path: String,
     flags: Flags,
+    /// For `-blockId`, which checks these instead of the path.
+    block_names: Option<VecDeque<String>>,
     /// `None` until the path is found.
     walk: Option<Walk>,
     /// What the last slice of the walk found. A file may have thousands of blocks, so they take turns.
     unchecked: VecDeque<InodeId>,
     summary: Summary,
+    is_absent: bool,
+    has_listed: bool,
     /// Written and not yet sent.
     pub text: String,
+    /// Closed files with a lost block, to be moved or deleted before the next slice.
+    pub casualties: Vec<(InodeId, String)>,
 }
 
 impl Check {
-    pub fn new(path: String, flags: Flags) -> Self {
+    pub fn new(path: String, block_names: Option<&str>, flags: Flags) -> Self {
         Self {
             path,
             flags,
+            block_names: block_names.map(|names| names.split_whitespace().map(str::to_owned).collect()),
             walk: None,
             unchecked: VecDeque::new(),
             summary: Summary::default(),
+            is_absent: false,
+            has_listed: false,
             text: String::new(),
+            casualties: Vec::new(),
         }
     }
 
     /// Does one slice, and says whether that was the last.
     pub fn advance(&mut self, reading: Reading<'_>) -> Outcome<bool> {
+        if let Some(names) = &mut self.block_names {
+            reading.user().check_superuser()?;
+            let Some(name) = names.pop_front() else { return Ok(true) };
+            return self.check_named_block(&name, reading).map(|()| false);
+        }
+        if let Some(mode) = reading.state.blocks.safe_mode().filter(|_| self.flags.changes_data()) {
+            let message = format!("Nothing is moved or deleted in safe mode: {}", mode.reason);
+            return Err(Failure::SafeMode.because(message));
+        }
         let walk = match &mut self.walk {
             Some(walk) => walk,
             None => match reading.file_info(&self.path, false)?.and_then(|status| status.file_id) {
                 Some(top) => self.walk.insert(Walk::new(InodeId(top))),
-                None => return Ok(true),
+                None => {
+                    self.is_absent = true;
+                    return Ok(true);
+                }
             },
         };
         if self.unchecked.is_empty() {
@@ -78,9 +121,7 @@ impl Check {
                 let access = if inode.is_directory() { Access::LIST } else { Access::READ };
                 reading.user().check(inode, access).map(|()| self.unchecked.push_back(inode.id()))
             })?;
-            if self.unchecked.is_empty() && !self.flags.list_corrupt {
-                self.text += &self.summary.render(reading.state);
-            }
+            self.summary.note_cluster(reading.state);
             return Ok(self.unchecked.is_empty());
         }
         let mut steps = 0;
@@ -90,130 +131,89 @@ impl Check {
         {
             let Some(inode) = reading.namespace().find(id) else { continue };
             steps += 1 + inode.blocks().len();
-            if self.flags.list_corrupt {
-                self.list_lost_blocks(inode, reading);
-            } else if inode.is_directory() {
-                self.check_directory(inode);
-            } else {
-                self.check_file(inode, reading);
-            }
+            self.check_inode(inode, reading);
         }
         Ok(false)
     }
 
-    /// The page's last line.
-    pub fn verdict(&self) -> String {
-        let verdict = match (self.flags.list_corrupt, self.summary.corrupt_files > 0) {
-            _ if self.walk.is_none() => return format!("Path '{}' does not exist", self.path),
-            (false, false) => "is HEALTHY",
-            (false, true) => "is CORRUPT",
-            (true, false) => "has no CORRUPT files",
-            (true, true) => "has no more CORRUPT files",
-        };
-        format!("The filesystem under path '{}' {verdict}", self.path)
-    }
-
-    fn list_lost_blocks(&mut self, inode: Inode<'_>, reading: Reading<'_>) {
-        for (slot, info) in inode.blocks().filter(|(_, info)| info.state == BlockState::Complete) {
-            if reading.state.blocks.census(slot, &info).good == 0 {
-                self.summary.corrupt_files += 1;
-                self.text += &format!("blk_{}\t{}\n", info.block.id, inode.path());
-            }
-        }
-    }
-
-    fn check_directory(&mut self, directory: Inode<'_>) {
-        self.summary.directories += 1;
-        if self.flags.files {
-            self.text += &format!("{} <dir>\n", directory.path());
-        }
-    }
-
-    fn check_file(&mut self, file: Inode<'_>, reading: Reading<'_>) {
-        let (length, count, is_open) = (file.length(), file.blocks().len(), file.writer().is_some());
-        if is_open && !self.flags.open_files {
-            return self.summary.unchecked.add(length, count);
-        }
-        self.summary.checked.add(length, count);
-        let is_listed = is_open || self.flags.files;
-        if is_listed {
-            let (path, replication) = (file.path(), file.profile().replication);
-            let open = if is_open { ", OPENFORWRITE" } else { "" };
-            self.text += &format!(
-                "{path} {length} bytes, replicated: replication={replication}, {count} block(s){open}: "
-            );
-        }
-        let findings = self.check_blocks(file, reading);
-        if is_listed && findings.is_empty() {
-            self.text += " OK\n";
-        }
-        for finding in findings {
-            self.text +=
-                &if is_listed { format!("{finding}\n") } else { format!("{}:{finding}\n", file.path()) };
-        }
-        if self.flags.files && self.flags.blocks {
-            for (number, (slot, info)) in file.blocks().enumerate() {
-                self.list_block(number, slot, &info, reading);
-            }
-            self.text += "\n";
-        }
-    }
-
-    /// Counts a file's complete blocks, and says what is wrong with them.
-    fn check_blocks(&mut self, file: Inode<'_>, reading: Reading<'_>) -> Vec<String> {
-        let (blocks, pool) = (&reading.state.blocks, &reading.state.identity.block_pool_id);
-        let (mut findings, mut missing, mut corrupt) = (Vec::new(), Loss::default(), Loss::default());
-        for (slot, info) in file.blocks().filter(|(_, info)| info.state == BlockState::Complete) {
-            let (census, wanted) = (blocks.census(slot, &info), info.replication);
-            self.summary.add_block(census.good as u64, wanted.into(), blocks.minimum_replicas().into());
-            if census.good == 0 && census.corrupt + census.stale > 0 {
-                corrupt.add(info.block);
-                self.summary.corrupt.add(info.block);
-                findings.push(format!(" CORRUPT blockpool {pool} block blk_{}", info.block.id));
-            } else if census.good == 0 {
-                missing.add(info.block);
-                self.summary.missing.add(info.block);
-            } else if census.good < wanted.into() {
-                findings.push(format!(
-                    "  Under replicated {}. Target Replicas is {wanted} but found {} live replica(s), \
-                     0 decommissioned replica(s), 0 decommissioning replica(s).",
-                    block_name(info.block, reading),
-                    census.good
-                ));
-            }
-        }
-        for (word, Loss { blocks, bytes }) in [("MISSING", missing), ("CORRUPT", corrupt)] {
-            findings
-                .extend((blocks > 0).then(|| format!(" {word} {blocks} blocks of total size {bytes} B.")));
-        }
-        self.summary.corrupt_files += u64::from(missing.blocks + corrupt.blocks > 0);
-        findings
-    }
-
-    fn list_block(&mut self, number: usize, slot: BlockSlot, info: &BlockInfo, reading: Reading<'_>) {
-        let blocks = &reading.state.blocks;
-        let disks = blocks.locate(slot, info, reading.now).disks;
-        let line = format!("{number}. {} len={}", block_name(info.block, reading), info.block.length);
-        self.text += &match info.state {
-            BlockState::Complete if disks.is_empty() => format!("{line} MISSING!"),
-            BlockState::Complete => format!("{line} Live_repl={}", blocks.census(slot, info).good),
-            _ => format!("\nUnder Construction Block:\n{line} Expected_repl={}", disks.len()),
-        };
-        if (self.flags.locations || self.flags.racks) && !disks.is_empty() {
-            let place = |(node, storage): (DatanodeInfoProto, String)| {
-                let address = format!("{}:{}", node.id.ip_addr, node.id.xfer_port);
-                match self.flags.racks {
-                    true => format!("{}/{address}", node.location()),
-                    false => format!("DatanodeInfoWithStorage[{address},{storage},DISK]"),
-                }
+    /// The end of the page. Clients go by how its last line ends.
+    pub fn conclusion(&self, ended: &str) -> String {
+        let (path, is_corrupt) = (&self.path, self.summary.corrupt_files > 0);
+        if self.flags.json {
+            let status = if is_corrupt {
+                "CORRUPT"
+            } else if self.is_absent {
+                "NONEXISTENT"
+            } else {
+                "HEALTHY"
             };
-            let places: Vec<_> = disks.into_iter().map(|disk| blocks.describe(disk)).map(place).collect();
-            self.text += &format!("  [{}]", places.join(", "));
+            let summary = json!(self.walk.as_ref().map(|_| &self.summary));
+            return format!("\n],\n\"summary\":{summary},\n\"status\":\"{status}\"}}\n");
         }
-        self.text += "\n";
+        let (summary, verdict) = match (self.flags.list_corrupt, is_corrupt) {
+            _ if self.block_names.is_some() => return String::new(),
+            _ if self.is_absent => return format!("{ended}\n\nPath '{path}' does not exist\n"),
+            (false, false) => (self.summary.render(), "is HEALTHY"),
+            (false, true) => (self.summary.render(), "is CORRUPT"),
+            (true, false) => (String::new(), "has no CORRUPT files"),
+            (true, true) => (String::new(), "has no more CORRUPT files"),
+        };
+        format!("{summary}{ended}\n\nThe filesystem under path '{path}' {verdict}\n")
     }
-}
 
-fn block_name(block: Block, reading: Reading<'_>) -> String {
-    format!("{}:blk_{}_{}", reading.state.identity.block_pool_id, block.id, block.stamp)
+    fn check_inode(&mut self, inode: Inode<'_>, reading: Reading<'_>) {
+        let (flags, is_open) = (self.flags, inode.writer().is_some());
+        if inode.is_directory() {
+            self.summary.directories += 1;
+        } else if is_open && !flags.open_files && !flags.list_corrupt {
+            return self.summary.open.add(inode.length(), inode.blocks().len());
+        } else {
+            self.summary.checked.add(inode.length(), inode.blocks().len());
+        }
+        let with_replicas = flags.lists_blocks() && (flags.locations || flags.racks || flags.replica_details);
+        let blocks = inode
+            .blocks()
+            .enumerate()
+            .map(|(at, block)| BlockFinding::new(at, block, with_replicas, reading));
+        let blocks: Vec<_> = (blocks.inspect(|block| self.summary.add_block(block)))
+            .filter(|block| {
+                if flags.list_corrupt { block.is_lost() } else { block.has_fault() || flags.lists_blocks() }
+            })
+            .collect();
+        if blocks.iter().any(BlockFinding::is_lost) {
+            self.summary.corrupt_files += 1;
+            self.casualties.extend((flags.changes_data() && !is_open).then(|| (inode.id(), inode.path())));
+        }
+        if !blocks.is_empty() || (flags.files || is_open) && !flags.list_corrupt {
+            let file = FileFinding::new(inode, blocks);
+            self.list(&file, || fsck_text::file(&file, &flags, &reading.state.identity.block_pool_id));
+        }
+    }
+
+    fn check_named_block(&mut self, name: &str, reading: Reading<'_>) -> Outcome<()> {
+        // It may be the name of a replica's file, which ends in a stamp.
+        let id = name.strip_prefix("blk_").and_then(|rest| rest.split(['_', '.']).next()?.parse().ok());
+        let id =
+            id.ok_or_else(|| Failure::IllegalArgument.because(format!("Incorrect blockId format: {name}")))?;
+        let namespace = reading.namespace();
+        let found = namespace.find_block(BlockId(id)).and_then(|slot| {
+            let file = namespace.file_of(slot)?;
+            Some((file, file.blocks().enumerate().find(|(_, block)| block.0 == slot)?))
+        });
+        let Some((file, (index, block))) = found else {
+            self.is_absent = true;
+            self.text.extend((!self.flags.json).then(|| format!("\nBlock {name} does not exist\n")));
+            return Ok(());
+        };
+        let (file, flags) =
+            (FileFinding::new(file, vec![BlockFinding::new(index, block, true, reading)]), self.flags);
+        self.summary.corrupt_files += u64::from(file.blocks[0].is_lost());
+        self.list(&file, || fsck_text::one_block(name, &file.path, &file.blocks[0], &flags));
+        Ok(())
+    }
+
+    fn list(&mut self, file: &FileFinding, as_text: impl FnOnce() -> String) {
+        let comma = if std::mem::replace(&mut self.has_listed, true) { "," } else { "" };
+        self.text += &if self.flags.json { format!("{comma}\n{}", json!(file)) } else { as_text() };
+    }
 }

@@ -1,7 +1,8 @@
 //! The totals at the end of fsck's page, with Hadoop's labels and layout, which scripts rely on.
 
-use staddle_proto::Block;
+use serde::Serialize;
 
+use super::fsck_findings::{BlockFinding, GoodReplicas, Health};
 use crate::state::State;
 
 const STARS: &str = "  ********************************\n";
@@ -23,7 +24,7 @@ Erasure Coded Block Groups:
  Blocks queued for replication:\t0
 ";
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Files {
     files: u64,
     blocks: u64,
@@ -39,33 +40,38 @@ impl Files {
 }
 
 /// Blocks that have no good replica.
-#[derive(Clone, Copy, Default)]
-pub struct Loss {
-    pub blocks: u64,
-    pub bytes: u64,
+#[derive(Clone, Copy, Default, Serialize)]
+struct Loss {
+    blocks: u64,
+    bytes: u64,
 }
 
 impl Loss {
-    pub fn add(&mut self, block: Block) {
+    fn add(&mut self, block: &BlockFinding) {
         self.blocks += 1;
         self.bytes += block.length;
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Summary {
+    datanodes: usize,
+    racks: usize,
+    default_replication: u16,
+    minimum_replication: u16,
     pub directories: u64,
     pub checked: Files,
-    /// Open for writing.
-    pub unchecked: Files,
+    /// Open for writing, and not checked.
+    pub open: Files,
     pub corrupt_files: u64,
-    pub missing: Loss,
-    pub corrupt: Loss,
+    missing: Loss,
+    corrupt: Loss,
     at_minimum: u64,
     below_minimum: u64,
     over_replicated: u64,
     under_replicated: u64,
-    replicas: u64,
+    mis_replicated: u64,
+    good_replicas: GoodReplicas,
     wanted_replicas: u64,
     missing_replicas: u64,
 }
@@ -84,21 +90,49 @@ fn note(figure: impl ToString, applies: bool, remark: String) -> String {
 }
 
 impl Summary {
-    pub fn add_block(&mut self, good: u64, wanted: u64, minimum: u64) {
-        self.replicas += good;
-        self.wanted_replicas += wanted;
-        self.at_minimum += u64::from(good >= minimum);
-        self.below_minimum += u64::from(good < minimum);
-        self.over_replicated += u64::from(good > wanted);
-        if (1..wanted).contains(&good) {
-            self.under_replicated += 1;
-            self.missing_replicas += wanted - good;
-        }
+    pub fn note_cluster(&mut self, state: &State) {
+        (self.datanodes, self.racks) = (state.blocks.live_datanodes(), state.blocks.racks());
+        self.default_replication = state.settings.defaults.replication;
+        self.minimum_replication = state.blocks.min_replication();
     }
 
-    pub fn render(&self, state: &State) -> String {
-        let (Files { files, blocks, bytes }, open) = (self.checked, self.unchecked);
-        let datanodes = state.blocks.live_datanodes();
+    pub fn add_block(&mut self, block: &BlockFinding) {
+        let (good, wanted) = (block.good_replicas, block.expected_replicas);
+        match block.health {
+            Health::UnderConstruction => return,
+            Health::Healthy => {}
+            Health::Corrupt => self.corrupt.add(block),
+            Health::Missing => self.missing.add(block),
+            Health::UnderReplicated => {
+                self.under_replicated += 1;
+                self.missing_replicas += wanted - good.total();
+            }
+        }
+        let sums = &mut self.good_replicas;
+        sums.live += good.live;
+        sums.decommissioned += good.decommissioned;
+        sums.decommissioning += good.decommissioning;
+        sums.entering_maintenance += good.entering_maintenance;
+        sums.in_maintenance += good.in_maintenance;
+        self.wanted_replicas += wanted;
+        let has_minimum = good.total() >= self.minimum_replication.into();
+        *if has_minimum { &mut self.at_minimum } else { &mut self.below_minimum } += 1;
+        self.over_replicated += u64::from(good.live > wanted);
+        self.mis_replicated += u64::from(block.racks_lacking > 0);
+    }
+
+    pub fn render(&self) -> String {
+        let (Files { files, blocks, bytes }, open) = (self.checked, self.open);
+        let good = self.good_replicas;
+        let out_of_service = [
+            ("DecommissionedReplicas", good.decommissioned),
+            ("DecommissioningReplicas", good.decommissioning),
+            ("EnteringMaintenanceReplicas", good.entering_maintenance),
+            ("InMaintenanceReplicas", good.in_maintenance),
+        ];
+        let out_of_service = out_of_service.iter().filter(|(_, count)| *count > 0);
+        let out_of_service: String =
+            out_of_service.map(|(label, count)| format!(" {label}:\t{count}\n")).collect();
         let validated = note(blocks, blocks > 0, format!("avg. block size {} B", bytes / blocks.max(1)));
         format!(
             "
@@ -121,10 +155,11 @@ Replicated Blocks:
  Missing blocks:\t\t{missing}
  Corrupt blocks:\t\t{corrupt}
  Missing replicas:\t\t{missing_replicas}
- Blocks queued for replication:\t0
+{out_of_service} Blocks queued for replication:\t0
 {ERASURE_CODED}",
             status = if self.corrupt_files == 0 { "HEALTHY" } else { "CORRUPT" },
-            racks = datanodes.min(1),
+            datanodes = self.datanodes,
+            racks = self.racks,
             directories = self.directories,
             size = note(
                 format!("{bytes} B"),
@@ -137,21 +172,21 @@ Replicated Blocks:
                 open.blocks > 0,
                 format!("Total open file blocks (not validated): {}", open.blocks)
             ),
-            alarm = self.alarm(state.blocks.minimum_replicas()),
+            alarm = self.alarm(),
             at_minimum = share(self.at_minimum, blocks),
             over = share(self.over_replicated, blocks),
             under = share(self.under_replicated, blocks),
-            misplaced = share(0, blocks),
-            default = state.settings.defaults.replication,
-            average = ratio(self.replicas, blocks),
+            misplaced = share(self.mis_replicated, blocks),
+            default = self.default_replication,
+            average = ratio(good.total(), blocks),
             missing = self.missing.blocks,
             corrupt = self.corrupt.blocks,
             missing_replicas = share(self.missing_replicas, self.wanted_replicas),
         )
     }
 
-    fn alarm(&self, minimum: u16) -> String {
-        let mut lines = String::new();
+    fn alarm(&self) -> String {
+        let (mut lines, minimum) = (String::new(), self.minimum_replication);
         if self.below_minimum > 0 {
             let below = share(self.below_minimum, self.checked.blocks);
             lines +=

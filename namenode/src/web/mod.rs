@@ -2,7 +2,10 @@
 
 mod fsck;
 mod fsck_check;
+mod fsck_findings;
+mod fsck_salvage;
 mod fsck_summary;
+mod fsck_text;
 mod image;
 mod status;
 
@@ -10,13 +13,14 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
+use staddle_config::Config;
 pub use status::status;
 
 use crate::image::ImageStore;
 use crate::node::NameNode;
 
-pub fn routes(node: Arc<NameNode>, images: Arc<ImageStore>) -> Router {
+pub fn routes(node: Arc<NameNode>, images: Arc<ImageStore>, config: Config) -> Router {
     Router::new()
-        .route("/fsck", get(fsck::page).with_state(node))
+        .route("/fsck", get(fsck::page).with_state((node, Arc::new(config))))
         .route("/imagetransfer", get(image::page).with_state(images))
 }

@@ -30,6 +30,7 @@ pub struct DataNode {
     pub address: DataNodeAddress,
     pub storage_ids: Vec<String>,
     pub free: u64,
+    pub transfers: u32,
     pub replicas: BTreeMap<BlockId, Replica>,
     pub highest_epoch: u64,
     pub running: bool,
@@ -56,6 +57,7 @@ impl DataNode {
             },
             storage_ids: (0..DISKS).map(|disk| format!("DS-{number}-{disk}")).collect(),
             free: 1 << 40,
+            transfers: 0,
             replicas: BTreeMap::new(),
             highest_epoch: 0,
             running: true,
@@ -82,7 +84,7 @@ impl DataNode {
 
     pub fn heartbeat(&self) -> Heartbeat {
         let usage = DiskUsage { capacity: 1 << 41, used: 0, remaining: self.free };
-        Heartbeat { disks: vec![usage; DISKS as usize], transfers: 0 }
+        Heartbeat { disks: vec![usage; DISKS as usize], transfers: self.transfers }
     }
 
     pub fn digests(&self) -> Digests {

@@ -2,7 +2,9 @@
 
 mod catalog;
 mod datanode;
+mod duty;
 mod placement;
+mod racks;
 mod random;
 mod recovery;
 mod repair;

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use staddle_proto::hadoop::DatanodeReportTypeProto;
 
 use super::world::{World, request};
-use crate::blocks::{NoTargets, TargetRequest};
+use crate::blocks::{NoTargets, TargetRequest, Wishes};
 
 fn choose(world: &World, request: &TargetRequest) -> Result<Vec<usize>, NoTargets> {
     Ok(world.nodes_of(&world.namenodes[world.active].blocks.choose_targets(request, world.now)?))
@@ -15,8 +15,14 @@ fn replicas_go_to_distinct_datanodes_with_the_writers_first() {
     let mut used = BTreeSet::new();
     for _ in 0..30 {
         world.tick();
-        let nodes =
-            choose(&world, &TargetRequest { writer: "::ffff:10.0.0.4".parse().ok(), ..request(3) }).unwrap();
+        let nodes = choose(
+            &world,
+            &TargetRequest {
+                wishes: Wishes { writer: "::ffff:10.0.0.4".parse().ok(), ..Wishes::default() },
+                ..request(3)
+            },
+        )
+        .unwrap();
         assert_eq!((nodes[0], nodes.iter().collect::<BTreeSet<_>>().len()), (4, 3));
         used.extend(nodes);
     }

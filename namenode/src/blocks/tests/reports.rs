@@ -145,6 +145,7 @@ fn early_replicas_and_queued_deletions_are_bounded_and_asked_for_again() {
     info.block.id = last;
     catalog.apply((last, Some(info)));
     world.blocks().replicas_reported(session, &flood, &catalog).unwrap();
+    world.tick();
     assert_eq!(world.blocks().stats().pending_deletion_blocks, MAX_QUEUED_DELETIONS as u64);
     assert!(world.blocks().link(session).unwrap().wants_digests);
 }

@@ -14,7 +14,7 @@ use staddle_proto::{Block, BlockId, Epoch, GenStamp};
 use super::catalog::{Catalog, Edit};
 use super::datanode::{DataNode, Stream, Upward};
 use crate::blocks::sessions::SessionError;
-use crate::blocks::{BlockManager, BlockSettings, DiskId, TargetRequest};
+use crate::blocks::{BlockManager, BlockSettings, DiskId, Standing, TargetRequest};
 use crate::namespace::{BlockCatalog, BlockInfo, BlockState};
 
 pub struct NameNode {
@@ -41,7 +41,7 @@ pub struct World {
 }
 
 pub fn request(count: usize) -> TargetRequest<'static> {
-    TargetRequest { count, block_size: 1 << 27, writer: None, excluded: &[], existing: &[] }
+    TargetRequest { count, block_size: 1 << 27, wishes: Default::default(), excluded: &[], existing: &[] }
 }
 
 impl NameNode {
@@ -96,6 +96,10 @@ impl World {
 
     pub fn set_replication(&mut self, id: BlockId, replication: u16) {
         self.edit(id, Some(BlockInfo { replication, ..self.info(id) }));
+    }
+
+    pub fn set_standing(&mut self, node: usize, standing: &Standing) {
+        self.namenodes.iter_mut().for_each(|it| it.blocks.set_standing(&node.to_string(), standing));
     }
 
     pub fn tail(&mut self, edits: usize) {
