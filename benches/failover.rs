@@ -13,7 +13,9 @@ pub mod harness;
 mod seed;
 
 use std::{
-    env, thread,
+    env,
+    sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -31,7 +33,6 @@ const COUNT: u64 = 20;
 /// The shortest that ZooKeeper grants with its usual tickTime of 2 s.
 const SESSION_MILLIS: u64 = 4_000;
 const WRITE_RETRY_PAUSE: Duration = Duration::from_millis(2);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// Spreads the faults over the periods of health checks and renewals.
 const PAUSE_MILLIS: std::ops::Range<u64> = 100..400;
 
@@ -71,18 +72,12 @@ fn start(files: u64, zookeeper: Option<&str>) -> Cluster {
     cluster.command(&format!("start {election} jn1 jn2 jn3")).success();
     let (journalnodes, image) =
         (journal_addresses(&cluster.config()).unwrap(), cluster.home.path().join("image"));
-    let blocks = block_on(seed::create_journal(journalnodes, files, &image));
+    let fleet =
+        Arc::new(datanode::Fleet::in_a_ring(block_on(seed::create_journal(journalnodes, files, &image))));
     cluster.command("start nn1 nn2 zkfc1 zkfc2").success();
     for address in ["nn1", "nn2"].map(|name| cluster.node(name).rpc().to_owned()) {
-        for number in 0..datanode::DATANODES {
-            let (address, blocks) = (address.clone(), blocks.clone());
-            RUNTIME.spawn(async move {
-                loop {
-                    datanode::run(number, address.clone(), blocks.clone()).await;
-                    sleep(RECONNECT_PAUSE).await;
-                }
-            });
-        }
+        let _runtime = RUNTIME.enter();
+        fleet.start(&address);
     }
     cluster
 }

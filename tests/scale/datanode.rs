@@ -1,103 +1,191 @@
 //! DataNodes that store nothing, and speak the real protocol about a share of the blocks.
 
-use std::sync::{Arc, OnceLock};
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::stream;
 use staddle_proto::Block;
-use staddle_proto::digest::{self, BUCKETS, Digest, Replica, bucket_of};
+use staddle_proto::digest::{self, BUCKETS, CHUNK_REPLICAS, Digest, Replica, bucket_of};
 use staddle_proto::peer::block_service_client::BlockServiceClient;
 use staddle_proto::peer::from_data_node::Message as Outgoing;
 use staddle_proto::peer::to_data_node::Message as Incoming;
-use staddle_proto::peer::{
-    DataNodeAddress, Digests, DiskBuckets, DiskUsage, FromDataNode, Heartbeat, Registration, ReplicaStatus,
-    ReportEnd,
-};
+use staddle_proto::peer::*;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
-pub const DATANODES: u64 = 11;
-const DISKS: u32 = 3;
-const REPLICAS: u64 = 3;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 const MAX_QUEUED_MESSAGES: usize = 16;
 
-/// Every block, by bucket.
-pub struct Blocks {
-    buckets: Vec<Vec<Block>>,
-    /// By DataNode and disk. A real DataNode has them ready too.
-    digests: [[OnceLock<Digest>; DISKS as usize]; DATANODES as usize],
+type Outbox = mpsc::Sender<FromDataNode>;
+
+#[derive(Default)]
+struct DataNode {
+    /// Positions in the fleet's blocks.
+    held: Mutex<Vec<u32>>,
+    /// A real DataNode has them ready too.
+    digests: Mutex<Option<Vec<DiskDigest>>>,
+    outbox: Mutex<Option<Outbox>>,
 }
 
-impl Blocks {
-    pub fn new(blocks: impl Iterator<Item = Block>) -> Self {
-        let mut buckets = vec![Vec::new(); BUCKETS];
-        blocks.for_each(|block| buckets[bucket_of(block.id)].push(block));
-        Self { buckets, digests: Default::default() }
-    }
-
-    /// A block is on three neighbouring DataNodes.
-    fn held(&self, datanode: u64, disk: u32, bucket: usize) -> impl Iterator<Item = Replica> {
-        let is_here =
-            move |id: u64| (id + datanode) % DATANODES < REPLICAS && id % u64::from(DISKS) == u64::from(disk);
-        let blocks = self.buckets[bucket].iter().filter(move |block| is_here(block.id.0));
-        blocks.map(|&block| Replica::new(block, ReplicaStatus::Finalized))
-    }
-
-    fn digest(&self, datanode: u64, disk: u32) -> &Digest {
-        self.digests[datanode as usize][disk as usize].get_or_init(|| {
-            let mut digest = Digest::default();
-            (0..BUCKETS)
-                .flat_map(|bucket| self.held(datanode, disk, bucket))
-                .for_each(|replica| digest.add(&replica));
-            digest
-        })
-    }
+pub struct Fleet {
+    /// In the order of their ids.
+    blocks: Vec<Block>,
+    nodes: Vec<DataNode>,
+    disks: u32,
+    /// A stream is cut instead of sending the chunk with this number, counted over the whole fleet.
+    pub cut_at_chunk: Option<usize>,
+    pub chunks: AtomicUsize,
+    pub streams: AtomicUsize,
+    pub reported: AtomicU64,
+    pub copied: AtomicU64,
 }
 
-/// Runs until the stream ends. Every block is where it should be, so any command is a failure.
-pub async fn run(number: u64, namenode: String, blocks: Arc<Blocks>) {
-    let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
-    let send = async |message| _ = outbox.send(FromDataNode { message: Some(message) }).await;
-    let address = DataNodeAddress { uuid: format!("simulated-{number}"), ..Default::default() };
-    let storage_ids = (0..DISKS).map(|disk| format!("DS-{number}-{disk}")).collect();
-    send(Outgoing::Registration(Registration { address: Some(address), storage_ids, ..Default::default() }))
-        .await;
-    let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(&namenode));
-    let outgoing = stream::poll_fn(move |context| queued.poll_recv(context));
-    let Ok(mut incoming) = client.attach(outgoing).await.map(|answer| answer.into_inner()) else { return };
+/// Nothing ever connects to it.
+pub fn address_of(datanode: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(127, 1, 0, 0).to_bits() + datanode as u32)
+}
 
-    let beat = async {
-        let disks = vec![DiskUsage { capacity: 1 << 44, used: 1 << 43, remaining: 1 << 43 }; DISKS as usize];
-        loop {
-            send(Outgoing::Heartbeat(Heartbeat { disks: disks.clone(), transfers: 0 })).await;
-            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+async fn send(outbox: &Outbox, message: Outgoing) {
+    _ = outbox.send(FromDataNode { message: Some(message) }).await;
+}
+
+impl Fleet {
+    /// `holders` names the DataNodes of the block at a position.
+    pub fn new<const N: usize>(
+        mut blocks: Vec<Block>,
+        (datanodes, disks): (usize, u32),
+        mut holders: impl FnMut(usize) -> [usize; N],
+    ) -> Self {
+        blocks.sort_unstable_by_key(|block| block.id);
+        let mut nodes: Vec<_> = (0..datanodes).map(|_| DataNode::default()).collect();
+        for index in 0..blocks.len() {
+            holders(index)
+                .into_iter()
+                .for_each(|node| nodes[node].held.get_mut().unwrap().push(index as u32));
         }
-    };
-    let answer = async {
-        while let Ok(Some(request)) = incoming.message().await {
-            match request.message.unwrap() {
-                Incoming::Registered(_) => {}
-                Incoming::SendDigests(_) => {
-                    let disks = (0..DISKS).map(|disk| blocks.digest(number, disk).into()).collect();
-                    send(Outgoing::Digests(Digests { epoch: request.epoch, disks })).await;
+        let (chunks, streams, reported, copied) = Default::default();
+        Self { blocks, nodes, disks, cut_at_chunk: None, chunks, streams, reported, copied }
+    }
+
+    /// Each block is on three neighbours of eleven DataNodes.
+    pub fn in_a_ring(blocks: Vec<Block>) -> Self {
+        Self::new(blocks, (11, 3), |block| [0, 1, 2].map(|replica| (block + replica) % 11))
+    }
+
+    pub fn held_by(&self, datanode: usize) -> Vec<u32> {
+        self.nodes[datanode].held.lock().unwrap().clone()
+    }
+
+    /// Each DataNode reconnects until its task is aborted.
+    pub fn start(self: &Arc<Self>, namenode: &str) -> Vec<JoinHandle<()>> {
+        let run = async |fleet: Arc<Self>, number, namenode: String| loop {
+            fleet.attach(number, &namenode).await;
+            fleet.nodes[number].outbox.lock().unwrap().take();
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        };
+        (0..self.nodes.len()).map(|number| tokio::spawn(run(self.clone(), number, namenode.into()))).collect()
+    }
+
+    fn disk_of(&self, block: Block) -> u32 {
+        (block.id.0 / BUCKETS as u64 % u64::from(self.disks)) as u32
+    }
+
+    fn replicas(&self, number: usize) -> impl Iterator<Item = (u32, Replica)> {
+        let blocks = self.held_by(number).into_iter().map(|index| self.blocks[index as usize]);
+        blocks.map(|block| (self.disk_of(block), Replica::new(block, ReplicaStatus::Finalized)))
+    }
+
+    /// Runs until the stream ends. No block ever has too many replicas, so a deletion is a failure.
+    async fn attach(&self, number: usize, namenode: &str) -> Option<()> {
+        let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
+        let (uuid, ip) = (number.to_string(), address_of(number).to_string());
+        let address = Some(DataNodeAddress { uuid, ip, transfer_port: 9866, ..Default::default() });
+        let storage_ids = (0..self.disks).map(|disk| format!("DS-{number}-{disk}")).collect();
+        send(&outbox, Outgoing::Registration(Registration { address, storage_ids, ..Default::default() }))
+            .await;
+        let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(namenode));
+        let outgoing = stream::poll_fn(move |context| queued.poll_recv(context));
+        let mut incoming = client.attach(outgoing).await.ok()?.into_inner();
+        self.streams.fetch_add(1, Relaxed);
+        *self.nodes[number].outbox.lock().unwrap() = Some(outbox.clone());
+
+        let beat = async {
+            let disks =
+                vec![DiskUsage { capacity: 1 << 44, used: 1 << 43, remaining: 1 << 43 }; self.disks as usize];
+            loop {
+                send(&outbox, Outgoing::Heartbeat(Heartbeat { disks: disks.clone(), transfers: 0 })).await;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            }
+        };
+        let answer = async {
+            loop {
+                let request = incoming.message().await.ok()??;
+                let answer = match request.message.unwrap() {
+                    Incoming::Registered(_) => continue,
+                    Incoming::SendDigests(_) => self.digests(number, request.epoch),
+                    Incoming::SendReport(report) => self.report(number, &report, &outbox).await?,
+                    Incoming::Copy(order) => self.copy(&order).await,
+                    command => panic!("DataNode {number} was sent {command:?}"),
+                };
+                send(&outbox, answer).await;
+            }
+        };
+        tokio::select! {
+            ended = beat => ended,
+            ended = answer => ended,
+        }
+    }
+
+    fn digests(&self, number: usize, epoch: u64) -> Outgoing {
+        let compute = || {
+            let mut disks = vec![Digest::default(); self.disks as usize];
+            self.replicas(number).for_each(|(disk, replica)| disks[disk as usize].add(&replica));
+            disks.iter().map(Into::into).collect()
+        };
+        let disks = self.nodes[number].digests.lock().unwrap().get_or_insert_with(compute).clone();
+        Outgoing::Digests(Digests { epoch, disks })
+    }
+
+    /// `None` if it is cut.
+    async fn report(&self, number: usize, request: &SendReport, outbox: &Outbox) -> Option<Outgoing> {
+        let mut disks = vec![([false; BUCKETS], Vec::new()); self.disks as usize];
+        for DiskBuckets { disk, buckets } in &request.disks {
+            buckets.iter().for_each(|&bucket| disks[*disk as usize].0[bucket as usize] = true);
+        }
+        for (disk, replica) in self.replicas(number) {
+            let (asked, replicas) = &mut disks[disk as usize];
+            replicas.extend(asked[bucket_of(replica.block().id)].then_some(replica));
+        }
+        for (disk, (_, replicas)) in (0..).zip(disks) {
+            for (chunk, part) in digest::pack(disk, &replicas).zip(replicas.chunks(CHUNK_REPLICAS)) {
+                if Some(self.chunks.fetch_add(1, Relaxed)) == self.cut_at_chunk {
+                    return None;
                 }
-                Incoming::SendReport(report) => {
-                    for DiskBuckets { disk, buckets } in report.disks {
-                        for bucket in buckets {
-                            let replicas: Vec<_> = blocks.held(number, disk, bucket as usize).collect();
-                            for chunk in digest::pack(disk, &replicas) {
-                                send(Outgoing::ReportChunk(chunk)).await;
-                            }
-                        }
-                    }
-                    send(Outgoing::ReportEnd(ReportEnd {})).await;
-                }
-                command => panic!("DataNode {number} was sent {command:?}"),
+                self.reported.fetch_add(part.len() as u64, Relaxed);
+                send(outbox, Outgoing::ReportChunk(chunk)).await;
             }
         }
-    };
-    tokio::select! {
-        () = beat => {}
-        () = answer => {}
+        Some(Outgoing::ReportEnd(ReportEnd {}))
+    }
+
+    async fn copy(&self, order: &CopyReplica) -> Outgoing {
+        let index = self.blocks.binary_search_by_key(&order.block_id, |block| block.id.0).unwrap();
+        let block = self.blocks[index];
+        let replica = Some(Replica::new(block, ReplicaStatus::Finalized).into());
+        for target in &order.targets {
+            let target = &self.nodes[target.address.as_ref().unwrap().uuid.parse::<usize>().unwrap()];
+            target.held.lock().unwrap().push(index as u32);
+            target.digests.lock().unwrap().take();
+            self.copied.fetch_add(1, Relaxed);
+            let outbox = target.outbox.lock().unwrap().clone();
+            if let Some(outbox) = outbox {
+                let changes = vec![ReplicaChange { disk: self.disk_of(block), replica }];
+                send(&outbox, Outgoing::Changes(ReplicaChanges { changes })).await;
+            }
+        }
+        Outgoing::CopyResult(CopyResult { block_id: order.block_id, error: String::new() })
     }
 }

@@ -1,65 +1,112 @@
-//! What a file costs in a NameNode's resident memory, with its three replicas reported.
+//! A real NameNode with a generated namespace and simulated DataNodes. The tests print their figures.
 //!
-//! `STADDLE_SCALE_FILES` overrides the number of files. The figure includes the program itself, so
-//! with a million files or fewer it is printed, and then found too high.
+//! `STADDLE_SCALE_DATANODES`, `_BLOCKS` and `_REPLICAS` give the sizes, which are small by default.
+//! `STADDLE_SCALE_FILES` is five million by default: the memory includes the program itself, so with
+//! a million files or fewer it is printed, and then found too high.
 
 mod datanode;
 mod processes;
 mod seed;
+mod site;
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use staddle_client::Client;
-use staddle_proto::hadoop::{Empty, GetFsStatsResponseProto};
-use staddle_rpc::status;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use staddle_proto::digest::CHUNK_REPLICAS;
 
-use datanode::DATANODES;
-use processes::{Daemons, wait_for};
+use datanode::{Fleet, address_of};
+use processes::wait_for;
+use site::{Site, size};
 
-const FILES: u64 = 5_000_000;
 const MAX_BYTES_PER_FILE: u64 = 128;
+const MAX_DATANODES_PER_RACK: usize = 40;
+const MIN_RACKS: usize = 5;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_file_with_three_replicas_costs_at_most_128_bytes() {
-    let files = std::env::var("STADDLE_SCALE_FILES").map_or(FILES, |files| files.parse().unwrap());
-    // Beside the build, because the system's temporary directory may be memory.
-    let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let image = root.path().join("image");
+#[tokio::test]
+async fn memory_for_a_file_with_three_replicas_is_at_most_128_bytes() {
+    let files = size("STADDLE_SCALE_FILES", 5_000_000);
+    let (site, blocks) = Site::start(files, "").await;
+    let fleet = Arc::new(Fleet::in_a_ring(blocks));
+    fleet.start(&site.daemons.rpc);
+    site.timed(&format!("{} replicas reported", 3 * files), site.wait_for_blocks(0)).await;
+    assert_eq!(site.client.content_summary("/").await.unwrap().file_count, files);
+    assert_eq!(fleet.copied.load(Relaxed), 0);
 
-    let daemons = Daemons::new(root.path());
-    let _journalnode = daemons.start("journalnode");
-    let blocks = seed::create_journal(vec![daemons.journal.clone()], files, &image).await;
-
-    let started = Instant::now();
-    let namenode = daemons.start("namenode");
-    let status = async || status::fetch(&daemons.http).await.ok();
-    wait_for("the image to load", async || status().await.is_some_and(|it| it.state == "active")).await;
-    let (load_time, loaded_bytes) = (started.elapsed(), namenode.resident_bytes());
-    let waiting_for = status().await.unwrap().detail.unwrap();
-    assert!(waiting_for.contains(&format!("0 of {files} are reported")), "{waiting_for}");
-
-    let started = Instant::now();
-    for number in 0..DATANODES {
-        tokio::spawn(datanode::run(number, daemons.rpc.clone(), blocks.clone()));
-    }
-    let client = Client::from_config(&daemons.config()).unwrap();
-    wait_for("every replica to be known", async || {
-        let stats: GetFsStatsResponseProto = client.call("getFsStats", &Empty {}).await.unwrap();
-        stats.missing_blocks == 0 && stats.under_replicated == 0
-    })
-    .await;
-    let report_time = started.elapsed();
-    wait_for("safe mode to end", async || status().await.is_some_and(|it| it.detail.is_none())).await;
-    assert_eq!(client.content_summary("/").await.unwrap().file_count, files);
-
-    let resident = namenode.resident_bytes();
-    let per_file = |bytes: u64| bytes as f64 / files as f64;
-    println!("{files} files, in an image of {} MiB", image.metadata().unwrap().len() >> 20);
-    println!(
-        "active after {load_time:.2?} (fetching the image included), at {:.1} bytes a file",
-        per_file(loaded_bytes)
-    );
-    println!("{} replicas from {DATANODES} DataNodes known after {report_time:.2?}", 3 * files);
-    println!("resident: {} MiB, {:.1} bytes a file", resident >> 20, per_file(resident));
+    let resident = site.namenode.resident_bytes();
+    println!("resident: {} MiB, {:.1} bytes a file", resident >> 20, resident as f64 / files as f64);
     assert!(resident <= MAX_BYTES_PER_FILE * files);
+}
+
+#[tokio::test]
+async fn the_reports_after_a_restart_and_the_loss_of_a_rack_are_absorbed() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    let (datanodes, files) =
+        (size("STADDLE_SCALE_DATANODES", 50) as usize, size("STADDLE_SCALE_BLOCKS", 10_000));
+    assert!(maximum.is_none_or(|limit| limit > datanodes as u64 + 100), "raise the limit on open files");
+    let per_rack = (datanodes / MIN_RACKS).clamp(2, MAX_DATANODES_PER_RACK);
+    let (racks, datanodes) = (datanodes / per_rack, datanodes / per_rack * per_rack);
+    let table: String =
+        (0..datanodes).map(|node| format!("{} /r{}\n", address_of(node), node / per_rack)).collect();
+    let (site, blocks) = Site::start(files, &table).await;
+
+    let mut random = SmallRng::seed_from_u64(0);
+    let fleet = Arc::new(Fleet::new(blocks, (datanodes, 4), |_| {
+        let first = random.random_range(0..datanodes);
+        let rack = (first / per_rack + random.random_range(1..racks)) % racks * per_rack;
+        let second = random.random_range(0..per_rack);
+        [first, rack + second, rack + (second + random.random_range(1..per_rack)) % per_rack]
+    }));
+    let tasks = fleet.start(&site.daemons.rpc);
+    let reports = format!("{} replicas from {datanodes} DataNodes on {racks} racks", 3 * files);
+    site.timed(&reports, site.wait_for_blocks(0)).await;
+    assert_eq!(fleet.copied.load(Relaxed), 0);
+
+    let lost: u64 = (0..per_rack).map(|node| fleet.held_by(node).len() as u64).sum();
+    tasks[..per_rack].iter().for_each(|task| task.abort());
+    let first_copy = wait_for("the first copy", async || fleet.copied.load(Relaxed) > 0);
+    site.timed(&format!("a rack of {per_rack} falls silent, until the first copy"), first_copy).await;
+    let repair = async {
+        wait_for("the last copy", async || fleet.copied.load(Relaxed) >= lost).await;
+        site.wait_for_blocks(0).await;
+    };
+    site.timed(&format!("{lost} replicas made again"), repair).await;
+
+    // Each block's replicas, its first rack, and whether it is on another.
+    let mut found = vec![(0u8, None, false); files as usize];
+    for node in per_rack..datanodes {
+        for block in fleet.held_by(node) {
+            let ((replicas, first, is_spread), rack) = (&mut found[block as usize], (node / per_rack) as u16);
+            *replicas += 1;
+            *is_spread |= *first.get_or_insert(rack) != rack;
+        }
+    }
+    assert_eq!(found.iter().position(|&(replicas, _, is_spread)| replicas != 3 || !is_spread), None);
+}
+
+#[tokio::test]
+async fn a_huge_report_goes_in_chunks() {
+    // Even the default is more than one message may hold.
+    let replicas = size("STADDLE_SCALE_REPLICAS", 170_000);
+    let (site, blocks) = Site::start(replicas, "").await;
+    let fleet = Arc::new(Fleet::new(blocks, (1, 1), |_| [0]));
+    fleet.start(&site.daemons.rpc);
+    site.timed(&format!("{replicas} replicas from one DataNode"), site.wait_for_blocks(replicas)).await;
+    assert!(fleet.chunks.load(Relaxed) as u64 >= replicas.div_ceil(CHUNK_REPLICAS as u64));
+}
+
+#[tokio::test]
+async fn a_many_disk_report_that_is_cut_midway_converges() {
+    let (replicas, disks) = (24_000, 24);
+    let (site, blocks) = Site::start(replicas, "").await;
+    let mut fleet = Fleet::new(blocks, (1, disks), |_| [0]);
+    fleet.cut_at_chunk = Some(disks as usize * 7 / 8);
+    let fleet = Arc::new(fleet);
+    fleet.start(&site.daemons.rpc);
+    site.timed("a report of 24 disks, cut and resumed", site.wait_for_blocks(replicas)).await;
+    assert!(fleet.streams.load(Relaxed) >= 2);
+    println!("{} replicas were sent for {replicas}", fleet.reported.load(Relaxed));
 }

@@ -36,6 +36,10 @@ impl Daemons {
             ("dfs.namenode.http-address", http.clone()),
             ("dfs.namenode.name.dir", directory("namenode")),
             ("dfs.namenode.shared.edits.dir", format!("qjournal://{journal}/scale")),
+            ("net.topology.table.file.name", directory("racks")),
+            // Dead after 20 s.
+            ("dfs.heartbeat.interval", "1".into()),
+            ("dfs.namenode.heartbeat.recheck-interval", "5000".into()),
             ("dfs.journalnode.edits.dir", directory("journalnode")),
             ("dfs.journalnode.rpc-address", journal.clone()),
             ("dfs.journalnode.http-address", "127.0.0.1:0".into()),

@@ -1,23 +1,20 @@
 //! Creates a cluster that holds many files from its first moment.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use staddle_journalnode::{Journal, JournalSettings};
 use staddle_namenode::image;
 use staddle_namenode::namespace::{BlockCatalog, BlockSlot};
 use staddle_namenode::synthetic::Workload;
-use staddle_proto::{ClusterIdentity, TxId};
+use staddle_proto::{Block, ClusterIdentity, TxId};
 
-use crate::datanode::Blocks;
-
-const FILES_PER_DIRECTORY: u64 = 1_000;
+pub const FILES_PER_DIRECTORY: u64 = 1_000;
 const ATTEMPTS: u32 = 600;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Writes an image at `path`, and creates the journal from it once the JournalNodes are up.
-pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) -> Arc<Blocks> {
+pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) -> Vec<Block> {
     let blocks = generate_image(files, path);
     let journal = Journal::new(journalnodes, JournalSettings::default());
     let identity = ClusterIdentity { cluster_id: "CID-scale".into(), block_pool_id: "BP-scale".into() };
@@ -27,15 +24,15 @@ pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) 
         assert!(attempts < ATTEMPTS, "cannot create the journal: {cause}");
         tokio::time::sleep(RETRY_PAUSE).await;
     }
-    Arc::new(blocks)
+    blocks
 }
 
-fn generate_image(files: u64, path: &Path) -> Blocks {
+fn generate_image(files: u64, path: &Path) -> Vec<Block> {
     let mut ledger = Workload { files, files_per_directory: FILES_PER_DIRECTORY }.ledger();
     ledger.txid = TxId(0);
     image::save(&ledger.freeze(), path).unwrap();
     let namespace = &ledger.namespace;
     assert_eq!(namespace.complete_blocks(), files);
     let blocks = (0..namespace.block_slots()).filter_map(|slot| namespace.block_info(BlockSlot(slot)));
-    Blocks::new(blocks.map(|info| info.block))
+    blocks.map(|info| info.block).collect()
 }
