@@ -13,7 +13,7 @@ use staddle_proto::{Block, BlockId, GenStamp};
 
 use super::census::{Census, Verdict};
 use super::manager::{BlockManager, dice};
-use super::registry::{DiskId, Node, NodeId};
+use super::registry::{DiskId, NodeId};
 use super::repair::{Awaited, REPORT_GRACE};
 use super::replica_map::Holding;
 use super::sessions::{Session, SessionError};
@@ -70,9 +70,10 @@ impl BlockManager {
 
         // A report may be late, so the pipeline's members are asked whether or not they have sent one.
         // Every replica that is new enough is asked too: a damaged one still knows what was synced.
-        let is_member =
-            |node: &Node| !node.dead && writer.pipeline.contains(&fingerprint(&node.address.uuid));
-        let mut holders: Vec<_> = self.registry.ids().filter(|&id| is_member(&self.registry[id])).collect();
+        let members = writer.pipeline.iter().flat_map(|&member| self.registry.with_fingerprint(member));
+        let mut holders: Vec<_> = members.filter(|&id| !self.registry[id].dead).collect();
+        holders.sort_unstable();
+        holders.dedup();
         // Every member stores each synced byte, and a second one guards against a lost disk.
         let is_away =
             |disk: String| holders.iter().all(|&node| self.registry.find_disk(node, &disk).is_none());

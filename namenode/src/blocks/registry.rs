@@ -12,6 +12,7 @@ use staddle_proto::peer::{DataNodeAddress, DiskUsage, ReportedReplica, to_data_n
 use staddle_proto::{BlockId, Epoch};
 
 use super::duty::Duty;
+use super::pipelines::fingerprint;
 use super::replica_map::{Holding, MAX_DISKS};
 use super::reports::Comparison;
 use super::topology::{RackId, Share, Topology};
@@ -128,6 +129,7 @@ impl Node {
 pub(super) struct Registry {
     nodes: Vec<Node>,
     by_uuid: BTreeMap<String, NodeId>,
+    by_fingerprint: BTreeSet<(u32, NodeId)>,
     /// Under their addresses and their host names.
     by_host: BTreeMap<String, Vec<NodeId>>,
     pub topology: Topology,
@@ -143,8 +145,14 @@ impl Registry {
     pub fn find_or_add(&mut self, uuid: &str) -> NodeId {
         *self.by_uuid.entry(uuid.to_owned()).or_insert_with(|| {
             self.nodes.push(Node::default());
-            NodeId(self.nodes.len() as u32 - 1)
+            let id = NodeId(self.nodes.len() as u32 - 1);
+            self.by_fingerprint.insert((fingerprint(uuid), id));
+            id
         })
+    }
+
+    pub fn with_fingerprint(&self, print: u32) -> impl Iterator<Item = NodeId> {
+        self.by_fingerprint.range((print, NodeId(0))..=(print, NodeId(u32::MAX))).map(|entry| entry.1)
     }
 
     pub fn on_host(&self, host: &str) -> &[NodeId] {
@@ -224,10 +232,6 @@ impl Registry {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter()
-    }
-
-    pub fn not_dead(&self) -> impl Iterator<Item = &Node> {
-        self.nodes().filter(|node| !node.dead)
     }
 
     pub fn links_mut(&mut self) -> impl Iterator<Item = &mut Link> {
