@@ -4,14 +4,14 @@
 use std::{
     collections::{HashSet, VecDeque},
     fs::{self, File},
+    hash::{BuildHasher, RandomState},
     io::{self, Read, Write},
-    path::PathBuf,
 };
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
-use staddle_client::{CreateOptions, FileStatus};
+use staddle_client::{CreateOptions, FileStatus, path};
 
 use super::{
     destination::Destination,
@@ -22,7 +22,6 @@ use super::{
     shell::{EXISTS, NOT_DIRECTORY, NOT_FOUND, Shell},
 };
 
-const TEMPORARY_SUFFIX: &str = "._COPYING_";
 const DEFAULT_FILES_AT_ONCE: usize = 16;
 /// Each takes two descriptors, and a process is commonly allowed 1,024.
 const MAX_FILES_AT_ONCE: usize = 256;
@@ -66,9 +65,13 @@ async fn upload(
 ) -> Result<()> {
     let Remote { client, path } = target;
     let direct = flags.has("d");
-    let temporary = if direct { path.clone() } else { format!("{path}{TEMPORARY_SUFFIX}") };
+    let temporary = if direct {
+        path.clone()
+    } else {
+        path::join(path::split(path).map_or("/", |(parent, _)| parent), &temporary_name())
+    };
     let options =
-        CreateOptions { overwrite: !direct || flags.has("f"), replication: flags.has("l").then_some(1) };
+        CreateOptions { overwrite: direct && flags.has("f"), replication: flags.has("l").then_some(1) };
     let mut writer = client.create(&temporary, options).await?;
     let outcome = async {
         loop {
@@ -87,7 +90,7 @@ async fn upload(
     }
     .await;
     if outcome.is_err() && !direct {
-        // The first error is the one to report. The next copy overwrites what this leaves.
+        // The first error is the one to report.
         let _ = client.delete(&temporary, false).await;
     }
     outcome
@@ -104,11 +107,14 @@ async fn download(source: &Remote, target: &Local, flags: &Flags) -> Result<()> 
     if fs::metadata(&target.0).is_ok_and(|metadata| !metadata.is_file()) {
         return write_to(target).await;
     }
-    let mut temporary = target.0.clone().into_os_string();
-    temporary.push(TEMPORARY_SUFFIX);
-    let temporary = Local(PathBuf::from(temporary));
+    let temporary = Local(target.0.with_file_name(temporary_name()));
     let rename = |()| fs::rename(&temporary.0, &target.0).map_err(|error| target.error(error));
     write_to(&temporary).await.and_then(rename).inspect_err(|_| drop(fs::remove_file(&temporary.0)))
+}
+
+/// Unique, so that two copies to one target cannot publish each other's unfinished bytes.
+fn temporary_name() -> String {
+    format!(".{:016x}._COPYING_", RandomState::new().hash_one(()))
 }
 
 async fn check_file_target<P: Place>(target: &Item<P>, flags: &Flags) -> Result<()> {
@@ -125,7 +131,7 @@ struct Job<From, To> {
 impl<From, To: Place> Job<From, To> {
     /// Jobs with the same key would write to the same name, so they take turns.
     fn key(&self) -> String {
-        self.target.place.qualified().trim_end_matches(TEMPORARY_SUFFIX).into()
+        self.target.place.qualified()
     }
 }
 

@@ -109,9 +109,8 @@ impl Lister<'_> {
             return self.shell.print(path);
         }
         let status = item.existing()?;
-        let (kind, replication) =
-            if status.is_directory { ('d', "-".into()) } else { ('-', status.replication.to_string()) };
-        let mode = format_mode(status.mode);
+        let replication = if status.is_directory { "-".into() } else { status.replication.to_string() };
+        let mode = staddle_proto::mode_string(status.is_directory, status.mode.into());
         let acl = if status.has_acl { '+' } else { ' ' };
         let FileStatus { owner, group, .. } = status;
         let size = format_size(status.length, self.flags.has("h"));
@@ -120,7 +119,7 @@ impl Lister<'_> {
         let time = self.zone.to_datetime(time).strftime("%Y-%m-%d %H:%M");
         let [first, second, third, fourth] = self.widths;
         self.shell.print(format_args!(
-            "{kind}{mode}{acl}{replication:>first$} {owner:second$} {group:third$} {size:>fourth$} {time} {path}"
+            "{mode}{acl}{replication:>first$} {owner:second$} {group:third$} {size:>fourth$} {time} {path}"
         ))
     }
 }
@@ -129,13 +128,4 @@ impl Lister<'_> {
 fn is_unprintable(letter: char) -> bool {
     letter.is_control()
         || matches!(letter, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{206F}' | '\u{FEFF}')
-}
-
-fn format_mode(mode: u16) -> String {
-    let bit = |(index, letter): (usize, char)| if mode & (0o400 >> index) == 0 { '-' } else { letter };
-    let mut text: String = "rwxrwxrwx".char_indices().map(bit).collect();
-    if mode & 0o1000 != 0 {
-        text.replace_range(8.., if mode & 1 == 0 { "T" } else { "t" });
-    }
-    text
 }

@@ -38,6 +38,10 @@ pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills the whole buffer.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// As `read`, but what the medium cannot give comes back as ones, which fail the caller's checksum.
+    fn salvage(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        salvage(offset, buffer, |offset, buffer| self.read(offset, buffer))
+    }
     /// As `read`, but leaves the page cache as it found it.
     fn read_sparing_cache(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read(offset, buffer)
@@ -57,6 +61,28 @@ pub trait DiskFile: Send + Sync {
         Ok(())
     }
     fn sync(&self) -> io::Result<()>;
+}
+
+fn salvage(
+    offset: u64,
+    buffer: &mut [u8],
+    read: impl Fn(u64, &mut [u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    const PAGE_BYTES: u64 = 4096;
+    match read(offset, buffer) {
+        Err(error) if error.raw_os_error() == Some(libc::EIO) => {}
+        outcome => return outcome,
+    }
+    let (mut offset, mut rest) = (offset, buffer);
+    while !rest.is_empty() {
+        let page;
+        (page, rest) = rest.split_at_mut(rest.len().min((PAGE_BYTES - offset % PAGE_BYTES) as usize));
+        if read(offset, page).is_err() {
+            page.fill(0xff);
+        }
+        offset += page.len() as u64;
+    }
+    Ok(())
 }
 
 pub struct RealDisk {
@@ -159,5 +185,22 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreadable_page_spoils_only_itself() {
+        let read = |offset: u64, buffer: &mut [u8]| {
+            buffer.fill(7);
+            let is_bad = (offset..offset + buffer.len() as u64).contains(&5_000);
+            if is_bad { Err(io::Error::from_raw_os_error(libc::EIO)) } else { Ok(()) }
+        };
+        let mut buffer = vec![0; 9_000];
+        salvage(96, &mut buffer, read).unwrap();
+        assert_eq!(buffer, [vec![7; 4_000], vec![0xff; 4_096], vec![7; 904]].concat());
     }
 }

@@ -6,13 +6,18 @@
 use std::time::Duration;
 
 use ahash::{HashMap, HashSet};
+use staddle_proto::InodeId;
 
 use crate::namespace::{Namespace, Writer};
 
 /// After this, another client may take the file. Clients renew at half of it.
 const SOFT_LIMIT: Duration = Duration::from_secs(60);
-/// After this, a block recovery that has not ended starts again.
-const RECOVERY_LIMIT: Duration = Duration::from_secs(15);
+/// After this, a block recovery that has not ended starts again. It doubles with each try, until it is
+/// longer than the DataNodes may take.
+const FIRST_RECOVERY_LIMIT: Duration = Duration::from_secs(15);
+const LAST_RECOVERY_LIMIT: Duration = Duration::from_secs(70);
+/// About a millisecond of work. The rest wait for the next check.
+const MAX_FILES_PER_EXPIRY: usize = 1_024;
 /// How many holders without an open file may linger.
 const SPARE_HOLDERS: usize = 100_000;
 
@@ -23,23 +28,28 @@ pub struct Leases {
 
 struct Lease {
     renewed: Duration,
+    soft_limit: Duration,
     hard_limit: Duration,
 }
 
 impl Leases {
     pub fn new(hard_limit: Duration, namespace: &Namespace, now: Duration) -> Self {
         let mut leases = Self { hard_limit, leases: HashMap::default() };
-        for (_, writer) in namespace.open_files() {
-            leases.grant(&writer.holder, writer.recovery.is_some(), now);
-        }
+        namespace.open_files().for_each(|(_, writer)| leases.grant(writer, now));
         leases
     }
 
-    pub fn grant(&mut self, holder: &str, for_recovery: bool, now: Duration) {
-        if !self.renew(holder, now) {
-            let hard_limit = if for_recovery { RECOVERY_LIMIT } else { self.hard_limit };
-            self.leases.insert(holder.into(), Lease { renewed: now, hard_limit });
+    pub fn grant(&mut self, writer: &Writer, now: Duration) {
+        if self.renew(&writer.holder, now) {
+            return;
         }
+        let recovery_limit =
+            LAST_RECOVERY_LIMIT.min(FIRST_RECOVERY_LIMIT * (1 << writer.recoveries.min(8)) / 2);
+        let (soft_limit, hard_limit) = match writer.recovery {
+            Some(_) => (recovery_limit, recovery_limit),
+            None => (SOFT_LIMIT.min(self.hard_limit), self.hard_limit),
+        };
+        self.leases.insert(writer.holder.clone(), Lease { renewed: now, soft_limit, hard_limit });
     }
 
     /// Says whether the holder has a lease.
@@ -49,20 +59,26 @@ impl Leases {
 
     /// Whether the writer is still protected from other clients.
     pub fn protects(&self, writer: &Writer, now: Duration) -> bool {
-        self.leases
-            .get(&writer.holder)
-            .is_some_and(|lease| now < lease.renewed + SOFT_LIMIT.min(lease.hard_limit))
+        self.leases.get(&writer.holder).is_some_and(|lease| now < lease.renewed + lease.soft_limit)
     }
 
-    /// Ends the leases past their hard limit, and returns their holders.
-    pub fn expire(&mut self, namespace: &Namespace, now: Duration) -> HashSet<Box<str>> {
+    /// Returns files whose writers are past the hard limit. A lease ends with the last of its files.
+    pub fn expire(&mut self, namespace: &Namespace, now: Duration) -> Vec<InodeId> {
         if self.leases.len() > 2 * namespace.open_file_count() + SPARE_HOLDERS {
             let writing: HashSet<&str> = namespace.open_files().map(|(_, writer)| &*writer.holder).collect();
             self.leases.retain(|holder, _| writing.contains(&**holder));
         }
-        self.leases
-            .extract_if(|_, lease| now >= lease.renewed + lease.hard_limit)
-            .map(|(holder, _)| holder)
-            .collect()
+        let has_ended = |lease: &Lease| now >= lease.renewed + lease.hard_limit;
+        if !self.leases.values().any(has_ended) {
+            return Vec::new();
+        }
+        let lapsed = namespace
+            .open_files()
+            .filter(|(_, writer)| self.leases.get(&writer.holder).is_some_and(has_ended));
+        let files: Vec<_> = lapsed.map(|(file, _)| file.id()).take(MAX_FILES_PER_EXPIRY).collect();
+        if files.len() < MAX_FILES_PER_EXPIRY {
+            self.leases.retain(|_, lease| !has_ended(lease));
+        }
+        files
     }
 }

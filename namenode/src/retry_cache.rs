@@ -61,6 +61,8 @@ struct Client {
     newest: u64,
     /// Calls below this may have been forgotten.
     floor: u64,
+    /// Until then, any call may have been forgotten with an earlier entry of this client.
+    blind_until: u32,
     last_seen: u32,
     words: VecDeque<Word>,
 }
@@ -89,7 +91,7 @@ impl RetryCache {
         let serial = client.serial(call.id);
         match client.position(serial) {
             Ok(at) if client.words[at].bits & bit(serial) != 0 => Recall::Applied,
-            _ if serial < client.floor => Recall::Unknown,
+            _ if serial < client.floor || seconds(time) < client.blind_until => Recall::Unknown,
             _ => Recall::New,
         }
     }
@@ -117,8 +119,13 @@ impl RetryCache {
         let client = shard.clients.entry(call.client).or_insert_with(|| {
             shard.weight += CLIENT_WEIGHT;
             let newest = ID_RANGE + u64::from(call.id);
-            let floor = if now < shard.blind_until { newest } else { 0 };
-            Client { newest, floor, last_seen: now, words: VecDeque::with_capacity(1) }
+            Client {
+                newest,
+                floor: 0,
+                blind_until: shard.blind_until,
+                last_seen: now,
+                words: VecDeque::with_capacity(1),
+            }
         });
         let serial = client.serial(call.id);
         (client.newest, client.last_seen) = (client.newest.max(serial), now);
@@ -272,6 +279,9 @@ mod tests {
         let now = START + calls.len() as i64;
         assert!(calls.iter().all(|&call| cache.recall(call, now) != Recall::New));
         assert_eq!(cache.recall(calls[0], now), Recall::Unknown);
+        // A late, older call brings an evicted client back.
+        cache.remember(call(1, 6), now);
+        assert_eq!(cache.recall(call(1, 7), now), Recall::Unknown);
         assert_eq!(cache.recall(calls[calls.len() - 1], now), Recall::Applied);
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use staddle_config::PermissionSettings;
 
 use crate::clock;
-use crate::ops::User;
+use crate::ops::{MAX_PRINCIPAL_BYTES, User};
 
 const MAX_CACHED_USERS: usize = 100_000;
 
@@ -27,6 +27,9 @@ impl Users {
     pub async fn get(&self, name: &str, now: Duration) -> Arc<User> {
         if let Some((user, _)) = self.cache.read().get(name).filter(|(_, expiry)| now < *expiry) {
             return user.clone();
+        }
+        if name.len() > MAX_PRINCIPAL_BYTES {
+            return Arc::new(User::new(name, Vec::new(), &self.settings));
         }
         let user = Arc::new(User::new(name, self.groups(name).await, &self.settings));
         let mut cache = self.cache.write();

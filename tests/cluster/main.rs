@@ -1,5 +1,6 @@
 //! Clusters of real `staddle` processes, started as a user starts them. Needs nothing but Rust.
 
+mod arguments;
 mod backups;
 mod checkpoints;
 mod commands;

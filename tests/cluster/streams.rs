@@ -116,7 +116,11 @@ fn damaged_bytes_are_never_returned() {
         .refusal(&[&format!("no good replica of blk_{}", block.b.block_id)]);
     assert!(
         fs::read(cluster.home.path().join("data")).unwrap() == data
-            && !cluster.home.path().join("data._COPYING_").exists()
+            && !fs::read_dir(cluster.home.path()).unwrap().any(|entry| entry
+                .unwrap()
+                .path()
+                .extension()
+                .is_some_and(|it| it == "_COPYING_"))
     );
     assert_eq!(cluster.staddle("fsck /one").code, Some(1));
     assert!(cluster.staddle("fsck /one -list-corruptfileblocks").out.ends_with("has 1 CORRUPT blocks\n"));

@@ -140,7 +140,7 @@ impl FrameReader {
         let window_end = self.window_start + self.window.len() as u64;
         if offset < self.window_start || offset + length as u64 > window_end {
             let mut window = vec![0; length.max(WINDOW_BYTES).min(left)];
-            self.file.read(offset.min(self.end), &mut window)?;
+            self.file.salvage(offset.min(self.end), &mut window)?;
             (self.window, self.window_start) = (window.into(), offset);
         }
         let start = (offset - self.window_start) as usize;

@@ -49,7 +49,7 @@ impl Intent {
             return Ok(None);
         }
         let mut bytes = [0; FIELDS_BYTES + 4];
-        file.read(offset(capacity), &mut bytes)?;
+        file.salvage(offset(capacity), &mut bytes)?;
         let (mut fields, stored) = bytes.split_at(FIELDS_BYTES);
         Ok((stored == checksum(salt, fields)).then(|| Self {
             synced: fields.get_u64_le(),

@@ -32,7 +32,7 @@ impl ManifestFiles {
             // An earlier process may have died before its sync.
             file.sync()?;
             let mut bytes = vec![0; file.size()? as usize];
-            file.read(0, &mut bytes)?;
+            file.salvage(0, &mut bytes)?;
             copies.push((decode(&bytes), file));
         }
         disk.sync()?;

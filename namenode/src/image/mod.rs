@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub(crate) use checkpoint::Checkpointer;
 pub use format::{ImageError, decode, encode, verify as verify_bytes};
-use memmap2::Mmap;
+use memmap2::{Advice, Mmap};
 pub use schedule::{Schedule, Staleness, Step, Survey};
 pub(crate) use store::{ImageStore, numbered_file, numbered_files};
 
@@ -34,5 +34,10 @@ fn verify(path: &Path) -> Result<(), ImageError> {
 #[allow(unsafe_code)]
 pub(crate) fn map(path: &Path) -> std::io::Result<Mmap> {
     // SAFETY: the file is in a locked, private directory, and nothing writes to it while it is mapped.
-    unsafe { Mmap::map(&File::open(path)?) }
+    let mapping = unsafe { Mmap::map(&File::open(path)?) }?;
+    // A bad sector fails this, where touching it would kill the process. Linux before 5.14 refuses it.
+    match mapping.advise(Advice::PopulateRead) {
+        Err(error) if error.kind() != std::io::ErrorKind::InvalidInput => Err(error),
+        _ => Ok(mapping),
+    }
 }

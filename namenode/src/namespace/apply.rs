@@ -71,6 +71,7 @@ impl Namespace {
                 self.issue_stamp(stamp);
                 let writer = &mut self.open_file_mut(self.edited(file)).writer;
                 (writer.holder, writer.opened_by, writer.recovery) = (holder.into(), None, Some(stamp));
+                writer.recoveries += 1;
             }
             Edit::Truncate { file, kept_blocks, cut } => {
                 let file = self.edited(file);
@@ -82,7 +83,7 @@ impl Namespace {
                 self.issue_stamp(stamp);
                 self.update_last_block(file, BlockState::UnderConstruction, |block| block.length -= bytes);
                 self.open_file_mut(file).writer =
-                    Writer { recovery: Some(stamp), is_truncating: true, ..writer(holder) };
+                    Writer { recovery: Some(stamp), recoveries: 1, is_truncating: true, ..writer(holder) };
             }
             Edit::Concat { file, ref sources } => {
                 let file = self.edited(file);

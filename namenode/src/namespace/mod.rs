@@ -42,6 +42,8 @@ pub struct Writer {
     pub opened_by: Option<CallKey>,
     /// The stamp of the block recovery under way, if the NameNode has taken the file over.
     pub recovery: Option<GenStamp>,
+    /// How many recoveries have been started.
+    pub recoveries: u32,
     /// The recovery is to cut the last block to the length that it has here.
     pub is_truncating: bool,
     /// Where the last block was sent. Only these DataNodes can tell that it was never written.

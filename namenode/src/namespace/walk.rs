@@ -4,7 +4,7 @@ use staddle_proto::InodeId;
 
 use super::{Inode, Namespace};
 
-/// About 50 µs of work under the lock.
+/// About 50 µs of work under the lock. A file counts once for each of its blocks.
 const SLICE_INODES: usize = 2_048;
 
 /// Visits a tree in listing order, each directory before its children.
@@ -41,7 +41,7 @@ impl Walk {
                 namespace.find(*id).into_iter().flat_map(|directory| directory.children_after(last_name))
             {
                 visit(child)?;
-                budget -= 1;
+                budget = budget.saturating_sub(child.blocks().len().max(1));
                 if budget == 0 || child.child_count() > 0 {
                     stopped_at = Some(child);
                     break;

@@ -9,7 +9,7 @@ use crate::namespace::Inode;
 
 const STICKY: u16 = 0o1000;
 pub(super) const MODE_BITS: u32 = 0o1777;
-const MAX_PRINCIPAL_BYTES: usize = 1_024;
+pub const MAX_PRINCIPAL_BYTES: usize = 1_024;
 
 /// Some of read, write and execute, as the three bits of a mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use super::access::{MODE_BITS, check_principal};
 use super::rename::last_name;
 use super::{Access, Failure, Fault, Outcome, Reading, Writing};
 use crate::edits::Edit;
-use crate::namespace::{BlockState, Inode, MAX_BLOCK_BYTES};
+use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
 
 pub struct NewFile<'a> {
     pub path: &'a str,
@@ -72,9 +72,9 @@ impl Writing<'_> {
             block_size: new.block_size,
             holder: new.holder,
         })?;
-        self.state.leases.grant(new.holder, false, self.now);
-        let view = self.read();
-        Ok(view.status(view.known(view.namespace().last_inode_id())))
+        let file = self.state.namespace().last_inode_id();
+        self.grant_lease(file);
+        Ok(self.read().status(self.read().known(file)))
     }
 
     pub fn append(&mut self, path: &str, holder: &str, new_block: bool) -> Outcome<Appended> {
@@ -94,8 +94,7 @@ impl Writing<'_> {
         self.check_unleased(file, "APPEND_FILE", holder)?;
 
         let inode = self.read().known(file);
-        let partial =
-            inode.blocks().next_back().filter(|(_, info)| info.block.length < inode.profile().block_size);
+        let partial = partial_block(inode);
         let reopened = partial
             .filter(|_| !new_block)
             .map(|(slot, info)| (slot, self.state.blocks.locate(slot, &info, self.now)));
@@ -106,7 +105,7 @@ impl Writing<'_> {
         let reopened_on =
             reopened.as_ref().map(|(_, replicas)| self.state.blocks.fingerprints(&replicas.disks));
         self.commit(Edit::Append { file, holder, reopened_on })?;
-        self.state.leases.grant(holder, false, self.now);
+        self.grant_lease(file);
         if let Some((slot, replicas)) = reopened {
             self.state.blocks.expect_replicas(slot, &replicas.disks);
         }
@@ -132,6 +131,13 @@ impl Writing<'_> {
         self.state.leases.renew(holder, self.now);
     }
 
+    /// For the writer of a file that this operation has just opened.
+    fn grant_lease(&mut self, file: InodeId) {
+        let writer =
+            self.state.ledger.namespace.find(file).and_then(Inode::writer).expect("the file is open");
+        self.state.leases.grant(writer, self.now);
+    }
+
     pub(super) fn machine(&self) -> String {
         self.request.address.map(|address| address.to_string()).unwrap_or_default()
     }
@@ -154,8 +160,7 @@ impl<'a> Reading<'a> {
     }
 
     fn appended(self, file: Inode<'_>) -> Appended {
-        let partial =
-            file.blocks().next_back().filter(|(_, info)| info.block.length < file.profile().block_size);
+        let partial = partial_block(file);
         let block = partial.map(|(slot, info)| {
             let offset = file.length() - info.block.length;
             match info.state {
@@ -200,6 +205,11 @@ impl<'a> Reading<'a> {
         };
         Err(Failure::Io.because(format!("Specified block size is {problem}")))
     }
+}
+
+/// The last block, if it has room.
+fn partial_block(file: Inode<'_>) -> Option<(BlockSlot, BlockInfo)> {
+    file.blocks().next_back().filter(|(_, info)| info.block.length < file.profile().block_size)
 }
 
 pub(super) fn check_holder(file: Inode<'_>, holder: &str) -> Result<(), Fault> {

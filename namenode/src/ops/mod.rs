@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use staddle_proto::{InodeId, TxId};
 
-pub use access::{Access, User};
+pub use access::{Access, MAX_PRINCIPAL_BYTES, User};
 pub use fault::{Failure, Fault};
 pub use files::{FileRef, NewFile};
 pub use lookup::Usage;

@@ -6,7 +6,7 @@ use super::pipeline::unfinished_block;
 use super::{Access, Failure, Outcome, Writing};
 use crate::blocks::DiskId;
 use crate::edits::Edit;
-use crate::namespace::BlockCatalog;
+use crate::namespace::{BlockCatalog, MAX_BLOCK_BYTES};
 use crate::state::State;
 
 impl Writing<'_> {
@@ -21,21 +21,17 @@ impl Writing<'_> {
 
     /// Recovers the files of writers that are past the hard limit.
     pub fn expire_leases(&mut self) {
-        let namespace = &self.state.ledger.namespace;
-        let holders = self.state.leases.expire(namespace, self.now);
-        if holders.is_empty() {
-            return;
-        }
-        let expired = namespace.open_files().filter(|(_, writer)| holders.contains(&writer.holder));
-        for file in expired.map(|(file, _)| file.id()).collect::<Vec<_>>() {
+        for file in self.state.leases.expire(&self.state.ledger.namespace, self.now) {
             self.take_over(file);
         }
     }
 
-    /// Closes a file whose last block the DataNodes have agreed on. An outdated recovery is ignored.
+    /// Closes a file whose last block the DataNodes have agreed on. An outdated or absurd result is ignored.
     pub fn finish_recovery(&mut self, block: Block, disks: &[DiskId]) {
         let namespace = self.state.namespace();
-        let Some(slot) = namespace.find_block(block.id) else { return };
+        let Some(slot) = namespace.find_block(block.id).filter(|_| block.length <= MAX_BLOCK_BYTES) else {
+            return;
+        };
         let file = namespace
             .file_of(slot)
             .filter(|file| file.writer().and_then(|it| it.recovery) == Some(block.stamp));
@@ -90,7 +86,7 @@ impl Writing<'_> {
         let State { ledger, blocks, leases, .. } = &mut *self.state;
         let file = ledger.namespace.find(file).and_then(|file| file.writer().zip(unfinished_block(file)));
         let (writer, (slot, last)) = file.expect("a file in recovery is open, with an unfinished block");
-        leases.grant(&writer.holder, true, self.now);
+        leases.grant(writer, self.now);
         blocks.start_recovery(slot, &last, writer, self.now);
     }
 }

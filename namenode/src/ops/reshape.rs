@@ -27,7 +27,7 @@ impl Writing<'_> {
         self.check_unleased(file, "TRUNCATE_FILE", holder)?;
 
         let inode = self.read().known(file);
-        let (mut kept_blocks, mut end) = (0, 0);
+        let (mut kept_blocks, mut end) = (0_usize, 0);
         for (_, info) in inode.blocks() {
             if end < length {
                 (kept_blocks, end) = (kept_blocks + 1, end + info.block.length);
@@ -41,6 +41,14 @@ impl Writing<'_> {
         }
         if inode.length() == length {
             return Ok(true);
+        }
+        // Without a good replica the cut could never be made, and the file would stay open.
+        if let Some((slot, info)) = inode.blocks().nth(kept_blocks.saturating_sub(1)).filter(|_| end > length)
+            && self.state.blocks.census(slot, &info).good == 0
+        {
+            return Err(
+                Failure::Io.for_now(format!("truncate: blk_{} of {path} has no good replica", info.block.id))
+            );
         }
         let stamp = self.state.namespace().last_stamp().next();
         let holder = recovery_holder(stamp);

@@ -6,7 +6,7 @@ use staddle_proto::Block;
 use staddle_proto::hadoop::*;
 use staddle_rpc::{CallError, RemoteError, exception};
 
-use super::{Exchange, Reply, empty, reply};
+use super::{Exchange, Reply, check_datanodes, empty, reply};
 use crate::image::Staleness;
 
 impl Exchange<'_> {
@@ -56,6 +56,7 @@ impl Exchange<'_> {
 
     pub(super) async fn report_bad_blocks(&self) -> Reply {
         let asked: ReportBadBlocksRequestProto = self.call.decode()?;
+        check_datanodes(asked.blocks.iter().map(|block| block.locs.len().max(1)).sum())?;
         let report = self.node.adjust(self.request, |tx| {
             for located in &asked.blocks {
                 for node in &located.locs {

@@ -22,7 +22,13 @@ use crate::edits::CallKey;
 use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
 use crate::image::Checkpointer;
 use crate::node::NameNode;
-use crate::ops::Request;
+use crate::ops::{Failure, Request};
+
+/// Decoding can take a hundred times the bytes, and comes before any check of who asks.
+const MAX_ARGUMENT_BYTES: usize = 256 << 10;
+const MAX_CONCAT_BYTES: usize = 4 << 20;
+/// Lists of DataNodes are walked under the lock.
+const MAX_NAMED_DATANODES: usize = 1_024;
 
 type Reply = Result<Bytes, CallError>;
 
@@ -44,6 +50,8 @@ struct Exchange<'a> {
 
 impl Service for Edge {
     async fn call(self: Arc<Self>, call: Call) -> Reply {
+        let limit = if &*call.method == "concat" { MAX_CONCAT_BYTES } else { MAX_ARGUMENT_BYTES };
+        check_limit(call.arguments.len(), limit, "bytes of arguments")?;
         let id = u32::try_from(call.call_id).ok().filter(|_| call.retry_count >= 0);
         let request = Request {
             user: self.node.users.get(&call.caller.user, clock::now()).await,
@@ -139,6 +147,19 @@ impl Exchange<'_> {
 
 fn reply(message: impl Message) -> Reply {
     Ok(message.encode_to_vec().into())
+}
+
+fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), CallError> {
+    match count <= limit {
+        true => Ok(()),
+        false => Err(Failure::IllegalArgument
+            .because(format!("The call has {count} {what}, and the limit is {limit}"))
+            .into()),
+    }
+}
+
+fn check_datanodes(count: usize) -> Result<(), CallError> {
+    check_limit(count, MAX_NAMED_DATANODES, "DataNodes")
 }
 
 fn empty((): ()) -> Reply {

@@ -4,7 +4,7 @@ use staddle_proto::hadoop::*;
 use staddle_proto::{Block, InodeId};
 use staddle_rpc::{CallError, exception};
 
-use super::{Exchange, Reply, empty, reply};
+use super::{Exchange, Reply, check_datanodes, empty, reply};
 use crate::blocks::Wishes;
 use crate::ops::{FileRef, NewFile, Reading, Writing};
 
@@ -40,6 +40,7 @@ impl Exchange<'_> {
 
     pub(super) async fn add_block(&self) -> Reply {
         let asked: AddBlockRequestProto = self.call.decode()?;
+        check_datanodes(asked.exclude_nodes.len() + asked.favored_nodes.len())?;
         let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
         let previous = asked.previous.as_ref().map(Block::from);
         let is_set = |flag: AddBlockFlagProto| asked.flags.contains(&flag.into());
@@ -62,6 +63,7 @@ impl Exchange<'_> {
 
     pub(super) async fn additional_datanode(&self) -> Reply {
         let asked: GetAdditionalDatanodeRequestProto = self.call.decode()?;
+        check_datanodes(asked.existings.len() + asked.excludes.len() + asked.num_additional_nodes as usize)?;
         let file = file_ref(&asked.src, asked.file_id, &asked.client_name);
         let existing = (asked.existings.as_slice(), asked.existing_storage_uuids.as_slice());
         let (block, count) = (Block::from(&asked.blk), asked.num_additional_nodes as usize);
@@ -80,6 +82,7 @@ impl Exchange<'_> {
 
     pub(super) async fn update_pipeline(&self) -> Reply {
         let asked: UpdatePipelineRequestProto = self.call.decode()?;
+        check_datanodes(asked.new_nodes.len())?;
         let new = Block::from(&asked.new_block);
         let update = |tx: &mut Writing<'_>| {
             tx.update_pipeline(&asked.client_name, new, &asked.new_nodes, &asked.storage_i_ds)
