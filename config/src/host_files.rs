@@ -56,7 +56,9 @@ impl HostEntry {
 
 /// Reads hosts that are separated by white space, or the JSON of Hadoop's CombinedHostFileManager.
 pub fn read_hosts(path: &Path) -> Result<Vec<HostEntry>, ConfigError> {
+    let is_comment = |line: &str| ["#", "//"].iter().any(|mark| line.trim_start().starts_with(mark));
     let text = read_text(path)?;
+    let text = Vec::from_iter(text.lines().map(|line| if is_comment(line) { "" } else { line })).join("\n");
     // An IPv6 address may begin with a bracket too.
     if text.trim_start().trim_start_matches('[').trim_start().starts_with(['{', ']']) {
         return parse_json(&text).map_err(|error| malformed(path, error.line() as u32, error.to_string()));

@@ -50,7 +50,7 @@ fn json_lists_in_both_forms() {
         r#"{"hostName": "dn2", "port": 7, "adminState": "in_maintenance", "maintenanceExpireTimeInMS": 5}"#;
     let expected =
         vec![entry("dn1", None, AdminOrder::Decommission), entry("dn2", Some(7), AdminOrder::Maintenance(5))];
-    assert_always(read_hosts, &format!("[\n{one},\n{two}\n]\n"), expected.clone());
+    assert_always(read_hosts, &format!("# hosts\n[\n{one},\n  // until May\n{two}\n]\n"), expected.clone());
     assert_always(read_hosts, &format!("{one}\n{two}\n"), expected);
     assert_always(read_hosts, "[\n]\n", Vec::new());
 }
