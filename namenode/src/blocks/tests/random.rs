@@ -1,14 +1,17 @@
 //! Random writes, faults and delays. No deletion may take a block's last good replica, and once
 //! the faults stop every block must end with exactly its replicas.
 
+use std::time::Duration;
+
 use rand::rngs::SmallRng;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use staddle_proto::Block;
-use staddle_proto::peer::ReplicaStatus;
+use staddle_proto::peer::{BalanceQuota, BalanceRequest, ReplicaStatus};
 
 use super::world::{World, request};
 use crate::blocks::census::Tally;
+use crate::blocks::{Duty, Standing};
 
 const DATANODES: usize = 5;
 
@@ -23,6 +26,7 @@ fn blocks_survive_random_faults_and_converge() {
             deliver_some(&mut world, &mut random);
         }
         world.datanodes.iter_mut().for_each(|node| node.running = true);
+        (0..DATANODES).for_each(|node| world.set_standing(node, &Standing { rack: None, duty: Duty::Serve }));
         world.pass(60);
         check_converged(&world);
         copies += world.copies.len();
@@ -59,6 +63,18 @@ fn act(world: &mut World, random: &mut SmallRng) {
         (72..76, _) => world.fail_over(),
         (76, _) if random.random_bool(0.3) => world.restart_standby(),
         (77, _) if random.random_bool(0.2) => (0..640).for_each(|_| world.tick()),
+        (78..81, _) => {
+            let until = now + Duration::from_secs(random.random_range(0..1000));
+            let duties = [Duty::Serve, Duty::Serve, Duty::Decommission, Duty::Maintenance(until)];
+            let rack = Some(format!("/r{}", random.random_range(0..3)));
+            world.set_standing(node, &Standing { rack, duty: duties[random.random_range(0..duties.len())] });
+        }
+        (81..84, _) => {
+            let quota = |node: usize| vec![BalanceQuota { datanode_uuid: node.to_string(), bytes: 1000 }];
+            let (sources, targets) = (quota(node), quota(random.random_range(0..DATANODES)));
+            let request = BalanceRequest { round: random.random(), sources, targets, ..Default::default() };
+            world.blocks().serve_balancer(&request, now);
+        }
         _ => world.tick(),
     }
 }
@@ -106,11 +122,16 @@ fn check_converged(world: &World) {
     for namenode in &world.namenodes {
         let registry = &namenode.blocks.registry;
         assert_eq!(namenode.blocks.tally, healthy);
+        assert!(namenode.blocks.balance.moves.is_empty() && namenode.blocks.deadlines.is_empty());
         assert!(!namenode.blocks.has_work() && namenode.blocks.early.is_empty());
         for node in &world.datanodes {
             let known = &registry[registry.find(&node.address.uuid).unwrap()];
             let digests: Vec<_> = known.disks.iter().map(|&disk| (&registry[disk].digest).into()).collect();
             assert!(node.digests().disks == digests);
+            assert_eq!(
+                known.disks.iter().map(|&disk| registry[disk].replicas).sum::<u64>(),
+                node.replicas.len() as u64
+            );
             assert_eq!((known.copies, known.doomed.len()), (0, 0));
         }
     }
