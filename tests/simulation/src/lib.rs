@@ -3,6 +3,7 @@
 
 pub mod engine;
 pub mod failover;
+pub mod storage;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
