@@ -26,6 +26,7 @@ impl From<Replica> for FrozenReplica {
         Self {
             length: if replica.corrupt { 0 } else { replica.stored.length },
             synced: replica.synced,
+            finalized: replica.state == State::Finalized,
             complete: replica.state == State::Writing && !replica.corrupt,
         }
     }
@@ -84,14 +85,20 @@ pub fn agree_on_length(
         return Err(NoAgreement::SyncedBytesMissing { synced: order.durable_length, longest });
     }
     // An append that keeps its stamp leaves replicas behind that look current, and know nothing of it.
-    let may_be_bystanders = longest == order.durable_length && (longest > 0 || replicas.is_empty());
+    let may_be_bystanders =
+        replicas.iter().all(|replica| replica.finalized && replica.length <= order.durable_length);
     let all_answered = all_answered && !(order.lacks_witnesses && may_be_bystanders);
     let synced = replicas.iter().map(|replica| replica.synced).max().unwrap_or(0);
     let acknowledged = replicas.iter().filter(|replica| replica.complete).map(|replica| replica.length).min();
+    // A damaged replica may have synced more than was ever acknowledged. An intact one has all that was.
+    let is_vouched_for = longest >= written.max(1)
+        && replicas.iter().any(|replica| replica.length >= replica.synced.max(1) && !replica.finalized);
     match acknowledged {
         // No more than this was acknowledged, and stopping here keeps the most replicas.
         Some(length) => Ok(length.max(synced).max(written).min(longest)),
-        None if longest < synced => Err(NoAgreement::SyncedBytesMissing { synced, longest }),
+        None if longest < synced && !is_vouched_for => {
+            Err(NoAgreement::SyncedBytesMissing { synced, longest })
+        }
         None if !all_answered && longest < written.max(1) => Err(NoAgreement::Unanswered { longest }),
         None => Ok(longest),
     }
@@ -103,11 +110,11 @@ mod tests {
     use crate::replica::{Extent, WriterId};
 
     fn writing(length: u64, synced: u64) -> FrozenReplica {
-        FrozenReplica { length, synced, complete: true }
+        FrozenReplica { length, synced, complete: true, finalized: false }
     }
 
     fn restarted(length: u64, synced: u64) -> FrozenReplica {
-        FrozenReplica { length, synced, complete: false }
+        FrozenReplica { length, synced, complete: false, finalized: false }
     }
 
     fn written(length: u64) -> RecoverBlock {
@@ -124,9 +131,10 @@ mod tests {
         assert_eq!(agree_on_length(&[restarted(0, 0)], true, &alone), Ok(0));
         let bystander = RecoverBlock { durable_length: 50, ..alone };
         assert_eq!(
-            agree_on_length(&[restarted(50, 50)], true, &bystander),
+            agree_on_length(&[FrozenReplica { finalized: true, ..restarted(50, 50) }], true, &bystander),
             Err(NoAgreement::Unanswered { longest: 50 })
         );
+        assert_eq!(agree_on_length(&[restarted(50, 50)], true, &bystander), Ok(50));
     }
 
     #[test]
@@ -142,12 +150,16 @@ mod tests {
         assert_eq!(agree_on_length(&[writing(900, 800), writing(700, 0)], true, &written(0)), Ok(800));
         assert_eq!(agree_on_length(&[restarted(900, 800), restarted(512, 0)], true, &written(0)), Ok(900));
         let missing = NoAgreement::SyncedBytesMissing { synced: 800, longest: 512 };
-        assert_eq!(agree_on_length(&[restarted(0, 800), restarted(512, 0)], true, &written(0)), Err(missing));
+        assert_eq!(
+            agree_on_length(&[restarted(0, 800), restarted(512, 0)], true, &written(600)),
+            Err(missing)
+        );
     }
 
     #[test]
     fn a_damaged_replica_that_ran_ahead_of_the_acks_does_not_block_recovery() {
         assert_eq!(agree_on_length(&[restarted(0, 800), writing(700, 0)], true, &written(0)), Ok(700));
+        assert_eq!(agree_on_length(&[restarted(0, 72), restarted(42, 42)], true, &written(42)), Ok(42));
     }
 
     #[test]
