@@ -56,6 +56,7 @@ pub struct Cluster {
     pub sabotage: Option<Sabotage>,
     pub phase: Cell<Phase>,
     pub is_long: bool,
+    pub has_lost_disk: Cell<bool>,
     disk_millis: u64,
     last_number: Cell<u32>,
 }
@@ -74,6 +75,7 @@ impl Cluster {
             phase: Cell::new(Phase::Busy),
             is_long: sim.chance(LONG_RUN_CHANCE),
             disk_millis: *sim.pick(&[1, 20, 150]),
+            has_lost_disk: Cell::new(false),
             last_number: Cell::new(0),
             world,
         });

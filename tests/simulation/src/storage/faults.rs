@@ -198,6 +198,11 @@ fn flip(cluster: &Rc<Cluster>) -> Option<()> {
     node.process.trace(format_args!("has byte {offset} of {name} flipped"));
     disk.damage(&name, offset as usize);
     cluster.oracle.harm(id, Some(node.port));
+    cluster
+        .oracle
+        .file_of(id)
+        .filter(|_| name.ends_with(".synced"))
+        .inspect(|file| file.has_flipped_record.set(true));
     Some(())
 }
 
@@ -213,5 +218,6 @@ fn fail_disk(cluster: &Rc<Cluster>, condition: Condition) -> Option<()> {
         held.iter().for_each(|(id, _)| cluster.oracle.harm(*id, None));
         drive.disk.fail_after(0);
         drive.condition = condition;
+        cluster.has_lost_disk.update(|before| before || condition == Condition::Lost);
     })
 }

@@ -2,8 +2,9 @@
 
 use std::{rc::Rc, time::Duration};
 
+use staddle_datanode::replica::State;
 use staddle_disk::Disk;
-use staddle_namenode::namespace::BlockInfo;
+use staddle_namenode::{blocks::fingerprint, namespace::BlockInfo};
 
 use super::{
     cluster::{Cluster, Phase},
@@ -33,6 +34,7 @@ pub async fn check(cluster: &Rc<Cluster>, owners: impl Future) {
             cluster.stop_datanode(node.port, Ending::Killed, millis(1_000));
         }
     }
+    cluster.after(CLOSING_TIME - 30 * CHECK_INTERVAL, |cluster| forfeit_stranded_files(cluster));
     if world.timeout(CLOSING_TIME, owners).await.is_none() {
         return sim.violate(rule::CLOSING, describe_active(cluster));
     }
@@ -55,6 +57,26 @@ pub async fn check(cluster: &Rc<Cluster>, owners: impl Future) {
         cluster.oracle.require(rule::DURABILITY, &file, bytes.len() as u64, file.promised.get());
         cluster.oracle.check_bytes(&file, 0, &bytes);
         sim.count("end: files read back");
+    }
+}
+
+/// Recovery rightly waits when a pipeline has lost a disk for good and too few members are left to say that
+/// nothing was synced. Only the oracle can know, and it checks that nothing was.
+fn forfeit_stranded_files(cluster: &Cluster) {
+    let Some(active) = cluster.active().filter(|_| cluster.has_lost_disk.get()) else { return };
+    for (inode, writer) in active.state.borrow().namespace().open_files() {
+        let Some((_, BlockInfo { block, .. })) = inode.blocks().next_back() else { continue };
+        let members =
+            cluster.datanodes().filter(|node| writer.pipeline.contains(&fingerprint(&node.address.uuid)));
+        let mut replicas = cluster.datanodes().filter_map(|node| node.store.find(block.id, block.stamp).ok());
+        let is_unwritten = replicas.all(|replica| {
+            replica.state == State::Finalized && replica.stored.length == writer.durable_length
+        });
+        if let Some(file) = cluster.oracle.file_of(block.id).filter(|_| is_unwritten && members.count() < 2) {
+            let left = inode.length() - block.length + writer.durable_length;
+            cluster.oracle.require(rule::DURABILITY, &file, left, file.promised.get());
+            cluster.oracle.forfeit(&file, "file: forfeit, left open by a pipeline that is gone");
+        }
     }
 }
 

@@ -23,7 +23,9 @@ pub struct File {
     /// It has never had a replication of 1.
     pub is_redundant: bool,
     pub is_harmed: Cell<bool>,
-    /// Its only current replica has a flipped bit that nobody knew of, so nothing can save it.
+    /// A replica with a damaged sync record can come out of a power loss shorter, and not know.
+    pub has_flipped_record: Cell<bool>,
+    /// Two faults have met in a way that nothing can mend.
     pub is_forfeit: Cell<bool>,
     pub forfeited: Notify,
 }
@@ -61,8 +63,19 @@ impl Oracle {
     }
 
     pub fn add_file(&self, path: String, is_redundant: bool) -> Rc<File> {
-        let (bytes, promised, version, is_harmed, is_forfeit, forfeited) = Default::default();
-        let file = File { path, bytes, promised, version, is_redundant, is_harmed, is_forfeit, forfeited };
+        let (bytes, promised, version, is_harmed, has_flipped_record, is_forfeit, forfeited) =
+            Default::default();
+        let file = File {
+            path,
+            bytes,
+            promised,
+            version,
+            is_redundant,
+            is_harmed,
+            has_flipped_record,
+            is_forfeit,
+            forfeited,
+        };
         self.files.borrow_mut().push_mut(Rc::new(file)).clone()
     }
 
@@ -151,10 +164,14 @@ impl Oracle {
     pub fn narrowed(&self, id: BlockId, ports: &[u32]) {
         let is_flipped =
             self.harms.borrow().get(&id).is_some_and(|harm| !ports.is_empty() && harm.as_slice() == ports);
-        if let Some(file) = self.file_of(id).filter(|_| is_flipped)
-            && !file.is_forfeit.replace(true)
-        {
-            self.sim.count("file: forfeit, written on to a flipped replica alone");
+        if let Some(file) = self.file_of(id).filter(|_| is_flipped) {
+            self.forfeit(&file, "file: forfeit, written on to a flipped replica alone");
+        }
+    }
+
+    pub fn forfeit(&self, file: &File, event: &'static str) {
+        if !file.is_forfeit.replace(true) {
+            self.sim.count(event);
             file.forfeited.notify_one();
         }
     }

@@ -43,6 +43,7 @@ impl Reader {
         if file.version.get() == version {
             self.process.note("reader: read a file");
             self.cluster.oracle.check_bytes(file, 0, &bytes);
+            let promised = if file.has_flipped_record.get() { 0 } else { promised };
             self.cluster.oracle.require(
                 rule::VISIBILITY,
                 file,

@@ -195,8 +195,10 @@ impl Writer {
     async fn add_block(&mut self, tenure: &Tenure, previous: Option<Block>) -> Option<Stream> {
         for _ in 0..ATTEMPTS {
             let excluded = self.excluded.clone();
-            let mut stream =
-                Stream::new(self.call(move |tx, file| tx.add_block(file, previous, &excluded, false)).await?);
+            let mut stream = Stream::new(
+                self.call(move |tx, file| tx.add_block(file, previous, &excluded, Default::default()))
+                    .await?,
+            );
             let block = stream.block;
             self.cluster.oracle.add_block(block.id, &tenure.file);
             let Err(bad) = self.connect(&mut stream, Stage::Create, block.stamp).await else {
