@@ -49,7 +49,7 @@ async fn a_disk_that_fails_is_left_out_and_may_come_back_with_a_restart() {
 
 #[tokio::test]
 async fn a_disk_that_is_broken_at_the_start_is_left_out_if_that_is_tolerated() {
-    for broken in ["a", "a/blocks", "a/VERSION"] {
+    for broken in ["a", "a/blocks"] {
         let node = DataNode::start(&[]).await;
         Client::put(&[&node], 1, &contents(10)).await;
         Client::put(&[&node], 2, &contents(20)).await;

@@ -1,7 +1,7 @@
 //! Starts DataNodes, and NameNodes that do only what a test tells them.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -191,6 +191,10 @@ impl DataNode {
 
     pub async fn stop(self) -> TempDir {
         self.daemon.stop().await.unwrap();
+        // A step of the scanner can outlast the daemon, and its locks last with it. A process's exit ends both.
+        let is_free =
+            |disk: io::Result<fs::DirEntry>| fs::File::open(disk.unwrap().path()).unwrap().try_lock().is_ok();
+        until(|| fs::read_dir(self.root.path()).unwrap().all(is_free)).await;
         self.root
     }
 
