@@ -36,7 +36,9 @@ def test_report(dfsadmin):
 def test_topology_and_settings(dfsadmin):
     assert dfsadmin("-refreshNodes").count("Refresh nodes successful for ") == 2
     assert dfsadmin("-safemode", "get").count("Safe mode is OFF in ") == 2
-    assert re.fullmatch(r"Rack: /default-rack\n(   127\.0\.0\.1:\d+ .*In Service\n){3}\n", dfsadmin("-printTopology"))
+    assert re.fullmatch(
+        r"Rack: /default-rack\n(   127\.0\.0\.1:\d+ .*In Service\n){3}\n", dfsadmin("-printTopology")
+    )
     assert dfsadmin("-setBalancerBandwidth", "2m") == "Balancer bandwidth is set to 2097152\n"
 
 

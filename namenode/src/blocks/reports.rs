@@ -84,7 +84,11 @@ impl BlockManager {
         replicas: &[(u32, Replica)],
         catalog: &impl BlockCatalog,
     ) -> Result<(), SessionError> {
+        self.link(session)?;
         self.turns.note_progress(session.node, self.now);
+        // Its heartbeats may be queued behind a long report.
+        let node = &mut self.registry[session.node];
+        node.last_heard = node.last_heard.max(self.now);
         for &(position, replica) in replicas {
             let disk = self.disk_at(session, position)?;
             let slot = catalog.find_block(replica.block().id);

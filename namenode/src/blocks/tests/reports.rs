@@ -196,3 +196,16 @@ fn messages_that_break_the_protocol_are_refused() {
     let rebuilt = &mut world.namenodes[0].blocks;
     assert_eq!(rebuilt.poll_message(session, Waker::noop()), Poll::Ready(Err(SessionError::Ended)));
 }
+
+#[test]
+fn a_datanode_whose_heartbeats_wait_behind_its_report_is_not_dead() {
+    let mut world = World::new(1);
+    let session = world.datanodes[0].streams[world.active].as_ref().unwrap().session;
+    let catalog = world.catalog().clone();
+    world.datanodes[0].running = false;
+    for _ in 0..640 {
+        world.tick();
+        world.blocks().replicas_reported(session, &[], &catalog).unwrap();
+    }
+    assert_eq!(world.blocks().live_datanodes(), 1);
+}
