@@ -2,7 +2,6 @@
 
 use std::{rc::Rc, time::Duration};
 
-use staddle_datanode::replica::State;
 use staddle_disk::Disk;
 use staddle_namenode::{blocks::fingerprint, namespace::BlockInfo};
 
@@ -60,19 +59,20 @@ pub async fn check(cluster: &Rc<Cluster>, owners: impl Future) {
     }
 }
 
-/// Recovery rightly waits when a pipeline has lost a disk for good and too few members are left to say that
-/// nothing was synced. Only the oracle can know, and it checks that nothing was.
+/// Recovery rightly waits when no intact replica shows what a pipeline wrote, and a damaged replica or a lost
+/// disk may have held synced bytes. Only the oracle can know, and it checks that none were promised.
 fn forfeit_stranded_files(cluster: &Cluster) {
-    let Some(active) = cluster.active().filter(|_| cluster.has_lost_disk.get()) else { return };
+    let Some(active) = cluster.active() else { return };
     for (inode, writer) in active.state.borrow().namespace().open_files() {
         let Some((_, BlockInfo { block, .. })) = inode.blocks().next_back() else { continue };
         let members =
             cluster.datanodes().filter(|node| writer.pipeline.contains(&fingerprint(&node.address.uuid)));
-        let mut replicas = cluster.datanodes().filter_map(|node| node.store.find(block.id, block.stamp).ok());
-        let is_unwritten = replicas.all(|replica| {
-            replica.state == State::Finalized && replica.stored.length == writer.durable_length
-        });
-        if let Some(file) = cluster.oracle.file_of(block.id).filter(|_| is_unwritten && members.count() < 2) {
+        let replicas = cluster.datanodes().filter_map(|node| node.store.find(block.id, block.stamp).ok());
+        let (damaged, intact): (Vec<_>, Vec<_>) = replicas.partition(|replica| replica.corrupt);
+        let is_in_doubt = !damaged.is_empty() || cluster.has_lost_disk.get() && members.count() < 2;
+        let is_unwritten = intact.iter().all(|replica| replica.stored.length == writer.durable_length);
+        let file = cluster.oracle.files.borrow().iter().find(|file| file.path == inode.path()).cloned();
+        if let Some(file) = file.filter(|_| is_in_doubt && is_unwritten) {
             let left = inode.length() - block.length + writer.durable_length;
             cluster.oracle.require(rule::DURABILITY, &file, left, file.promised.get());
             cluster.oracle.forfeit(&file, "file: forfeit, left open by a pipeline that is gone");
