@@ -145,9 +145,11 @@ fn check_replicas(cluster: &Cluster) -> Result<(), String> {
     }
     for node in cluster.name_hosts.iter().map(|host| host.node()) {
         let stats = node.state.borrow().blocks.stats();
+        // A deposed active keeps the readers' complaints that it heard, and cannot act on them.
+        let complaints = if node.epoch.get().is_some() { 0 } else { stats.corrupt_blocks };
         let counts = [
-            stats.under_replicated,
-            stats.corrupt_blocks,
+            stats.under_replicated.saturating_sub(complaints),
+            stats.corrupt_blocks - complaints,
             stats.missing_blocks,
             stats.blocks_in_future,
             stats.pending_deletion_blocks,
