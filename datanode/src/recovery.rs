@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, transport::Channel};
 
 use crate::{
     node::{Node, unblock},
-    replica::recovery::{agree_on_length, agree_on_truncation},
+    replica::recovery::{agree_on_length, agree_on_truncation, is_conclusive},
     store::{Store, StoreError},
 };
 
@@ -140,10 +140,14 @@ async fn recover(
     order: &RecoverBlock,
 ) -> Result<(u64, Vec<RecoveredReplica>), Vec<String>> {
     let answers = join_all(participants.iter().map(|each| each.freeze(target.clone()))).await;
+    let all_answered = answers.iter().all(Result::is_ok) && is_conclusive(answers.iter().flatten());
     let mut reasons = Vec::new();
     let mut frozen = Vec::new();
     for (participant, answer) in participants.iter().zip(answers) {
         match answer {
+            Ok(answer) if answer.may_be_on_failed_disk => {
+                reasons.push("a DataNode may hold the replica on a disk that has failed".into());
+            }
             Ok(answer) => frozen.extend(answer.replica.map(|replica| (participant, replica))),
             Err(reason) => reasons.push(reason),
         }
@@ -151,7 +155,7 @@ async fn recover(
     let replicas: Vec<_> = frozen.iter().map(|(_, replica)| *replica).collect();
     let agreed = match order.truncate_to {
         Some(length) => agree_on_truncation(&replicas, length),
-        None => agree_on_length(&replicas, reasons.is_empty(), order),
+        None => agree_on_length(&replicas, all_answered, order),
     };
     let length = match agreed {
         Ok(0) => return Ok((0, Vec::new())),

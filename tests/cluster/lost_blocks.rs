@@ -31,7 +31,8 @@ fn get(address: &str, query: &str, headers: &str) -> String {
 #[test]
 fn a_restart_waits_for_blocks_and_fsck_salvages_what_is_left() {
     let cluster = Cluster::start(&format!(
-        "--namenodes 1 --journalnodes 1 --datanodes 1 -D dfs.blocksize={BLOCK_BYTES}"
+        "--namenodes 1 --journalnodes 1 --datanodes 1 -D dfs.blocksize={BLOCK_BYTES} \
+         -D dfs.namenode.safemode.threshold-pct=1 -D dfs.namenode.safemode.extension=0"
     ));
     let parts = ["a", "b", "c"].map(|letter| letter.repeat(BLOCK_BYTES));
     fs::write(cluster.home.path().join("local"), parts.concat()).unwrap();

@@ -15,6 +15,7 @@ use std::io;
 
 pub use names::MetaName;
 pub use reader::ReplicaReader;
+use rustix::io::Errno;
 pub use scan::{list, scan};
 use staddle_disk::Disk;
 use staddle_proto::BlockId;
@@ -45,6 +46,12 @@ pub fn remove(disk: &dyn Disk, name: MetaName) -> io::Result<()> {
 pub fn mark_corrupt(disk: &dyn Disk, id: BlockId) -> io::Result<()> {
     disk.create(&names::corrupt_mark(id))?;
     disk.sync()
+}
+
+/// Whether space, descriptors or memory ran out, which says nothing against a file or its disk.
+pub fn is_shortage(error: &io::Error) -> bool {
+    let errno = Errno::from_io_error(error);
+    matches!(errno, Some(Errno::NOSPC | Errno::DQUOT | Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

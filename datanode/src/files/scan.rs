@@ -11,7 +11,9 @@ use staddle_proto::{
     checksum::{Checksum, VerifyError},
 };
 
-use super::{FileError, MetaName, ReplicaReader, names, reader::HEADER_BYTES, sync_record::SyncRecord};
+use super::{
+    FileError, MetaName, ReplicaReader, is_shortage, names, reader::HEADER_BYTES, sync_record::SyncRecord,
+};
 use crate::replica::{Extent, Replica, State};
 
 const VERIFY_WINDOW_BYTES: usize = 1 << 20;
@@ -26,10 +28,7 @@ pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>>
         let replica = match name.state {
             _ if !data.contains(&name.id) => None,
             State::Copying => None,
-            State::Finalized => {
-                Some(Replica::finalized(volume, name.stamp, disk.open(&names::data(name.id))?.size()?))
-            }
-            State::Writing | State::Restarted => restart(disk, name, volume)?,
+            _ => load(disk, name, volume).or_else(|error| unreadable(name, volume, error).map(Some))?,
         };
         match replica {
             Some(mut replica) => {
@@ -66,6 +65,27 @@ pub fn list(disk: &dyn Disk) -> io::Result<Vec<BlockId>> {
     let files = disk.list()?;
     let described: HashSet<_> = files.iter().filter_map(|name| Some(MetaName::parse(name)?.id)).collect();
     Ok(files.iter().filter_map(|name| names::parse_data(name)).filter(|id| described.contains(id)).collect())
+}
+
+fn load(disk: &dyn Disk, name: MetaName, volume: u16) -> io::Result<Option<Replica>> {
+    if name.state != State::Finalized {
+        return restart(disk, name, volume);
+    }
+    Ok(Some(Replica::finalized(volume, name.stamp, disk.open(&names::data(name.id))?.size()?)))
+}
+
+/// One bad file costs one replica, until the next start. Whether the disk has failed is for its check to say.
+fn unreadable(name: MetaName, volume: u16, error: io::Error) -> io::Result<Replica> {
+    if is_shortage(&error) {
+        return Err(error);
+    }
+    tracing::warn!("block {} cannot be read: {error}", name.id);
+    // What it had synced is unknown, and a recovery must not take it for empty.
+    Ok(Replica {
+        corrupt: true,
+        synced: 1,
+        ..Replica::at_rest(volume, name.stamp, name.state, Extent::default())
+    })
 }
 
 /// What is left of a replica that was open, or `None` if not even its header reached the disk.

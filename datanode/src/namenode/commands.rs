@@ -5,7 +5,10 @@ use std::sync::Arc;
 use staddle_proto::{
     Block, BlockId, Epoch, GenStamp, digest,
     hadoop::{DatanodeIdProto, DatanodeInfoProto},
-    peer::{CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, from_data_node::Message},
+    peer::{
+        CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, VerifyReplica, VerifyResult,
+        from_data_node::Message,
+    },
 };
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc, oneshot};
 
@@ -16,10 +19,12 @@ use crate::{
 
 /// Orders to delete, each of many replicas, that wait for the disks.
 const MAX_QUEUED_DELETIONS: usize = 1024;
-/// Copies and recoveries that are running or waiting to.
+/// Copies, verifications and recoveries that are running or waiting to.
 const MAX_JOBS: usize = 65_536;
 /// Each recovery holds a connection to every other holder.
 const MAX_RUNNING_RECOVERIES: usize = 64;
+/// Each reads a whole replica at full speed.
+const MAX_RUNNING_VERIFICATIONS: usize = 4;
 
 /// What goes to one NameNode.
 pub type Outbox = mpsc::Sender<Message>;
@@ -36,11 +41,12 @@ enum Deletion {
 
 pub struct Commands {
     pub node: Arc<Node>,
-    /// The highest epoch seen. A deletion holds it for reading, so none of a lower epoch outlasts a rise.
+    /// The highest epoch seen. A replica leaves the map under it, so no lower epoch deletes after a rise.
     epoch: Arc<RwLock<Epoch>>,
     deletions: mpsc::Sender<Deletion>,
     jobs: Arc<Semaphore>,
     recoveries: Arc<Semaphore>,
+    verifications: Arc<Semaphore>,
 }
 
 impl Commands {
@@ -49,7 +55,9 @@ impl Commands {
         let (deletions, mut queued) = mpsc::channel(MAX_QUEUED_DELETIONS);
         let (jobs, recoveries) =
             (Semaphore::new(MAX_JOBS).into(), Semaphore::new(MAX_RUNNING_RECOVERIES).into());
-        let commands = Self { node: node.clone(), epoch: Arc::default(), deletions, jobs, recoveries };
+        let verifications = Semaphore::new(MAX_RUNNING_VERIFICATIONS).into();
+        let commands =
+            Self { node: node.clone(), epoch: Arc::default(), deletions, jobs, recoveries, verifications };
         let highest = commands.epoch.clone();
         let deleter = async move {
             while let Some(deletion) = queued.recv().await {
@@ -118,6 +126,21 @@ impl Commands {
         Ok(())
     }
 
+    pub fn verify(
+        &self,
+        VerifyReplica { block_id }: VerifyReplica,
+        outbox: Outbox,
+    ) -> Result<(), Overloaded> {
+        let (node, job, verifications) = (self.node.clone(), self.job()?, self.verifications.clone());
+        tokio::spawn(async move {
+            let _running = verifications.acquire().await;
+            let corrupt = unblock(move || node.store.proves_corrupt(BlockId(block_id))).await;
+            _ = outbox.send(Message::VerifyResult(VerifyResult { block_id, corrupt })).await;
+            drop(job);
+        });
+        Ok(())
+    }
+
     fn job(&self) -> Result<OwnedSemaphorePermit, Overloaded> {
         self.jobs.clone().try_acquire_owned().map_err(|_| Overloaded)
     }
@@ -137,12 +160,7 @@ pub fn deletions(order: DeleteReplicas) -> impl Iterator<Item = (BlockId, Option
 
 fn delete(node: &Node, highest: &RwLock<Epoch>, epoch: Epoch, order: DeleteReplicas) {
     for (id, expected) in deletions(order) {
-        let highest = highest.blocking_read();
-        if is_outranked(epoch, *highest) {
-            return;
-        }
-        if let Err(error) = node.store.delete(id, expected) {
-            tracing::warn!("cannot delete block {id}: {error}");
-        }
+        let permit = || Some(highest.blocking_read()).filter(|highest| !is_outranked(epoch, **highest));
+        node.store.discard(id, expected, permit);
     }
 }

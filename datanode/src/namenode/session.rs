@@ -192,6 +192,7 @@ impl Session<'_> {
             Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
             Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,
             Some(Incoming::Recover(order)) => self.commands.recover(order, self.outbox.clone())?,
+            Some(Incoming::Verify(order)) => self.commands.verify(order, self.outbox.clone())?,
             Some(Incoming::SetBalancerBandwidth(order)) => {
                 self.commands.node.balance_throttle.set_rate(order.bytes_per_second);
             }

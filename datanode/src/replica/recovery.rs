@@ -2,7 +2,7 @@
 
 use staddle_proto::{
     GenStamp,
-    peer::{FrozenReplica, RecoverBlock},
+    peer::{FreezeAnswer, FrozenReplica, RecoverBlock},
 };
 
 use super::{Refusal, Replica, State, current};
@@ -73,6 +73,13 @@ fn longest(replicas: &[FrozenReplica]) -> u64 {
     replicas.iter().map(|replica| replica.length).max().unwrap_or(0)
 }
 
+/// Whether these answers show all that was synced. A holder whose disk is away has not really answered, but a
+/// disk may stay away for good: as for a dead DataNode, two other holders are enough.
+pub fn is_conclusive<'a>(answers: impl Iterator<Item = &'a FreezeAnswer>) -> bool {
+    let (unsure, sure): (Vec<&FreezeAnswer>, _) = answers.partition(|answer| answer.may_be_on_failed_disk);
+    unsure.is_empty() || sure.len() >= 2
+}
+
 /// The block's final length, given the replicas that were frozen and what the NameNode knows.
 /// All replicas are prefixes of one stream of bytes, so any that is long enough can be cut to it.
 pub fn agree_on_length(
@@ -87,6 +94,8 @@ pub fn agree_on_length(
     // An append that keeps its stamp leaves replicas behind that look current, and know nothing of it.
     let may_be_bystanders =
         replicas.iter().all(|replica| replica.finalized && replica.length <= order.durable_length);
+    let may_miss_members = order.lacks_witnesses || !all_answered;
+    let may_miss_more = may_be_bystanders && may_miss_members && replicas.len() <= order.bystanders as usize;
     let all_answered = all_answered && !(order.lacks_witnesses && may_be_bystanders);
     let synced = replicas.iter().map(|replica| replica.synced).max().unwrap_or(0);
     let acknowledged = replicas.iter().filter(|replica| replica.complete).map(|replica| replica.length).min();
@@ -99,7 +108,9 @@ pub fn agree_on_length(
         None if longest < synced && !is_vouched_for => {
             Err(NoAgreement::SyncedBytesMissing { synced, longest })
         }
-        None if !all_answered && longest < written.max(1) => Err(NoAgreement::Unanswered { longest }),
+        None if may_miss_more || !all_answered && longest < written.max(1) => {
+            Err(NoAgreement::Unanswered { longest })
+        }
         None => Ok(longest),
     }
 }
@@ -135,6 +146,19 @@ mod tests {
             Err(NoAgreement::Unanswered { longest: 50 })
         );
         assert_eq!(agree_on_length(&[restarted(50, 50)], true, &bystander), Ok(50));
+    }
+
+    #[test]
+    fn a_replica_that_an_append_left_behind_does_not_decide_its_length() {
+        let old = FrozenReplica { finalized: true, ..restarted(50, 50) };
+        for lacks_witnesses in [false, true] {
+            let order = RecoverBlock { durable_length: 50, bystanders: 1, lacks_witnesses, ..written(50) };
+            assert_eq!(
+                agree_on_length(&[old], lacks_witnesses, &order),
+                Err(NoAgreement::Unanswered { longest: 50 })
+            );
+            assert_eq!(agree_on_length(&[old, old], lacks_witnesses, &order), Ok(50));
+        }
     }
 
     #[test]

@@ -19,11 +19,24 @@ pub struct Claim<'a> {
 impl Claims {
     /// Blocks until nobody else holds `id`.
     pub fn claim(&self, id: BlockId) -> Claim<'_> {
+        self.claim_while(id, || true).expect("the wait is never given up")
+    }
+
+    /// The same, but gives up once `is_wanted` turns false and [`wake`](Self::wake) is called.
+    pub fn claim_while(&self, id: BlockId, is_wanted: impl Fn() -> bool) -> Option<Claim<'_>> {
         let mut held = self.held.lock();
         while !held.insert(id) {
+            if !is_wanted() {
+                return None;
+            }
             self.released.wait(&mut held);
         }
-        Claim { claims: self, id }
+        Some(Claim { claims: self, id })
+    }
+
+    pub fn wake(&self) {
+        let _held = self.held.lock();
+        self.released.notify_all();
     }
 }
 

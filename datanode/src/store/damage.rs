@@ -11,6 +11,8 @@ use crate::{
     replica::{Replica, State},
 };
 
+const VERIFY_STEP_BYTES: usize = 1 << 20;
+
 impl Store {
     /// Marks the replica corrupt if `result`, which came from the files of `seen`, shows damage. A replica
     /// that has been recovered or reopened since is left alone.
@@ -76,6 +78,15 @@ impl Store {
             other => other,
         });
         self.note_claimed(id, &replica, verified).ok().flatten()
+    }
+
+    /// Verifies all of the block's replica, and returns whether it is now marked corrupt.
+    pub fn proves_corrupt(&self, id: BlockId) -> bool {
+        let mut start = 0;
+        while let Some(verified) = self.verify(id, start, VERIFY_STEP_BYTES) {
+            start = verified.end;
+        }
+        self.map().get(id).is_some_and(|replica| replica.corrupt)
     }
 
     /// Marks the volume's replicas that have lost a file.

@@ -1,10 +1,11 @@
 //! All the replicas of one DataNode: applies the rules to the files, and keeps the map in step.
 //!
-//! A replica's files are changed, or opened, only under its block's claim. The map's lock is never held
+//! A replica's files are changed, or opened, only under its block's claim, until it leaves the map. The map's lock is never held
 //! across I/O, so async code may take it; everything else here blocks.
 
 mod claims;
 mod damage;
+mod deletion;
 mod identity;
 mod map;
 mod suspects;
@@ -24,11 +25,11 @@ pub use identity::Identity;
 pub use map::ReplicaMap;
 use parking_lot::{Mutex, MutexGuard};
 use staddle_disk::Disk;
-use staddle_proto::{Block, BlockId, GenStamp, digest, hadoop::ExtendedBlockProto, peer::FreezeAnswer};
+use staddle_proto::{Block, BlockId, GenStamp, hadoop::ExtendedBlockProto, peer::FreezeAnswer};
 pub use volume::{Space, Tree, Volume};
 pub use writer::{Durability, Writer};
 
-use self::{claims::Claims, suspects::Suspects};
+use self::{claims::Claims, deletion::Discarded, suspects::Suspects};
 use crate::{
     files::{self, FileError, MetaName, ReplicaReader, ReplicaWriter},
     replica::{self, Refusal, Replica, State, recovery},
@@ -105,16 +106,6 @@ impl Store {
         Ok((replica, self.note_claimed(id, &replica, self.open_files(id, &replica))?))
     }
 
-    /// Deletes the replica, which stops its writer. With `expected`, only if it still reports exactly so.
-    pub fn delete(&self, id: BlockId, expected: Option<digest::Replica>) -> io::Result<()> {
-        let _claim = self.claims.claim(id);
-        let replica = self.map().get(id);
-        match replica.filter(|replica| expected.is_none() || replica.reported(id) == expected) {
-            Some(replica) => self.remove(id, &replica),
-            None => Ok(()),
-        }
-    }
-
     /// The first step of a block recovery.
     pub fn freeze(
         &self,
@@ -128,7 +119,8 @@ impl Store {
         if frozen.is_some() {
             map.set(id, frozen);
         }
-        Ok(FreezeAnswer { replica: frozen.map(Into::into) })
+        let may_be_on_failed_disk = frozen.is_none() && !self.identity.failures.lock().is_empty();
+        Ok(FreezeAnswer { replica: frozen.map(Into::into), may_be_on_failed_disk })
     }
 
     /// The second step of a block recovery. Returns the storage id of the finalized replica.

@@ -11,12 +11,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::io::Errno;
 use staddle_disk::{Disk, RealDisk, create_private_directory, sync_directory};
 use staddle_proto::BlockId;
 use tokio::sync::Notify;
 
-use super::Suspects;
+use super::{Discarded, Suspects};
 use crate::{files, replica::Replica};
 
 /// Subdirectories at each of the two levels.
@@ -29,6 +28,7 @@ pub struct Volume {
     /// Notified by an I/O error, which may be the first sign of a failing disk.
     pub doubted: Notify,
     pub suspects: Suspects,
+    pub discarded: Discarded,
     pub tree: Box<dyn Tree>,
     /// What the replicas being written may still grow by.
     promised_bytes: AtomicU64,
@@ -91,8 +91,16 @@ impl Volume {
     }
 
     pub fn on(tree: Box<dyn Tree>, path: &Path, storage_id: String) -> Self {
-        let (doubted, suspects) = (Notify::new(), Suspects::default());
-        Self { storage_id, path: path.to_owned(), doubted, suspects, tree, promised_bytes: 0.into() }
+        let (doubted, suspects, discarded) = Default::default();
+        Self {
+            storage_id,
+            path: path.to_owned(),
+            doubted,
+            suspects,
+            discarded,
+            tree,
+            promised_bytes: 0.into(),
+        }
     }
 
     /// A volume that cannot be measured has no space.
@@ -145,10 +153,7 @@ impl Tree for Subdirectories {
             let written = file.write(0, &[0]).and_then(|()| file.sync());
             written.and(disk.remove(PROBE_FILE))
         };
-        probe().or_else(|error| match Errno::from_io_error(&error) {
-            Some(Errno::NOSPC | Errno::DQUOT | Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Ok(()),
-            _ => Err(error),
-        })
+        probe().or_else(|error| if files::is_shortage(&error) { Ok(()) } else { Err(error) })
     }
 
     fn scan(&self, index: u16, found: &mut dyn FnMut(Vec<(BlockId, Replica)>)) -> io::Result<()> {

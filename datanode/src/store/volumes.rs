@@ -81,6 +81,7 @@ impl Store {
     pub fn fail_volume(&self, index: u16, cause: impl Display) {
         self.identity.give_up(&self.volume(index).path, cause);
         self.map().fail_volume(index);
+        self.claims.wake();
     }
 
     pub fn usage(&self, index: u16) -> DiskUsage {

@@ -79,6 +79,7 @@ impl Store {
     /// Leaves no file behind if it fails, as on a full disk.
     fn create_files(&self, replica: &Replica, request: &WriteRequest) -> Result<ReplicaWriter, FileError> {
         let name = name(request.block.id, replica);
+        self.unlink(replica.volume, name.id)?;
         let directory = self.volume(replica.volume).tree.prepare_directory(name.id)?;
         ReplicaWriter::create(directory.clone(), name, request.checksum)
             .inspect_err(|_| _ = files::remove(&*directory, name))

@@ -53,6 +53,10 @@ pub fn serve(
     let id = BlockId(named.block_id);
     let block = node.store.block(named).for_block(id)?;
     let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
+    // A restart may have cost it flushed bytes, and the target would vouch for having them all.
+    if reader.length() < block.length {
+        return Err(Refusal::TooShort { length: reader.length(), needed: block.length }).for_block(id);
+    }
     // A writer is waiting, so nothing slows this one.
     send(node, id, &replica, &reader, request.targets.clone(), &Throttle::new(0))?;
     Ok(connection.respond(&BlockOpResponseProto::default())?)

@@ -1,4 +1,4 @@
-//! What each volume needs in the background: checks of the disk, of its files, and of their bytes.
+//! What each volume needs in the background: checks of the disk, its files and their bytes, and unlinking.
 
 mod cursor;
 mod scanner;
@@ -22,6 +22,7 @@ pub async fn run(node: &Arc<Node>) -> anyhow::Result<()> {
         let cause = tokio::select! {
             cause = await_failure(node, volume) => cause,
             () = watch_files(node, volume) => unreachable!("it runs for ever"),
+            () = unlink_discarded(node, volume) => unreachable!("it runs for ever"),
             () = scanner::run(node, volume) => unreachable!("it runs for ever"),
         };
         let failing = node.clone();
@@ -41,6 +42,18 @@ async fn await_failure(node: &Arc<Node>, volume: u16) -> String {
             Ok(Ok(())) => sleep(MIN_CHECK_GAP).await,
             Ok(Err(error)) => return error.to_string(),
             Err(_) => return format!("it did not sync one byte in {limit:?}"),
+        }
+    }
+}
+
+async fn unlink_discarded(node: &Arc<Node>, index: u16) {
+    let volume = node.store.volume(index);
+    loop {
+        volume.discarded.added.notified().await;
+        let node = node.clone();
+        if let Err(error) = unblock(move || node.store.unlink_discarded(index)).await {
+            tracing::warn!("cannot delete a replica's files in {:?}: {error}", volume.path);
+            sleep(MIN_CHECK_GAP).await;
         }
     }
 }

@@ -11,7 +11,7 @@ use staddle_rpc::status;
 
 use crate::{
     client::{Client, contents, create},
-    harness::{Daemon, DataNode, Link, NameNode, PATIENCE},
+    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, until},
 };
 
 pub fn finalized(block_id: u64, length: u64) -> ReportedReplica {
@@ -45,7 +45,7 @@ pub async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
 }
 
 async fn copy(source: &mut DataNode, length: u64, targets: &[&DataNode]) -> String {
-    let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()), ..Default::default() };
+    let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()) };
     let targets = targets.iter().map(target).collect();
     let order = CopyReplica { block_id: 1, stamp: 1, length, targets, balancing: false };
     source.link.order(1, To::Copy(order)).await;
@@ -102,7 +102,7 @@ async fn every_namenode_hears_of_changes_and_only_the_highest_epoch_is_obeyed() 
     node.link.order(2, To::Delete(DeleteReplicas { block_ids: vec![2], replicas })).await;
     deposed.reported(4, ReplicaStatus::Deleted).await;
     assert_eq!(full_report(&mut node.link, 2).await, [finalized(1, 10), finalized(3, 10)]);
-    assert_eq!((node.file("blk_2"), node.file("blk_2_1.meta")), (None, None));
+    until(|| node.file("blk_2").or(node.file("blk_2_1.meta")).is_none()).await;
 }
 
 #[tokio::test]
@@ -123,7 +123,7 @@ async fn repairs_and_balancing_each_keep_to_their_own_bandwidth() {
     ];
     let (mut source, [repaired, mut balanced]) = (DataNode::start(&limits).await, DataNode::several().await);
     Client::put(&[&source], 1, &contents(200 << 10)).await;
-    let targets = vec![CopyTarget { address: Some(balanced.address.clone()), ..Default::default() }];
+    let targets = vec![CopyTarget { address: Some(balanced.address.clone()) }];
     let order = CopyReplica { block_id: 1, stamp: 1, length: 200 << 10, targets, balancing: true };
     source.link.order(1, To::Copy(order)).await;
 

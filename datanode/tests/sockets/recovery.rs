@@ -1,3 +1,5 @@
+use std::fs;
+
 use staddle_proto::{
     hadoop::{OpTransferBlockProto, Status, op_write_block_proto::BlockConstructionStage as Stage},
     packet::{Op, PacketHeader},
@@ -8,7 +10,7 @@ use staddle_proto::{
 };
 
 use crate::{
-    client::{Client, contents, create, header, resume, target},
+    client::{Client, contents, create, header, named, resume, target},
     harness::DataNode,
 };
 
@@ -157,4 +159,33 @@ async fn a_truncation_cuts_synced_bytes_and_leaves_out_short_and_damaged_replica
     }
     short.assert_holds(1, 1, 699).await;
     damaged.link.reported(1, ReplicaStatus::Corrupt).await;
+}
+
+#[tokio::test]
+async fn a_replica_on_a_disk_that_is_away_is_not_taken_for_none() {
+    let [node, first, second] = DataNode::several().await;
+    leave_open(&node, 700, 700).await;
+    let root = node.stop().await;
+    fs::write(root.path().join("a/VERSION"), "").unwrap();
+    fs::write(root.path().join("a/VERSION.copy"), "").unwrap();
+    let mut node = DataNode::start_in(root, &[]).await;
+    let error = recover(&mut node, &[&first.address], 2).await.error;
+    assert!(error.contains("on a disk that has failed"), "{error}");
+
+    let result = recover(&mut node, &[&first.address, &second.address], 3).await;
+    assert_eq!((&*result.error, result.length), ("", 0), "two other holders saw no byte");
+    leave_open(&first, 700, 700).await;
+    let first = DataNode::start_in(first.stop().await, &[]).await;
+    let result = recover(&mut node, &[&first.address], 4).await;
+    assert_eq!((&*result.error, result.length), ("", 700));
+}
+
+#[tokio::test]
+async fn a_replica_short_of_the_acknowledged_bytes_is_not_copied_to_a_new_member() {
+    let [source, spare] = DataNode::several().await;
+    leave_open(&source, 0, 700).await;
+    let mut transfer = OpTransferBlockProto { header: header(1, 1), targets: vec![target(&spare.address)] };
+    transfer.header.base_header.block = named(1, 1, 701);
+    let response = Client::connect(&source.address).await.request(Op::TransferBlock, &transfer).await;
+    assert_eq!(response.message(), "block 1: the replica has 700 bytes, and 701 are needed");
 }

@@ -1,6 +1,9 @@
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
-use staddle_proto::peer::{DeleteReplicas, ReplicaStatus, ReportedReplica, to_data_node::Message as To};
+use staddle_proto::peer::{
+    DeleteReplicas, ReplicaStatus, ReportedReplica, VerifyReplica, from_data_node::Message as From,
+    to_data_node::Message as To,
+};
 
 use crate::{
     client::{Client, contents, create},
@@ -78,4 +81,37 @@ async fn a_vanished_file_is_found_without_reading_any_data() {
     fs::remove_file(node.file("blk_1").unwrap()).unwrap();
     node.link.reported(1, ReplicaStatus::Corrupt).await;
     assert_eq!(full_report(&mut node.link, 1).await, [corrupt(1), finalized(2, 10)]);
+}
+
+#[tokio::test]
+async fn a_complaint_is_checked_even_without_a_scanner() {
+    let mut node = DataNode::start(&[NO_SCANNER]).await;
+    for id in 1..=2 {
+        Client::put(&[&node], id, &contents(1_100_000)).await;
+    }
+    node.flip_byte("blk_2", 1_099_999);
+    for block_id in 1..=3 {
+        node.link.order(1, To::Verify(VerifyReplica { block_id })).await;
+        let result = node
+            .link
+            .until(|message| if let From::VerifyResult(it) = message { Some(it) } else { None })
+            .await;
+        assert_eq!((result.block_id, result.corrupt), (block_id, block_id == 2));
+    }
+    assert_eq!(full_report(&mut node.link, 1).await, [finalized(1, 1_100_000), corrupt(2)]);
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_opened_at_the_start_costs_only_its_replica() {
+    let node = DataNode::start(&[]).await;
+    Client::put(&[&node], 1, &contents(10)).await;
+    Client::write(&[&node], create(2, 1)).await.sync(0, &contents(10)).await;
+    Client::put(&[&node], 3, &contents(10)).await;
+    let (paths, root) = (["blk_1", "blk_2"].map(|name| node.file(name).unwrap()), node.stop().await);
+    for path in paths {
+        fs::remove_file(&path).unwrap();
+        symlink(&path, &path).unwrap();
+    }
+    let mut node = DataNode::start_in(root, &[NO_SCANNER]).await;
+    assert_eq!(full_report(&mut node.link, 1).await, [corrupt(1), corrupt(2), finalized(3, 10)]);
 }

@@ -50,9 +50,9 @@ impl Node {
 }
 
 impl BlockManager {
-    /// Every DataNode that has ever registered here.
-    pub fn addresses(&self) -> Vec<DataNodeAddress> {
-        self.registry.nodes().map(|node| node.address.clone()).collect()
+    /// Every DataNode that has ever registered here, and where its stream came from.
+    pub fn addresses(&self) -> Vec<(DataNodeAddress, Option<IpAddr>)> {
+        self.registry.nodes().map(|node| (node.address.clone(), node.source)).collect()
     }
 
     pub fn set_standing(&mut self, uuid: &str, standing: &Standing) {

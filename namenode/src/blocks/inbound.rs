@@ -30,6 +30,7 @@ impl BlockManager {
             Message::Digests(digests) => self.digests_received(session, digests, catalog, now)?,
             Message::ReportEnd(_) => self.report_ended(session, now)?,
             Message::CopyResult(result) => self.copy_ended(session, &result, catalog, now)?,
+            Message::VerifyResult(result) => self.verification_ended(session, result, catalog)?,
             Message::RecoveryResult(result) => return self.recovery_ended(session, &result, catalog),
         }
         Ok(None)

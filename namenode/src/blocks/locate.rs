@@ -145,12 +145,16 @@ impl BlockManager {
         let is_worthless = |holding: &Holding| {
             self.registry[holding.disk].lost
                 || matches!(holding.verdict(info), Verdict::Corrupt | Verdict::Stale)
+                    && !holding.rejected
                     && self.is_confirmed(self.registry.owner(holding.disk), now)
         };
+        let totals = &self.registry.topology.totals;
         info.state == BlockState::Complete
             && self.replicas.load(slot, info).iter().all(is_worthless)
-            && !self.starting
-            && !self.awaits_reports(now)
+            && !self.is_newly_started(now)
+            // Every DataNode that is not dead has reported on its current stream.
+            && totals.reporting.is_empty()
+            && totals.reported == totals.live
     }
 
     pub fn min_replication(&self) -> u16 {

@@ -55,6 +55,8 @@ pub struct BlockManager {
     /// In start-up safe mode.
     pub(super) starting: bool,
     pub(super) manual_safe_mode: bool,
+    /// Since when start-up safe mode has met its threshold only by rounding it down.
+    pub(super) nearly_safe_since: Option<Duration>,
     /// When start-up safe mode ended.
     pub(super) started_at: Duration,
     /// Repairs wait after a start, since the missing replicas may be on DataNodes yet to register.
@@ -85,6 +87,7 @@ impl BlockManager {
             tally: Tally { complete: catalog.complete_blocks(), ..Tally::default() },
             starting: true,
             manual_safe_mode: false,
+            nearly_safe_since: None,
             started_at: now,
             awaits_latecomers: true,
         }
@@ -111,8 +114,10 @@ impl BlockManager {
         for id in self.registry.ids() {
             let node = &mut self.registry[id];
             node.copies = 0;
-            // Otherwise a replica whose deletion is dropped would stay doomed here.
-            if let Some(link) = node.link.as_mut().filter(|_| !node.doomed.is_empty()) {
+            // Otherwise a replica whose deletion is dropped would stay doomed here, or an accused one rejected.
+            if let Some(link) =
+                node.link.as_mut().filter(|_| !node.doomed.is_empty() || !node.accused.is_empty())
+            {
                 link.request_digests();
             }
         }

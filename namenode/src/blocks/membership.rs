@@ -57,13 +57,14 @@ impl Membership {
         let mut roster = self.roster.write().await;
         let config = self.config.clone();
         let new = Roster::read(spawn_blocking(move || config.reload()).await??).await?;
-        let addresses = host.with_blocks(|blocks, _| blocks.addresses());
+        let (addresses, sources): (Vec<_>, Vec<_>) =
+            host.with_blocks(|blocks, _| blocks.addresses()).into_iter().unzip();
         let racks = new.racks_of(&addresses).await?;
         *roster = new;
         self.has_racks.store(roster.has_racks(), Ordering::Relaxed);
-        let standings: Vec<_> = (addresses.iter().zip(racks))
-            .map(|(address, rack)| {
-                (&address.uuid, Standing { rack: Some(rack), duty: roster.duty_of(address) })
+        let standings: Vec<_> = (addresses.iter().zip(sources).zip(racks))
+            .map(|((address, source), rack)| {
+                (&address.uuid, Standing { rack: Some(rack), duty: roster.duty_of(address, source) })
             })
             .collect();
         for slice in standings.chunks(SLICE_DATANODES) {
@@ -92,9 +93,11 @@ impl Membership {
     pub(super) async fn admit(
         &self,
         address: &DataNodeAddress,
+        source: Option<IpAddr>,
     ) -> Result<(Standing, RwLockReadGuard<'_, Roster>), Status> {
         let roster = self.roster.read().await;
-        let (name, duty) = (format!("{}:{}", address.ip, address.transfer_port), roster.duty_of(address));
+        let host = source.map_or_else(|| address.ip.clone(), |source| source.to_canonical().to_string());
+        let (name, duty) = (format!("{host}:{}", address.transfer_port), roster.duty_of(address, source));
         if duty == Duty::Barred {
             return Err(Status::permission_denied(format!(
                 "DataNode {name:?} is not listed in dfs.hosts: add it, and run `staddle dfsadmin -refreshNodes`"
@@ -145,14 +148,23 @@ impl Roster {
         self.script.is_some() || !self.table.is_empty()
     }
 
-    fn duty_of(&self, address: &DataNodeAddress) -> Duty {
+    /// Only `source`, the address that its stream comes from, admits a DataNode: the rest is its own claim.
+    fn duty_of(&self, address: &DataNodeAddress, source: Option<IpAddr>) -> Duty {
+        let ip = source.map(|source| source.to_canonical().to_string()).unwrap_or_default();
+        let seen = DataNodeAddress { ip, ..Default::default() };
+        let is_meant =
+            |entry: &&HostEntry| entry.port.is_none_or(|port| u32::from(port) == address.transfer_port);
+        if !self.admitted.is_empty() && !rows_for(&self.admitted, &seen).any(|entry| is_meant(&entry)) {
+            return Duty::Barred;
+        }
         let order_in = |list| {
-            let is_meant =
-                |entry: &&HostEntry| entry.port.is_none_or(|port| u32::from(port) == address.transfer_port);
-            rows_for(list, address).filter(is_meant).map(|entry| entry.order).max()
+            rows_for(list, address)
+                .chain(rows_for(list, &seen))
+                .filter(is_meant)
+                .map(|entry| entry.order)
+                .max()
         };
         match (order_in(&self.admitted), order_in(&self.excluded)) {
-            (None, _) if !self.admitted.is_empty() => Duty::Barred,
             (Some(AdminOrder::Decommission), _) | (_, Some(AdminOrder::Serve | AdminOrder::Decommission)) => {
                 Duty::Decommission
             }
@@ -203,9 +215,34 @@ async fn with_aliases<T>((host, row): (String, T)) -> (Vec<String>, T) {
     match tokio::net::lookup_host((host.as_str(), 0)).await {
         Ok(addresses) => aliases.extend(addresses.map(|address| address.ip().to_canonical().to_string())),
         Err(error) => {
-            tracing::warn!("{host:?} does not resolve, and matches only a DataNode of that name: {error}")
+            tracing::warn!(
+                "{host:?} does not resolve, so it admits no DataNode and matches only by name: {error}"
+            )
         }
     }
     aliases.dedup();
     (aliases, row)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_datanode_is_judged_by_where_it_connects_from() {
+        let listed = |host: &str| {
+            (host.to_owned(), vec![HostEntry { host: host.into(), port: None, order: AdminOrder::Serve }])
+        };
+        let roster = Roster {
+            admitted: [listed("10.0.0.1"), listed("10.0.0.2"), listed("dn1")].into(),
+            excluded: [listed("10.0.0.2")].into(),
+            table: BTreeMap::new(),
+            script: None,
+            needs_rack: false,
+        };
+        let claim = DataNodeAddress { ip: "10.0.0.1".into(), host_name: "dn1".into(), ..Default::default() };
+        let duties =
+            ["::ffff:10.0.0.1", "10.0.0.2", "10.0.0.3"].map(|from| roster.duty_of(&claim, from.parse().ok()));
+        assert_eq!(duties, [Duty::Serve, Duty::Decommission, Duty::Barred]);
+    }
 }

@@ -6,6 +6,7 @@
 
 mod balance;
 mod census;
+mod complaints;
 mod coverage;
 mod duty;
 mod inbound;

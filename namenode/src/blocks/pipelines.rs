@@ -80,7 +80,7 @@ impl BlockManager {
         let needed = if lost_holder.is_some_and(is_away) { 2 } else { writer.pipeline.len().min(2) };
         let is_unwritten = info.block.length == 0 && !expected.is_empty();
         let lacks_witnesses = holders.len() < needed && !is_unwritten;
-        let holdings = self.replicas.load(slot, info);
+        let (members, holdings) = (holders.len(), self.replicas.load(slot, info));
         let current = holdings.iter().filter(|holding| holding.replica.block().stamp >= info.block.stamp);
         for disk in expected.into_iter().chain(current.map(|holding| holding.disk)) {
             let disk = &self.registry[disk];
@@ -98,6 +98,7 @@ impl BlockManager {
             length: info.block.length,
             durable_length: writer.durable_length,
             lacks_witnesses,
+            bystanders: if writer.pipeline.is_empty() { 0 } else { (holders.len() - members) as u32 },
             recovery_stamp: recovery_stamp.0,
             truncate_to: writer.is_truncating.then_some(info.block.length),
             others: others.map(|&node| self.registry[node].address.clone()).collect(),

@@ -40,6 +40,8 @@ pub(super) struct Disk {
 pub(super) struct Node {
     pub address: DataNodeAddress,
     pub ip: Option<IpAddr>,
+    /// Where its last stream came from.
+    pub source: Option<IpAddr>,
     pub rack: RackId,
     pub duty: Duty,
     /// Its decommission, or its way into maintenance, is finished.
@@ -59,6 +61,8 @@ pub(super) struct Node {
     pub copies: u32,
     /// Blocks whose replica here is doomed.
     pub doomed: BTreeSet<BlockSlot>,
+    /// Blocks whose replica here it is to verify, since a reader complained.
+    pub accused: BTreeSet<BlockId>,
     pub link: Option<Link>,
 }
 
@@ -76,7 +80,7 @@ pub(super) struct Link {
     pub compared_at: Option<Epoch>,
     pub removed_blocks: VecDeque<BlockId>,
     pub doomed_replicas: Vec<ReportedReplica>,
-    /// Copies, which are throttled; recoveries, which are capped; one request for a report; one bandwidth.
+    /// Copies, which are throttled; recoveries and verifications, which are capped; one request for a report; one bandwidth.
     pub outbox: VecDeque<to_data_node::Message>,
     pub waker: Option<Waker>,
 }

@@ -206,7 +206,8 @@ impl BlockManager {
         let disks = self.choose_copy_targets(info, lacking, &holdings, now);
         // A DataNode holds one replica of a block, so with nowhere else to copy to, a bad one must
         // make way. They go one at a time, in case the source turns out to be damaged.
-        let in_the_way = bad.iter().find(|holding| self.registry.owner(holding.disk).duty == Duty::Serve);
+        let in_the_way =
+            bad.iter().find(|it| !it.rejected && self.registry.owner(it.disk).duty == Duty::Serve);
         if !disks.is_empty() {
             self.order_copy(slot, info, source, &disks, false, now);
         } else if let Some(holding) = in_the_way.filter(|_| !holdings.iter().any(|holding| holding.doomed)) {
@@ -239,10 +240,8 @@ impl BlockManager {
         balancing: bool,
         now: Duration,
     ) {
-        let targets = disks.iter().map(|&disk| CopyTarget {
-            address: Some(self.registry.owner(disk).address.clone()),
-            storage_id: self.registry[disk].storage_id.clone(),
-        });
+        let targets =
+            disks.iter().map(|&disk| CopyTarget { address: Some(self.registry.owner(disk).address.clone()) });
         let block = info.block;
         let copy = CopyReplica {
             block_id: block.id.0,

@@ -26,7 +26,7 @@ pub(super) const MAX_DISKS: usize = DISK_MASK as usize;
 pub(super) struct Holding {
     pub disk: DiskId,
     pub replica: Replica,
-    /// A reader found it damaged.
+    /// A reader calls it damaged, and its DataNode has yet to confirm or deny that.
     pub rejected: bool,
     /// Its deletion has been ordered, so nothing may count on it.
     pub doomed: bool,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use staddle_proto::digest::{BUCKETS, Digest, Replica, bucket_of};
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{Digests, DiskBuckets, ReplicaStatus, SendReport};
-use staddle_proto::{Block, BlockId, Epoch};
+use staddle_proto::{BlockId, Epoch};
 
 use super::manager::BlockManager;
 use super::registry::{DiskId, NodeId};
@@ -129,6 +129,7 @@ impl BlockManager {
             }
         }
         self.reprieve_doomed(session.node, catalog);
+        self.review_complaints(session.node, catalog);
 
         let registry = &self.registry;
         self.checked_reports
@@ -176,22 +177,6 @@ impl BlockManager {
                 self.finish_comparison(id, report.epoch, self.now);
             }
         }
-    }
-
-    /// A reader found that this DataNode's replica fails its checksums.
-    pub fn report_bad(&mut self, block: Block, datanode_uuid: &str, catalog: &impl BlockCatalog) {
-        let (Some(node), Some(slot)) = (self.registry.find(datanode_uuid), catalog.find_block(block.id))
-        else {
-            return;
-        };
-        let Some(info) = catalog.block_info(slot) else { return };
-        self.alter(slot, &info, |holdings, registry| {
-            for holding in holdings.iter_mut().filter(|holding| registry[holding.disk].node == node) {
-                // A complaint about another version, or about bytes still in flux, proves nothing.
-                holding.rejected |= holding.replica.block().stamp == block.stamp
-                    && holding.replica.status() == ReplicaStatus::Finalized;
-            }
-        });
     }
 
     pub(super) fn adopt_early_replicas(&mut self, slot: BlockSlot, info: &BlockInfo) {
@@ -244,11 +229,15 @@ impl BlockManager {
                 }
                 return;
             }
+            if replica.status() == ReplicaStatus::Corrupt {
+                registry[node].accused.remove(&replica.block().id);
+            }
             registry[disk].digest.add(&replica);
             let mut deletion_missed = false;
             if let Some(holding) = known.map(|index| &mut holdings[index]) {
                 registry[holding.disk].digest.remove(&holding.replica);
                 deletion_missed = holding.doomed && holding.replica != replica;
+                holding.rejected &= holding.replica == replica;
                 (holding.disk, holding.replica) = (disk, replica);
             } else {
                 holdings.push(Holding::new(disk, replica));

@@ -45,12 +45,15 @@ impl BlockManager {
     }
 
     /// Whether a DataNode that is being heard from has yet to finish its first report.
-    pub(super) fn awaits_reports(&self, now: Duration) -> bool {
+    fn awaits_reports(&self, now: Duration) -> bool {
         let is_heard = |&id: &NodeId| self.is_responsive(&self.registry[id], now);
         self.registry.topology.totals.reporting.iter().any(is_heard)
     }
 
     pub(super) fn review_safe_mode(&mut self) {
+        let is_near = self.registry.topology.totals.reported > 0
+            && (self.threshold().floor()..self.threshold()).contains(&(self.tally.safe as f64));
+        self.nearly_safe_since = is_near.then(|| self.nearly_safe_since.unwrap_or(self.now));
         // A standby's catalog may be small only because it has not replayed the journal yet.
         let caught_up = || self.early.is_empty() && self.registry.topology.totals.reported > 0;
         if self.starting && (self.epoch.is_some() || caught_up()) && self.awaited_at_start().is_none() {
@@ -71,10 +74,18 @@ impl BlockManager {
         self.registry.links_mut().for_each(|link| link.wake());
     }
 
+    fn threshold(&self) -> f64 {
+        self.tally.complete as f64 * self.settings.safe_mode_threshold
+    }
+
     /// What start-up safe mode still waits for.
     fn awaited_at_start(&self) -> Option<String> {
         let (safe, complete) = (self.tally.safe, self.tally.complete);
-        let needed = (complete as f64 * self.settings.safe_mode_threshold).ceil() as u64;
+        // Hadoop rounds down, so one lost block never keeps a small cluster read-only. But that block
+        // may be much of such a cluster, so its DataNode first gets the extension to come.
+        let has_waited =
+            self.nearly_safe_since.is_some_and(|since| self.now >= since + self.settings.safe_mode_extension);
+        let needed = if has_waited { self.threshold().floor() } else { self.threshold().ceil() } as u64;
         let (live, needed_nodes) = (self.live_datanodes(), self.settings.safe_mode_min_datanodes);
         if safe < needed {
             Some(format!(

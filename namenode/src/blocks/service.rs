@@ -117,11 +117,14 @@ impl<H: Host> BlockService for Service<H> {
         check_cluster(&registration, &identity)?;
         let address = complete_address(registration.address.unwrap_or_default(), source)?;
         let stream = STREAMS.fetch_add(1, Ordering::Relaxed);
-        let (standing, roster) = self.membership.admit(&address).await?;
+        let (standing, roster) = self.membership.admit(&address, source).await?;
         let session = self.host.with_blocks(|blocks, _| {
             let uuid = address.uuid.clone();
             let session = blocks.register(stream, address, registration.storage_ids, clock::now());
-            session.inspect(|_| blocks.set_standing(&uuid, &standing))
+            session.inspect(|session| {
+                blocks.registry[session.node].source = source;
+                blocks.set_standing(&uuid, &standing);
+            })
         })?;
         drop(roster);
         let attachment =

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use staddle_proto::digest::{Digest, Replica, bucket_of};
 use staddle_proto::peer::{
     CopyResult, DataNodeAddress, Digests, DiskUsage, Heartbeat, ReplicaStatus, SendReport, ToDataNode,
+    VerifyResult,
 };
 use staddle_proto::{Block, BlockId};
 
@@ -17,6 +18,7 @@ pub enum Upward {
     Digests(Digests),
     ReportEnd,
     Copied(CopyResult),
+    Verified(VerifyResult),
 }
 
 /// A stream to one NameNode, with the messages in flight each way.

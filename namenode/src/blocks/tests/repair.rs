@@ -89,9 +89,52 @@ fn a_corrupt_replica_is_replaced_even_without_a_spare_datanode() {
     world.blocks().report_bad(block, "1", &catalog);
     assert!(!world.locate(id).0.contains(&1));
     assert_eq!(world.blocks().stats().corrupt_blocks, 1);
+    world.datanodes[1].set(block, ReplicaStatus::Corrupt);
     world.settle();
     assert_eq!((world.deletions, world.copies.len(), world.locate(id).0.len()), (1, 1, 3));
     assert_eq!(world.blocks().stats().corrupt_blocks, 0);
+}
+
+#[test]
+fn a_false_complaint_deletes_nothing_and_is_withdrawn_even_if_its_order_is_lost() {
+    for accused in [1, 3] {
+        let mut world = World::new(3);
+        let id = world.write(3, &[0, 1, 2]);
+        world.pass(40);
+        let (block, catalog) = (world.info(id).block, world.catalog().clone());
+        for node in 0..accused {
+            world.datanodes[node].commands_delayed = true;
+            world.blocks().report_bad(block, &node.to_string(), &catalog);
+        }
+        world.pass(10);
+        assert_eq!((world.blocks().stats().corrupt_blocks, world.is_surely_lost(id)), (1, false));
+        assert_eq!(
+            world.datanodes[0].streams[world.active].as_ref().unwrap().down.len(),
+            1,
+            "only the check"
+        );
+        for node in 0..accused {
+            world.disconnect(node, world.active);
+            world.datanodes[node].commands_delayed = false;
+        }
+        world.pass(10);
+        assert_eq!(
+            (world.deletions, world.locate(id).0.len(), world.blocks().stats().corrupt_blocks),
+            (0, 3, 0)
+        );
+    }
+}
+
+#[test]
+fn a_deposed_active_forgets_its_complaints() {
+    let mut world = World::new(2);
+    let id = world.write(2, &[0, 1]);
+    world.settle();
+    let (block, catalog) = (world.info(id).block, world.catalog().clone());
+    world.blocks().report_bad(block, "1", &catalog);
+    world.fail_over();
+    world.settle();
+    assert!(world.namenodes.iter().all(|it| it.blocks.stats().corrupt_blocks == 0));
 }
 
 #[test]

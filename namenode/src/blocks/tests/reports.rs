@@ -57,20 +57,46 @@ fn a_report_cut_midway_converges_and_ends_safe_mode() {
 }
 
 #[test]
-fn safe_mode_waits_for_a_lost_block_until_an_operator_ends_it() {
+fn safe_mode_waits_for_lost_blocks_until_an_operator_ends_it() {
     let mut world = World::new(2);
     assert_eq!(world.blocks().safe_mode(), None, "an empty namespace has none");
     world.write(1, &[0]);
+    world.write(1, &[1]);
     world.write(1, &[1]);
     restart_everything(&mut world);
     world.datanodes[0].running = true;
     world.pass(100);
     let mode = world.blocks().safe_mode().unwrap();
-    assert!(!mode.manual && mode.reason.contains("1 of 2 are reported"), "{mode:?}");
+    assert!(!mode.manual && mode.reason.contains("1 of 3 are reported"), "{mode:?}");
     world.blocks().set_manual_safe_mode(false);
     assert_eq!(world.blocks().safe_mode(), None);
     world.blocks().set_manual_safe_mode(true);
     assert!(world.blocks().safe_mode().unwrap().manual);
+}
+
+#[test]
+fn one_lost_block_ends_safe_mode_late_and_is_surely_lost_only_when_all_have_reported() {
+    let mut world = World::new(3);
+    world.write(1, &[0]);
+    let id = world.write(1, &[1]);
+    restart_everything(&mut world);
+    world.datanodes[0].running = true;
+    world.settle();
+    world.pass(29);
+    assert!(world.blocks().safe_mode().unwrap().reason.contains("1 of 2 are reported"));
+    world.pass(1);
+    assert_eq!((world.blocks().safe_mode(), world.is_surely_lost(id)), (None, false));
+    world.pass(30);
+    assert!(world.is_surely_lost(id));
+
+    world.datanodes[2].running = true;
+    world.connect(2, world.active);
+    assert!(!world.is_surely_lost(id));
+    world.kill(2);
+    world.pass(60);
+    assert!(!world.is_surely_lost(id), "it left without a report");
+    world.pass(600);
+    assert!(world.is_surely_lost(id));
 }
 
 #[test]

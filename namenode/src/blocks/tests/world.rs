@@ -8,7 +8,10 @@ use staddle_config::Config;
 use staddle_proto::digest::Replica;
 use staddle_proto::hadoop::DatanodeIdProto;
 use staddle_proto::peer::to_data_node::Message;
-use staddle_proto::peer::{CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, ReplicaStatus, ToDataNode};
+use staddle_proto::peer::{
+    CopyReplica, CopyResult, DeleteReplicas, RecoverBlock, ReplicaStatus, ToDataNode, VerifyReplica,
+    VerifyResult,
+};
 use staddle_proto::{Block, BlockId, Epoch, GenStamp};
 
 use super::catalog::{Catalog, Edit};
@@ -182,6 +185,11 @@ impl World {
         (self.nodes_of(&located.disks), located.corrupt)
     }
 
+    pub fn is_surely_lost(&self, id: BlockId) -> bool {
+        let (slot, info) = self.catalog().get(id);
+        self.namenodes[self.active].blocks.is_surely_lost(slot, &info, self.now)
+    }
+
     pub fn disconnect(&mut self, node: usize, namenode: usize) {
         if let Some(stream) = self.datanodes[node].streams[namenode].take() {
             self.namenodes[namenode].blocks.disconnect(stream.session);
@@ -280,6 +288,7 @@ impl World {
                 blocks.digests_received(stream.session, digests, catalog, self.now)
             }
             Some(Upward::ReportEnd) => blocks.report_ended(stream.session, self.now),
+            Some(Upward::Verified(result)) => blocks.verification_ended(stream.session, result, catalog),
             Some(Upward::Copied(result)) => blocks.copy_ended(stream.session, &result, catalog, self.now),
         };
         assert!(matches!(result, Ok(()) | Err(SessionError::Ended)), "{result:?}");
@@ -308,6 +317,11 @@ impl World {
             Message::Delete(order) => self.delete(index, order),
             Message::Copy(order) => answers.push(Upward::Copied(self.copy(index, order))),
             Message::Recover(order) => self.recoveries.push((index, order)),
+            Message::Verify(VerifyReplica { block_id }) => {
+                let status = node.replicas.get(&BlockId(block_id)).map(Replica::status);
+                let corrupt = status == Some(ReplicaStatus::Corrupt);
+                answers.push(Upward::Verified(VerifyResult { block_id, corrupt }));
+            }
             Message::SetBalancerBandwidth(_) => {}
         }
         self.datanodes[index].streams[namenode].as_mut().unwrap().up.extend(answers);

@@ -7,8 +7,8 @@ use staddle_namenode::blocks::{Session, SessionError, rests_on_edits};
 use staddle_proto::{
     Block, BlockId, Epoch, GenStamp,
     peer::{
-        CopyReplica, CopyResult, DeleteReplicas, Heartbeat, Registered, ToDataNode,
-        from_data_node::Message as Up, to_data_node::Message as Down,
+        CopyReplica, CopyResult, DeleteReplicas, Heartbeat, Registered, ToDataNode, VerifyReplica,
+        VerifyResult, from_data_node::Message as Up, to_data_node::Message as Down,
     },
 };
 
@@ -107,6 +107,10 @@ async fn serve_namenode(
                     answer(Up::RecoveryResult(recovery::lead(&cluster, &node, order).await))
                 });
             }
+            Down::Verify(VerifyReplica { block_id }) => process.spawn(async move {
+                let corrupt = node.work(&cluster, || node.store.proves_corrupt(BlockId(block_id))).await;
+                answer(Up::VerifyResult(VerifyResult { block_id, corrupt }))
+            }),
             other => unreachable!("nothing here sends {other:?}"),
         }
     }
