@@ -286,6 +286,22 @@ fn names_past_a_limit_are_refused_with_hadoops_exceptions() {
     }
 }
 
+/// A change to these bytes needs a new format version, and a way to open the old one.
+#[test]
+fn the_formats_of_images_and_edits_are_fixed() {
+    let workload = Workload { files: 300, files_per_directory: 200 };
+    let (mut ledger, mut edits) = (Workload::start(), Vec::new());
+    // The last file stays open.
+    workload.edits(|record| {
+        record.encode(&mut edits);
+        if ledger.txid < TxId(901) {
+            synthetic::apply(&mut ledger, record);
+        }
+    });
+    assert_eq!(ledger.namespace.open_file_count(), 1);
+    assert_eq!((crc32fast::hash(&image_of(&ledger)), crc32fast::hash(&edits)), (2_305_509_220, 673_982_506));
+}
+
 #[test]
 fn any_damage_to_an_image_is_noticed() {
     let good = image_of(&Workload { files: 300, files_per_directory: 100 }.ledger());

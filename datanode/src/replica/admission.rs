@@ -29,6 +29,8 @@ pub struct WriteRequest {
     /// From the bytes that the writer has had acknowledged to the bytes that it has sent.
     pub expected: RangeInclusive<u64>,
     pub checksum: Checksum,
+    /// No other DataNode is in the pipeline.
+    pub is_alone: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -104,7 +106,10 @@ mod tests {
     fn ask(stage: Stage, existing: Replica) -> Result<Admission, Refusal> {
         let block = Block { id: BlockId(1), stamp: GenStamp(5), length: 100 };
         let (new_stamp, checksum) = (GenStamp(7), Checksum::DEFAULT);
-        admit(Some(existing), &WriteRequest { stage, block, new_stamp, expected: 100..=200, checksum })
+        admit(
+            Some(existing),
+            &WriteRequest { stage, block, new_stamp, expected: 100..=200, checksum, is_alone: false },
+        )
     }
 
     #[test]

@@ -131,6 +131,10 @@ impl Store {
         length: u64,
         truncating: bool,
     ) -> Result<String, StoreError> {
+        // The new stamp outdates the replicas that did not answer, so damage here must be known before.
+        if self.proves_corrupt(id) {
+            return Err(Refusal::Corrupt.into());
+        }
         let _claim = self.claims.claim(id);
         let mut replica = recovery::check_finish(self.map().get(id), recovery, length, truncating)?;
         if length < replica.synced {

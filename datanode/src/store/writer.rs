@@ -42,6 +42,15 @@ impl Store {
     /// Starts a write. An existing replica is durable under its new stamp when this returns.
     pub fn write(&self, request: &WriteRequest) -> Result<Writer<'_>, StoreError> {
         let (id, stamp) = (request.block.id, request.new_stamp);
+        // The write outdates the replicas that are left out of it, so damage here must be known before.
+        let may_become_the_only_copy = match request.stage {
+            Stage::Resume | Stage::ResumeClose => true,
+            Stage::Append => request.is_alone,
+            Stage::Create | Stage::CopyFinalized | Stage::CopyOpen => false,
+        };
+        if may_become_the_only_copy && self.proves_corrupt(id) {
+            return Err(Refusal::Corrupt.into());
+        }
         let _claim = self.claims.claim(id);
         let existing = self.map().get(id);
         let writer = Some(WriterId(self.next_writer.fetch_add(1, Ordering::Relaxed)));

@@ -54,5 +54,6 @@ fn interpret(node: &Node, wire: &OpWriteBlockProto) -> Result<WriteRequest, Tran
         new_stamp: block.stamp.max(GenStamp(wire.latest_generation_stamp)),
         expected: wire.min_bytes_rcvd..=wire.max_bytes_rcvd,
         checksum: Checksum::try_from(&wire.requested_checksum)?,
+        is_alone: wire.pipeline_size <= 1,
     })
 }

@@ -160,15 +160,6 @@ impl Oracle {
         self.harms.borrow().iter().filter(|(_, harm)| **harm == Some(port)).map(|(id, _)| *id).collect()
     }
 
-    /// Only these DataNodes have the block's newest version.
-    pub fn narrowed(&self, id: BlockId, ports: &[u32]) {
-        let is_flipped =
-            self.harms.borrow().get(&id).is_some_and(|harm| !ports.is_empty() && harm.as_slice() == ports);
-        if let Some(file) = self.file_of(id).filter(|_| is_flipped) {
-            self.forfeit(&file, "file: forfeit, written on to a flipped replica alone");
-        }
-    }
-
     pub fn forfeit(&self, file: &File, event: &'static str) {
         if !file.is_forfeit.replace(true) {
             self.sim.count(event);

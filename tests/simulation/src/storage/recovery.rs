@@ -31,10 +31,6 @@ pub async fn lead(cluster: &Rc<Cluster>, primary: &DataNode, order: RecoverBlock
         None if result.length == 0 => "block recovery: found no byte",
         None => "block recovery: succeeded",
     });
-    let recovered =
-        holders.iter().filter(|each| result.holders.iter().any(|it| it.datanode_uuid == each.address.uuid));
-    let ports: Vec<_> = recovered.map(|each| each.address.transfer_port).collect();
-    cluster.oracle.narrowed(BlockId(order.block_id), &ports);
     result
 }
 

@@ -263,9 +263,14 @@ impl Writer {
 
     async fn connect(&self, stream: &mut Stream, stage: Stage, new_stamp: GenStamp) -> Ack {
         let (block, checksum, ports) = (stream.block, self.checksum, stream.ports());
-        let request =
-            WriteRequest { stage, block, new_stamp, expected: block.length..=stream.sent, checksum };
-        self.cluster.oracle.narrowed(block.id, &ports);
+        let request = WriteRequest {
+            stage,
+            block,
+            new_stamp,
+            expected: block.length..=stream.sent,
+            checksum,
+            is_alone: ports.len() == 1,
+        };
         stream.pipeline = Pipeline::connect(&self.cluster, &self.process, &request, &ports);
         stream.pipeline().ack(&self.process).await
     }
