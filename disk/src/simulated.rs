@@ -99,8 +99,10 @@ impl SimulatedDisk {
     pub fn damage(&self, name: &str, offset: usize) {
         let state = &mut *self.0.lock();
         let file = &mut state.files[state.names[name]];
-        for contents in [&mut file.visible, &mut file.durable] {
-            if let Some(byte) = contents.get_mut(offset) {
+        // Also in the writes that a sync has yet to store, or that sync would undo it.
+        let unsynced = file.unsynced.iter_mut().map(|(start, bytes)| (*start, bytes));
+        for (start, contents) in unsynced.chain([(0, &mut file.visible), (0, &mut file.durable)]) {
+            if let Some(byte) = offset.checked_sub(start).and_then(|at| contents.get_mut(at)) {
                 *byte ^= 0x55;
             }
         }
