@@ -77,7 +77,7 @@ impl Acceptor {
         let lease_ends = if manifest.promised == 0 { now } else { now + LEASE_WITH_MARGIN };
         let log = Log::open(disk.clone(), files, manifest, segment_bytes)?;
         let acceptor = Self { disk, log, staged: None, nearly_full: false, lease_ends };
-        acceptor.remove_incoming_images()?;
+        acceptor.remove_incoming_images(|| false)?;
         acceptor.sweep_images()?;
         Ok(acceptor)
     }

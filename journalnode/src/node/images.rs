@@ -118,8 +118,13 @@ impl Acceptor {
         Ok(())
     }
 
-    pub(super) fn remove_incoming_images(&self) -> io::Result<()> {
+    /// Removes what failed transfers have left. A transfer is counted before it makes its file, so if none
+    /// is under way after the listing, no listed file is in use.
+    pub fn remove_incoming_images(&self, is_receiving: impl FnOnce() -> bool) -> io::Result<()> {
         let files = self.disk.list()?;
+        if is_receiving() {
+            return Ok(());
+        }
         files
             .iter()
             .filter(|file| file.starts_with(INCOMING_PREFIX))

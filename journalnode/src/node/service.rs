@@ -80,7 +80,7 @@ impl Node {
     }
 
     pub fn is_receiving_image(&self) -> bool {
-        self.0.incoming_images.load(Ordering::Relaxed) > 0
+        self.0.incoming_images.load(Ordering::SeqCst) > 0
     }
 
     /// Stores the image that a stream carries.
@@ -120,16 +120,16 @@ struct IncomingImage<'a> {
 
 impl<'a> IncomingImage<'a> {
     fn new(node: &'a Node) -> Self {
-        node.0.incoming_images.fetch_add(1, Ordering::Relaxed);
+        node.0.incoming_images.fetch_add(1, Ordering::SeqCst);
         Self { node: &node.0, name: images::incoming_name(rand::random()) }
     }
 }
 
 impl Drop for IncomingImage<'_> {
     fn drop(&mut self) {
-        // After a success it has another name. After a failure here, the next start removes it.
+        // After a success it has another name. After a failure here, the upkeep removes it.
         let _ = self.node.disk.remove(&self.name);
-        self.node.incoming_images.fetch_sub(1, Ordering::Relaxed);
+        self.node.incoming_images.fetch_sub(1, Ordering::SeqCst);
     }
 }
 

@@ -41,6 +41,7 @@ impl Upkeep<'_> {
             let checked = self.node.with(|acceptor| {
                 acceptor.check_space(reserved_bytes)?;
                 acceptor.check_files()?;
+                acceptor.remove_incoming_images(|| self.node.is_receiving_image())?;
                 acceptor.scrub(scrubbed)
             });
             scrubbed = checked.unwrap_or_default();

@@ -169,7 +169,7 @@ impl JournalNode {
             })
         });
         if stored.is_none() && self.process.is_alive() {
-            // If this fails too, the next start removes it.
+            // If this fails too, the upkeep removes it.
             let _ = self.disk.remove(INCOMING);
         }
         stored
@@ -212,6 +212,7 @@ impl JournalNode {
     async fn upkeep_round(&self, scrubbed: &mut TxId, verified: &mut Vec<u64>) -> Option<()> {
         self.with(|acceptor| acceptor.check_space(RESERVED_BYTES))?;
         self.with(Acceptor::check_files)?;
+        self.with(|acceptor| Ok(acceptor.remove_incoming_images(|| false)?))?;
         *scrubbed = self.with(|acceptor| acceptor.scrub(*scrubbed))?;
         let own = self.state()?;
         for &txid in own.images.iter().filter(|txid| !verified.contains(txid)) {

@@ -29,7 +29,9 @@ pub async fn check(cluster: &Rc<Cluster>, owners: impl Future) {
                 disk.recover()
             }
         });
-        if host.drives.borrow().iter().any(|drive| drive.condition != Condition::Working) {
+        // A disk that was given up is used again only after a restart, even if it works.
+        let gave_up_a_disk = node.process.is_alive() && !node.store.identity.failures.lock().is_empty();
+        if gave_up_a_disk || host.drives.borrow().iter().any(|drive| drive.condition != Condition::Working) {
             cluster.stop_datanode(node.port, Ending::Killed, millis(1_000));
         }
     }
