@@ -11,7 +11,7 @@ use crate::{Block, BlockId, GenStamp};
 /// Buckets on each disk.
 pub const BUCKETS: usize = 256;
 /// The most replicas in one report chunk.
-pub const CHUNK_REPLICAS: usize = 4096;
+pub const CHUNK_REPLICAS: usize = 1024;
 const PACKED_BYTES: usize = 25;
 
 pub fn bucket_of(id: BlockId) -> usize {

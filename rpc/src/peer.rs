@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    future::ready,
     io::{self, IoSlice},
     pin::Pin,
     sync::Arc,
@@ -15,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpStream},
+    runtime::{Builder, Runtime},
 };
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tonic::{
@@ -29,7 +31,9 @@ use crate::socket;
 
 const STREAM_WINDOW_BYTES: u32 = 8 << 20;
 /// Several streams' worth, so that a stalled image transfer leaves room for edits.
-const CONNECTION_WINDOW_BYTES: u32 = 4 * STREAM_WINDOW_BYTES;
+const WINDOWS_PER_CONNECTION: u32 = 4;
+/// What each of a NameNode's DataNodes may have waiting in its memory.
+const CROWD_WINDOW_BYTES: u32 = 64 << 10;
 const FRAME_BYTES: u32 = 256 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
@@ -46,7 +50,7 @@ pub fn channel_with_preface(address: &str, preface: &'static [u8]) -> Channel {
     Endpoint::from_static("http://peer")
         .connect_timeout(CONNECT_TIMEOUT)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .initial_connection_window_size(WINDOWS_PER_CONNECTION * STREAM_WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES)
         .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
         .keep_alive_timeout(KEEPALIVE_TIMEOUT)
@@ -65,12 +69,46 @@ pub async fn serve_streams(
     routes: Routes,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
+    serve_with_window(incoming, routes, STREAM_WINDOW_BYTES, shutdown).await
+}
+
+/// Serves thousands of peers on threads of their own, so that no client's call queues behind their messages.
+pub(crate) async fn serve_crowd(
+    incoming: impl Stream<Item = TcpStream> + Send + 'static,
+    routes: Routes,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism()?.get().div_ceil(2);
+    let runtime =
+        Builder::new_multi_thread().worker_threads(threads).thread_name("peers").enable_all().build()?;
+    // A socket wakes the runtime that registered it.
+    let moved = incoming.filter_map(|stream| ready(stream.into_std().and_then(TcpStream::from_std).ok()));
+    let served = runtime.spawn(serve_with_window(moved, routes, CROWD_WINDOW_BYTES, shutdown));
+    let _runtime = Background(Some(runtime));
+    served.await?
+}
+
+/// A runtime that a task may drop.
+struct Background(Option<Runtime>);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+async fn serve_with_window(
+    incoming: impl Stream<Item = TcpStream>,
+    routes: Routes,
+    window_bytes: u32,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
     let incoming = incoming.map(|stream| {
         Ok::<_, Infallible>(UntilShutdown { stream, shutdown: Box::pin(shutdown.clone().cancelled_owned()) })
     });
     let server = Server::builder()
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .initial_stream_window_size(window_bytes)
+        .initial_connection_window_size(WINDOWS_PER_CONNECTION * window_bytes)
         .max_frame_size(FRAME_BYTES)
         .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
         .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))

@@ -39,7 +39,7 @@ pub async fn serve<S: Service>(
     let serve_peers = async {
         match peers {
             Some(routes) => {
-                peer::serve_streams(ReceiverStream::new(peer_streams), routes, shutdown.clone()).await
+                peer::serve_crowd(ReceiverStream::new(peer_streams), routes, shutdown.clone()).await
             }
             None => Ok(()),
         }
