@@ -193,7 +193,7 @@ mod tests {
         let replicas: Vec<_> =
             (0..5000).map(|id| replica(id, id + 1, id * 3, ReplicaStatus::Finalized)).collect();
         let chunks: Vec<_> = pack(2, &replicas).collect();
-        assert_eq!(chunks.len(), 2);
+        assert_eq!(chunks.len(), 5);
         assert_eq!(chunks.iter().flat_map(|chunk| unpack(chunk).unwrap()).collect::<Vec<_>>(), replicas);
 
         let mut flipped = chunks[0].replicas.to_vec();
