@@ -93,5 +93,10 @@ fn disks_filled_to_the_last_byte_refuse_writes_and_recover_alone() {
 
     let jn1 = crate::harness::Node { dir: sandbox.reach(&jn1.dir), ..jn1 };
     wait_for("the image that it missed", || jn1.newest_image().filter(|&newest| newest >= image));
+    // Writes came back with the first of the two to notice the room. Without jn3 they need both.
+    jn1.await_health();
+    cluster.node("jn2").await_health();
+    // Their acknowledgements tell the active.
+    cluster.change();
     cluster.fail_over_without(&["jn3"]);
 }
