@@ -331,7 +331,10 @@ async fn peers_share_the_port_and_shutdown_closes_both_kinds() {
     server.shutdown.cancel();
     server.task.await.unwrap().unwrap();
     connection.closed().await;
-    peer.read_to_end(&mut Vec::new()).await.unwrap();
+    // The close is a reset if the peers' thread had not yet read the preface.
+    if let Err(error) = peer.read_to_end(&mut Vec::new()).await {
+        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+    }
 }
 
 #[tokio::test]
