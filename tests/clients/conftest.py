@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from drivers import BLOCK, GoClient, NativeClient, Shell
-from harness.apache import ApacheCluster
+from harness.apache import ApacheCluster, small_apache
 from harness.jvm import QUICK_START, Jvm
 from harness.staddle import StaddleCluster
 from harness.zookeeper import zookeeper
@@ -58,6 +58,29 @@ def new_cluster(request, tmp_path_factory):
 def running(new_cluster):
     """The cluster that tests share. A module that harms its cluster overrides this."""
     with new_cluster() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def new_apache(tmp_path_factory):
+    """Like `new_cluster`, for a small Apache HDFS that runs beside it. Any JVM reaches it by its `uri`."""
+
+    @contextmanager
+    def start(settings=SETTINGS, datanodes=3):
+        directory = tmp_path_factory.mktemp("apache")
+        with (
+            small_apache(directory, settings, datanodes) as cluster,
+            closing(Jvm(cluster.conf_dir, directory / "java.log")) as jvm,
+        ):
+            yield cluster, jvm
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def apache(new_apache):
+    """The small Apache HDFS that tests share, with the settings of `running`, and a JVM configured for it."""
+    with new_apache() as started:
         yield started
 
 

@@ -1,14 +1,14 @@
-"""Apache HDFS in the shape of Staddle's local cluster, one JVM for each node."""
+"""Apache HDFS: in the shape of Staddle's local cluster with one JVM for each node, or small, in one JVM."""
 
 import json
 import shutil
 import subprocess
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.sax.saxutils import escape
 
 from harness.cluster import NAMENODES, Cluster
@@ -24,6 +24,13 @@ MAIN_CLASSES = {
     "jn": "org.apache.hadoop.hdfs.qjournal.server.JournalNode",
     "dn": "org.apache.hadoop.hdfs.server.datanode.DataNode",
     "zkfc": "org.apache.hadoop.hdfs.tools.DFSZKFailoverController",
+}
+
+PIPELINE_SETTINGS = {
+    # As `staddle cluster start` writes it, so that both have the same client.
+    "dfs.client.block.write.replace-datanode-on-failure.best-effort": "true",
+    # Else a busy DataNode is passed over, and a block gets two replicas instead of three.
+    "dfs.namenode.redundancy.considerLoad": "false",
 }
 
 
@@ -72,27 +79,16 @@ class ApacheCluster(Cluster):
 
     def state(self, namenode: str) -> str:
         """A NameNode in safe mode is neither active nor fit to take over."""
-        bean = self._bean(namenode, "FSNamesystemState")
+        bean = _bean(self._http[namenode], "FSNamesystemState")
         if bean.get("FSState") != "Operational" or bean["NumLiveDataNodes"] == 0:
             return "starting"
-        return str(self._bean(namenode, "NameNodeStatus").get("State"))
+        return str(_bean(self._http[namenode], "NameNodeStatus").get("State"))
 
     def http_port(self, node: str) -> int:
         return int(self._http[node].rpartition(":")[2])
 
     def _is_writable(self, active: str) -> bool:
-        return self._bean(active, "FSNamesystemState").get("NumLiveDataNodes") == len(self.datanodes)
-
-    def _bean(self, namenode: str, name: str) -> dict[str, Any]:
-        """Empty while the NameNode is down or starting."""
-        connection = HTTPConnection(self._http[namenode], timeout=PATIENCE_SECONDS)
-        try:
-            connection.request("GET", f"/jmx?qry=Hadoop:service=NameNode,name={name}")
-            return dict(json.load(connection.getresponse())["beans"][0])
-        except (OSError, HTTPException, ValueError, IndexError):
-            return {}
-        finally:
-            connection.close()
+        return _bean(self._http[active], "FSNamesystemState").get("NumLiveDataNodes") == len(self.datanodes)
 
     def _wait_until_listening(self, nodes: Sequence[str]) -> None:
         for node in nodes:
@@ -105,15 +101,12 @@ class ApacheCluster(Cluster):
             raise RuntimeError(f"{node} {arguments[0]} failed; see {self.directory / node}/log")
 
     def _spawn(self, node: str, options: Sequence[str], *arguments: str) -> "subprocess.Popen[bytes]":
-        home = self.directory / node
-        command = java_command(home, options, MAIN_CLASSES[node[:-1]], *arguments)
-        with (home / "log").open("ab") as log:
-            return subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return _spawn(self.directory / node, options, MAIN_CLASSES[node[:-1]], *arguments)
 
     def _configure(self) -> None:
         journal = ";".join(self._rpc[node] for node in JOURNALNODES)
         provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
-        shared = {
+        shared = PIPELINE_SETTINGS | {
             "dfs.nameservices": "local",
             "dfs.ha.namenodes.local": ",".join(NAMENODES),
             "dfs.namenode.shared.edits.dir": f"qjournal://{journal}/local",
@@ -126,9 +119,6 @@ class ApacheCluster(Cluster):
             "dfs.client.failover.sleep.max.millis": "200",
             "dfs.client.failover.max.attempts": "400",
             "dfs.client.retry.max.attempts": "400",
-            "dfs.client.block.write.replace-datanode-on-failure.best-effort": "true",
-            # Else a busy DataNode is passed over, and a block gets two replicas instead of three.
-            "dfs.namenode.redundancy.considerLoad": "false",
             # Else a restarted NameNode waits 30 s before it can take over.
             "dfs.namenode.safemode.extension": "0",
         }
@@ -137,12 +127,9 @@ class ApacheCluster(Cluster):
             shared[f"dfs.namenode.http-address.local.{node}"] = self._http[node]
             shared[f"dfs.ha.zkfc.port.local.{node}"] = str(free_port())
         shared |= self.settings
-        _write_site_files(self.conf_dir, shared)
+        _write_site_files(self.conf_dir, "hdfs://local", shared)
         for node in NAMENODES + JOURNALNODES + self.datanodes + ZKFCS:
-            _write_site_files(self.directory / node, shared | self._own_settings(node))
-            # The daemons insist on their web pages' folders, which Maven's jars leave out.
-            for pages in ("hdfs", "journal", "datanode", "static"):
-                (self.directory / node / "webapps" / pages).mkdir(parents=True)
+            _write_site_files(self.directory / node, "hdfs://local", shared | self._own_settings(node))
 
     def _own_settings(self, node: str) -> dict[str, str]:
         data = self.directory / node / "data"
@@ -163,9 +150,67 @@ class ApacheCluster(Cluster):
         return {"dfs.ha.namenode.id": f"nn{node[-1]}", "dfs.namenode.name.dir": data.as_uri()}
 
 
-def _write_site_files(directory: Path, hdfs_settings: dict[str, str]) -> None:
+class SmallApache(NamedTuple):
+    conf_dir: Path
+    uri: str
+    http_address: str
+
+
+@contextmanager
+def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3) -> Iterator[SmallApache]:
+    """One NameNode without HA and its DataNodes, to compare answers with. Its clients need no settings."""
+    cluster = SmallApache(directory / "conf", f"hdfs://{free_address()}", free_address())
+    own = {
+        "dfs.namenode.name.dir": (directory / "name").as_uri(),
+        "dfs.namenode.http-address": cluster.http_address,
+        "dfs.datanode.hostname": HOST,
+        "dfs.datanode.address": f"{HOST}:0",
+        "dfs.datanode.ipc.address": f"{HOST}:0",
+        "dfs.datanode.http.address": f"{HOST}:0",
+    }
+    _write_site_files(cluster.conf_dir, cluster.uri, PIPELINE_SETTINGS | own | settings)
+    disks = [(directory / f"dn{number + 1}").as_uri() for number in range(datanodes)]
+    process = _spawn(cluster.conf_dir, (*QUICK_START, "-Xmx1g"), "SmallHdfs", *disks)
+
+    def is_writable() -> bool:
+        if process.poll() is not None:
+            raise RuntimeError(f"Apache HDFS stopped; see {cluster.conf_dir}/log")
+        # A DataNode's disks are known only from its first heartbeat.
+        nodes = json.loads(_bean(cluster.http_address, "NameNodeInfo").get("LiveNodes", "{}"))
+        return sum(node["capacity"] > 0 for node in nodes.values()) == datanodes
+
+    try:
+        wait_for("Apache HDFS", is_writable, pause_seconds=0.5)
+        yield cluster
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _bean(http_address: str, name: str) -> dict[str, Any]:
+    """Empty while the NameNode is down or starting."""
+    connection = HTTPConnection(http_address, timeout=PATIENCE_SECONDS)
+    try:
+        connection.request("GET", f"/jmx?qry=Hadoop:service=NameNode,name={name}")
+        return dict(json.load(connection.getresponse())["beans"][0])
+    except (OSError, HTTPException, ValueError, IndexError):
+        return {}
+    finally:
+        connection.close()
+
+
+def _spawn(home: Path, options: Sequence[str], main: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    # The daemons insist on their web pages' folders, which Maven's jars leave out.
+    for pages in ("hdfs", "journal", "datanode", "static"):
+        (home / "webapps" / pages).mkdir(parents=True, exist_ok=True)
+    command = java_command(home, options, main, *arguments)
+    with (home / "log").open("ab") as log:
+        return subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def _write_site_files(directory: Path, default_fs: str, hdfs_settings: dict[str, str]) -> None:
     directory.mkdir(parents=True)
-    core_settings = {"fs.defaultFS": "hdfs://local", "hadoop.tmp.dir": str(directory / "tmp")}
+    core_settings = {"fs.defaultFS": default_fs, "hadoop.tmp.dir": str(directory / "tmp")}
     for name, settings in (("core-site.xml", core_settings), ("hdfs-site.xml", hdfs_settings)):
         properties = "".join(
             f"<property><name>{key}</name><value>{escape(value)}</value></property>\n"
