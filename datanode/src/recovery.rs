@@ -126,8 +126,13 @@ pub async fn lead_among(
 ) -> RecoveryResult {
     let (block_id, recovery_stamp) = (order.block_id, order.recovery_stamp);
     let result = RecoveryResult { block_id, recovery_stamp, ..Default::default() };
-    let target =
-        RecoveryTarget { block_pool_id: pool.to_owned(), block_id, stamp: order.stamp, recovery_stamp };
+    let target = RecoveryTarget {
+        block_pool_id: pool.to_owned(),
+        block_id,
+        stamp: order.stamp,
+        recovery_stamp,
+        original: order.original,
+    };
     match recover(participants, target, order).await {
         Ok((length, holders)) => RecoveryResult { length, holders, ..result },
         Err(reasons) => RecoveryResult { error: reasons.join("; "), ..result },

@@ -7,6 +7,7 @@ mod fencing;
 mod journal;
 mod namenode;
 mod nameservice;
+mod snapshots;
 mod zkfc;
 
 pub use blocks::{BlockSettings, MembershipSettings};
@@ -18,4 +19,5 @@ pub use namenode::{
     CheckpointSettings, NameNodeSettings, NamespaceLimits, PermissionSettings, ServerDefaults,
 };
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
+pub use snapshots::{MAX_SNAPSHOTS_PER_DIRECTORY, SnapshotSettings};
 pub use zkfc::{ElectionSettings, ZkfcSettings};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::SnapshotSettings;
 use crate::{Config, ConfigError, login_name};
 
 const BACKUP_HTTP_ADDRESS: &str = "dfs.namenode.backup.http-address";
@@ -14,6 +15,7 @@ pub struct NameNodeSettings {
     pub directory: PathBuf,
     pub permissions: PermissionSettings,
     pub limits: NamespaceLimits,
+    pub snapshots: SnapshotSettings,
     pub defaults: ServerDefaults,
     pub checkpoints: CheckpointSettings,
     pub lease_hard_limit: Duration,
@@ -80,6 +82,7 @@ impl NameNodeSettings {
                 .swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             limits: NamespaceLimits::from_config(config)?,
+            snapshots: SnapshotSettings::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,
             checkpoints: CheckpointSettings {
                 period: config.interval("dfs.namenode.checkpoint.period", 60 * MINUTE, SECOND)?,

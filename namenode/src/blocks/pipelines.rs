@@ -101,6 +101,7 @@ impl BlockManager {
             bystanders: if writer.pipeline.is_empty() { 0 } else { (holders.len() - members) as u32 },
             recovery_stamp: recovery_stamp.0,
             truncate_to: writer.is_truncating.then_some(info.block.length),
+            original: None,
             others: others.map(|&node| self.registry[node].address.clone()).collect(),
         };
         let link = self.registry[primary].link.as_mut().expect("a responsive DataNode is connected");

@@ -47,6 +47,7 @@ impl Exchange<'_> {
             quota: NO_QUOTA,
             space_consumed: usage.space,
             space_quota: NO_QUOTA,
+            ..Default::default()
         };
         reply(GetContentSummaryResponseProto { summary })
     }
@@ -59,6 +60,7 @@ impl Exchange<'_> {
             quota: NO_QUOTA,
             space_consumed: usage.space,
             space_quota: NO_QUOTA,
+            ..Default::default()
         };
         reply(GetQuotaUsageResponseProto { usage })
     }
