@@ -19,8 +19,8 @@ from datanodes import (
     running_with,
     wait_until_whole,
 )
-from drivers import BLOCK, content, read, throws, write
-from harness.jvm import Jvm
+from drivers import BLOCK, content, read, write
+from harness.jvm import JavaError, Jvm
 from harness.staddle import run_staddle
 from harness.support import HOST, free_address, wait_for
 from test_fsck import figure
@@ -272,8 +272,14 @@ def test_with_every_replica_damaged_the_read_fails_and_nothing_is_deleted(fs, pa
     files = [data_file(disk, blocks(fs, path)[0]) for disk in disks]
     for file in files:
         flip(file, 999)
-    with throws("org.apache.hadoop.fs.ChecksumException", path):
+    with pytest.raises(JavaError) as caught:
         read(fs, path)
+    # Java gives up with the first if a reshuffle of the locations leads to the DataNode that it has just left.
+    assert caught.value.name in (
+        "org.apache.hadoop.fs.ChecksumException",
+        "org.apache.hadoop.hdfs.BlockMissingException",
+    )
+    assert path in caught.value.message
     write_whole(fs, f"{path}.later", b"x", disks)
     assert [contents(file)[:999] for file in files] == [content(1_000)[:999]] * 3
 
