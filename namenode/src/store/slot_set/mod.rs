@@ -1,4 +1,4 @@
-//! An ordered set of slots whose keys stay in the records they name, at about 5.4 bytes an entry.
+//! An ordered set of slots whose keys stay in the records they name, at 2.5 to 5.8 bytes an entry.
 //!
 //! It is a B+ tree with shared nodes, and serves as every directory and as the indexes by id. Methods
 //! take `key_of`, which gives the key of a slot in the set.
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 pub use key::id_key;
 use key::{order, tag};
-use leaf::Leaf;
+use leaf::{Leaf, LeafSlots};
 
 const BRANCH_CAPACITY: usize = 64;
 
@@ -48,8 +48,7 @@ impl SlotSet {
             match node {
                 Node::Branch(branch) => node = &branch.nodes[branch.child_for(key)],
                 Node::Leaf(leaf) => {
-                    let index = leaf.position(tag(key), |slot| key_of(slot).as_ref() == key)?;
-                    return Some(leaf.slot(index));
+                    return leaf.find(tag(key), |slot| key_of(slot).as_ref() == key).map(|(_, slot)| slot);
                 }
             }
         }
@@ -87,8 +86,12 @@ impl SlotSet {
                     node = &path[path.len() - 1];
                 }
                 Node::Leaf(leaf) => {
-                    let current = leaf.run().slots[rank(leaf, key, &key_of)..].iter();
-                    return Slots { remaining: remaining + current.len(), current, later };
+                    let rank = rank(leaf, key, &key_of);
+                    return Slots {
+                        remaining: remaining + leaf.len() - rank,
+                        current: leaf.slots().from(rank),
+                        later,
+                    };
                 }
             }
         }
@@ -96,19 +99,22 @@ impl SlotSet {
 
     pub fn first(&self) -> Option<u32> {
         let later = smallvec::smallvec![std::slice::from_ref(&self.0).iter()];
-        Slots { current: [].iter(), later, remaining: self.len() }.next()
+        Slots { current: LeafSlots::default(), later, remaining: self.len() }.next()
     }
 }
 
 /// How many of the leaf's keys are at most `key`.
 fn rank<K: AsRef<[u8]>>(leaf: &Leaf, key: &[u8], key_of: &impl Fn(u32) -> K) -> usize {
-    let is_at_most = |slot: &[u8; 4]| order(key_of(u32::from_le_bytes(*slot)).as_ref(), key).is_le();
-    match leaf.run().slots {
-        _ if key.is_empty() => 0,
-        // Ids always arrive in order, and names often do.
-        [.., last] if is_at_most(last) => leaf.len(),
-        slots => slots.partition_point(is_at_most),
+    let slots = leaf.slots();
+    let is_at_most = |index| order(key_of(slots.get(index)).as_ref(), key).is_le();
+    let (mut low, mut high) = (0, if key.is_empty() { 0 } else { leaf.len() });
+    // Ids always arrive in order, and names often do.
+    let mut probe = high.saturating_sub(1);
+    while low < high {
+        (low, high) = if is_at_most(probe) { (probe + 1, high) } else { (low, probe) };
+        probe = low.midpoint(high);
     }
+    low
 }
 
 impl Default for Node {
@@ -140,16 +146,15 @@ impl Node {
         match self {
             Self::Leaf(leaf) => {
                 let index = rank(leaf, key, key_of);
-                *leaf = leaf.with(index, tag(key), slot);
+                *leaf = leaf.with(index, (tag(key), slot));
                 if leaf.len() <= leaf::CAPACITY {
                     return None;
                 }
                 // A set that grows at its end leaves full leaves behind.
                 let at = if is_rightmost && index == leaf::CAPACITY { index } else { leaf.len() / 2 };
-                let (left, right) = leaf.run().split_at(at);
-                let (left, right) = (Leaf::join(&[left]), Leaf::join(&[right]));
+                let (left, right) = (Leaf::of(leaf.entries(0..at)), Leaf::of(leaf.entries(at..leaf.len())));
                 *leaf = left;
-                Some((Separator::from_slice(key_of(right.slot(0)).as_ref()), Self::Leaf(right)))
+                Some((Separator::from_slice(key_of(right.slots().get(0)).as_ref()), Self::Leaf(right)))
             }
             Self::Branch(branch) => {
                 let branch = Arc::make_mut(branch);
@@ -167,7 +172,7 @@ impl Node {
     fn remove(&mut self, key: &[u8], slot: u32) {
         match self {
             Self::Leaf(leaf) => {
-                let index = leaf.position(tag(key), |held| held == slot).expect("the slot is in the set");
+                let (index, _) = leaf.find(tag(key), |held| held == slot).expect("the slot is in the set");
                 *leaf = leaf.without(index);
             }
             Self::Branch(branch) => {
@@ -214,7 +219,7 @@ impl Branch {
         }
         let merged = match (&self.nodes[left], &self.nodes[left + 1]) {
             (Node::Leaf(a), Node::Leaf(b)) if a.len() + b.len() <= leaf::CAPACITY * 3 / 4 => {
-                Node::Leaf(Leaf::join(&[a.run(), b.run()]))
+                Node::Leaf(Leaf::of(a.entries(0..a.len()).chain(b.entries(0..b.len()))))
             }
             (Node::Branch(a), Node::Branch(b))
                 if a.nodes.len() + b.nodes.len() <= BRANCH_CAPACITY * 3 / 4 =>
@@ -232,7 +237,7 @@ impl Branch {
 }
 
 pub struct Slots<'a> {
-    current: std::slice::Iter<'a, [u8; 4]>,
+    current: LeafSlots<'a>,
     later: SmallVec<[std::slice::Iter<'a, Node>; 4]>,
     remaining: usize,
 }
@@ -245,10 +250,10 @@ impl Iterator for Slots<'_> {
         loop {
             if let Some(slot) = self.current.next() {
                 self.remaining -= 1;
-                return Some(u32::from_le_bytes(*slot));
+                return Some(slot);
             }
             match self.later.last_mut()?.next() {
-                Some(Node::Leaf(leaf)) => self.current = leaf.run().slots.iter(),
+                Some(Node::Leaf(leaf)) => self.current = leaf.slots(),
                 Some(Node::Branch(branch)) => self.later.push(branch.nodes.iter()),
                 None => drop(self.later.pop()),
             }
