@@ -101,7 +101,12 @@ impl Client {
 
     /// Makes the directory and its missing parents. The umask is taken from `mode`.
     pub async fn mkdirs(&self, path: &str, mode: u16) -> Result<(), ClientError> {
-        let request = MkdirsRequestProto { src: path.into(), masked: self.masked(mode), create_parent: true };
+        let request = MkdirsRequestProto {
+            src: path.into(),
+            masked: self.masked(mode),
+            create_parent: true,
+            unmasked: Some(FsPermissionProto { perm: mode.into() }),
+        };
         let response: MkdirsResponseProto = self.call("mkdirs", &request).await?;
         response
             .result

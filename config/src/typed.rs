@@ -10,11 +10,12 @@ use std::{
     time::Duration,
 };
 
+use staddle_proto::hadoop::StorageTypeProto;
+
 use crate::{Config, ConfigError, address, variables::first_variable};
 
 /// Adding this much to the present overflows no clock.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
-const STORAGE_TYPES: [&str; 5] = ["DISK", "SSD", "ARCHIVE", "RAM_DISK", "NVDIMM"];
 
 impl Config {
     /// The value as `parse` reads it; `expected` completes "expected ...".
@@ -80,11 +81,20 @@ impl Config {
     /// One or more paths or `file:` URIs, each with an optional storage type: `[SSD]file:///a,/b`.
     /// `default` may hold variables.
     pub fn directories(&self, key: &str, default: &str) -> Result<Vec<PathBuf>, ConfigError> {
+        Ok(self.typed_directories(key, default)?.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// The same, with their storage types.
+    pub(crate) fn typed_directories(
+        &self,
+        key: &str,
+        default: &str,
+    ) -> Result<Vec<(PathBuf, StorageTypeProto)>, ConfigError> {
         let text = self.get(key).unwrap_or_else(|| self.expand(default));
         let expected = "different local paths or file: URIs between commas, such as /a,[SSD]file:///b";
         checked(key, &text, expected, |text| {
             let paths: Vec<_> = items(text).map(directory).collect::<Option<_>>()?;
-            let distinct = paths.iter().enumerate().all(|(index, path)| !paths[..index].contains(path));
+            let distinct = (0..paths.len()).all(|at| paths[..at].iter().all(|other| other.0 != paths[at].0));
             (distinct && !paths.is_empty()).then_some(paths)
         })
     }
@@ -177,10 +187,10 @@ fn time(text: &str, bare_unit: Duration) -> Option<Duration> {
     Some(Duration::from_nanos(nanos.try_into().ok()?)).filter(|time| *time <= MAX_DURATION)
 }
 
-fn directory(item: &str) -> Option<PathBuf> {
-    let Some(tagged) = item.strip_prefix('[') else { return file_path(item) };
-    let (storage_type, location) = tagged.split_once(']')?;
-    STORAGE_TYPES.contains(&storage_type.to_ascii_uppercase().as_str()).then(|| file_path(location.trim()))?
+fn directory(item: &str) -> Option<(PathBuf, StorageTypeProto)> {
+    let (tag, location) = item.strip_prefix('[').map_or(Some(("DISK", item)), |rest| rest.split_once(']'))?;
+    let storage_type = StorageTypeProto::from_str_name(&tag.to_ascii_uppercase());
+    file_path(location.trim()).zip(storage_type.filter(|&it| it != StorageTypeProto::Provided))
 }
 
 /// A plain path, or the path of a `file:` URI. Other schemes and other hosts give `None`.

@@ -81,5 +81,5 @@ pub fn apply(ledger: &mut Ledger, record: &Record<'_>) {
 }
 
 fn new_path(ancestor: InodeId, names: &str, first_id: InodeId, mode: u16) -> NewPath<'_> {
-    NewPath { ancestor, names, first_id, owner: "hdfs", mode, parents_mode: 0o755 }
+    NewPath { ancestor, names, first_id, owner: "hdfs", mode, parents_mode: 0o755, policy: 0 }
 }

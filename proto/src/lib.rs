@@ -5,9 +5,11 @@ pub mod digest;
 mod ids;
 mod mode;
 pub mod packet;
+mod policy;
 
 pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
 pub use mode::mode_string;
+pub use policy::StoragePolicy;
 
 /// Hadoop's wire messages, which clients speak.
 #[allow(clippy::all)]

@@ -21,6 +21,8 @@ pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
 pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
 
 pub const ALREADY_BEING_CREATED: &str = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException";
+pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";
+pub const XATTR_NOT_FOUND: &str = "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException";
 pub const RECOVERY_IN_PROGRESS: &str = "org.apache.hadoop.hdfs.protocol.RecoveryInProgressException";
 pub const PATH_COMPONENT_TOO_LONG: &str =
     "org.apache.hadoop.hdfs.protocol.FSLimitException$PathComponentTooLongException";
@@ -34,6 +36,7 @@ pub const SNAPSHOT_ACCESS_CONTROL: &str = "org.apache.hadoop.hdfs.protocol.Snaps
 pub const SAFE_MODE: &str = "org.apache.hadoop.hdfs.server.namenode.SafeModeException";
 pub const NOT_REPLICATED_YET: &str = "org.apache.hadoop.hdfs.server.namenode.NotReplicatedYetException";
 pub const LEASE_EXPIRED: &str = "org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException";
+pub const UNSUPPORTED_ACTION: &str = "org.apache.hadoop.hdfs.server.namenode.UnsupportedActionException";
 pub const REPLICA_NOT_FOUND: &str = "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException";
 
 pub const SERVICE_FAILED: &str = "org.apache.hadoop.ha.ServiceFailedException";

@@ -68,6 +68,7 @@ async fn exchange(
                 src: path(name),
                 masked: FsPermissionProto { perm },
                 create_parent: true,
+                unmasked: None,
             };
             connection.call_tagged(tag, "mkdirs", &request).await.map(done)
         }
@@ -80,6 +81,7 @@ async fn exchange(
                 create_parent: true,
                 replication: 1,
                 block_size: 1 << 20,
+                ..Default::default()
             };
             connection.call_tagged(tag, "create", &request).await.map(done)
         }

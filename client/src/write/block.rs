@@ -198,6 +198,7 @@ impl BlockWriter {
         let stamp = loop {
             excluded.add(self.located.locs.remove(failure.node), failure.cause);
             self.located.storage_i_ds.remove(failure.node);
+            self.located.storage_types.remove(failure.node);
             if self.located.locs.is_empty() {
                 return Err(
                     file.failure(format!("every DataNode of the pipeline failed ({})", excluded.causes()))
@@ -255,10 +256,11 @@ async fn allocate(
                 return Err(file.failure("erasure coding is unsupported"));
             }
             Ok(AddBlockResponseProto { block })
-                if block.locs.is_empty() || block.locs.len() != block.storage_i_ds.len() =>
+                if block.locs.is_empty()
+                    || [block.storage_i_ds.len(), block.storage_types.len()] != [block.locs.len(); 2] =>
             {
                 return Err(ClientError::BadAnswer(
-                    "a new block lacks DataNodes or their storage ids".into(),
+                    "a new block lacks DataNodes or their storage ids or types".into(),
                 ));
             }
             Ok(AddBlockResponseProto { block }) => return Ok(block),

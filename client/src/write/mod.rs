@@ -12,7 +12,7 @@ use futures::{
 };
 use staddle_proto::{
     checksum::Checksum,
-    hadoop::{CreateFlagProto, CreateRequestProto, CreateResponseProto},
+    hadoop::{CreateFlagProto, CreateRequestProto, CreateResponseProto, FsPermissionProto},
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -65,6 +65,8 @@ impl Client {
             create_parent: true,
             replication: options.replication.unwrap_or(settings.replication).into(),
             block_size: settings.block_bytes,
+            unmasked: Some(FsPermissionProto { perm: 0o666 }),
+            storage_policy: None,
         };
         let response: CreateResponseProto = self.call("create", &request).await?;
         let id = response.fs.and_then(|status| status.file_id);

@@ -77,6 +77,8 @@ impl Pipeline {
             max_bytes_rcvd: sent_bytes,
             latest_generation_stamp: new_stamp,
             requested_checksum: file.checksum.into(),
+            storage_type: located.storage_types.first().copied(),
+            target_storage_types: located.storage_types.iter().skip(1).copied().collect(),
         };
         let ack_timeout = settings.datanode_timeout + TIMEOUT_PER_NODE * nodes.len() as u32;
         let (link, reply) = Link::open(settings, &nodes[0], Op::WriteBlock, &request, ack_timeout)

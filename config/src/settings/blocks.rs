@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use staddle_proto::StoragePolicy;
+
 use crate::{Config, ConfigError, typed::file_path};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,7 @@ pub struct BlockSettings {
     pub report_interval: Duration,
     pub min_replication: u16,
     pub default_replication: u16,
+    pub default_policy: &'static StoragePolicy,
     /// Replicas that must stay in service while others are in maintenance.
     pub maintenance_replication: u16,
     /// A DataNode with this many times the average number of transfers is avoided.
@@ -52,6 +55,9 @@ impl BlockSettings {
             report_interval: config.duration("dfs.blockreport.intervalMsec", 21_600 * second, millisecond)?,
             min_replication: config.number("dfs.namenode.replication.min", 1, 1..=512)?,
             default_replication: config.number("dfs.replication", 3, 1..)?,
+            default_policy: config
+                .parsed("dfs.storage.default.policy", "a storage policy, such as HOT", StoragePolicy::named)?
+                .unwrap_or(&StoragePolicy::HOT),
             maintenance_replication: config.number("dfs.namenode.maintenance.replication.min", 1, 0..)?,
             load_factor: considers_load.then_some(load_factor),
             min_moved_bytes: config.size("dfs.balancer.getBlocks.min-block-size", 1, 0..)?.max(1),

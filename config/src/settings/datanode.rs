@@ -2,11 +2,13 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use staddle_proto::hadoop::StorageTypeProto;
+
 use crate::{Config, ConfigError, split_address};
 
 #[derive(Clone, Debug)]
 pub struct DataNodeSettings {
-    pub data_directories: Vec<PathBuf>,
+    pub data_directories: Vec<(PathBuf, StorageTypeProto)>,
     pub transfer_address: String,
     pub ipc_address: String,
     pub http_address: String,
@@ -56,7 +58,8 @@ impl DataNodeSettings {
         let (second, millisecond) = (Duration::from_secs(1), Duration::from_millis(1));
         let host_and_port =
             |address: &str| split_address(address).map(|(host, port)| (host.to_owned(), port));
-        let data_directories = config.directories("dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data")?;
+        let data_directories =
+            config.typed_directories("dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data")?;
         let all_but_one = data_directories.len() - 1;
         let tolerated = config.number(Self::TOLERATED_FAILURES_KEY, -1, -1..=all_but_one as i64)?;
         let hour = 3600 * second;

@@ -1,5 +1,6 @@
 //! The typed settings of each role, read and checked once at start.
 
+mod attributes;
 mod blocks;
 mod client;
 mod datanode;
@@ -10,6 +11,7 @@ mod nameservice;
 mod snapshots;
 mod zkfc;
 
+pub use attributes::AttributeSettings;
 pub use blocks::{BlockSettings, MembershipSettings};
 pub use client::ClientSettings;
 pub use datanode::{DataNodeSettings, ScannerSettings};

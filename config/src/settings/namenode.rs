@@ -15,6 +15,7 @@ pub struct NameNodeSettings {
     pub directory: PathBuf,
     pub permissions: PermissionSettings,
     pub limits: NamespaceLimits,
+    pub attributes: super::AttributeSettings,
     pub snapshots: SnapshotSettings,
     pub defaults: ServerDefaults,
     pub checkpoints: CheckpointSettings,
@@ -81,6 +82,7 @@ impl NameNodeSettings {
                 .directories("dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name")?
                 .swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
+            attributes: super::AttributeSettings::from_config(config)?,
             limits: NamespaceLimits::from_config(config)?,
             snapshots: SnapshotSettings::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,

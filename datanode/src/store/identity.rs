@@ -38,7 +38,7 @@ impl Identity {
     /// Locks the directories. A new one takes the ids of the others.
     pub fn open(settings: &DataNodeSettings) -> anyhow::Result<Self> {
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
-        for path in &settings.data_directories {
+        for (path, _) in &settings.data_directories {
             match StorageDirectory::open(path, "datanode", FORMAT_VERSION) {
                 Ok(directory) => opened.push(directory),
                 Err(error @ (StorageError::Io { .. } | StorageError::Damaged { .. })) => {

@@ -45,7 +45,7 @@ pub async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
 }
 
 async fn copy(source: &mut DataNode, length: u64, targets: &[&DataNode]) -> String {
-    let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()) };
+    let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()), storage_type: 1 };
     let targets = targets.iter().map(target).collect();
     let order = CopyReplica { block_id: 1, stamp: 1, length, targets, balancing: false };
     source.link.order(1, To::Copy(order)).await;
@@ -123,7 +123,7 @@ async fn repairs_and_balancing_each_keep_to_their_own_bandwidth() {
     ];
     let (mut source, [repaired, mut balanced]) = (DataNode::start(&limits).await, DataNode::several().await);
     Client::put(&[&source], 1, &contents(200 << 10)).await;
-    let targets = vec![CopyTarget { address: Some(balanced.address.clone()) }];
+    let targets = vec![CopyTarget { address: Some(balanced.address.clone()), storage_type: 1 }];
     let order = CopyReplica { block_id: 1, stamp: 1, length: 200 << 10, targets, balancing: true };
     source.link.order(1, To::Copy(order)).await;
 

@@ -50,7 +50,11 @@ async fn a_write_goes_on_with_a_replacement_node_and_shuts_out_its_old_pipeline(
     let mut old = leave_open(&first, 0, 1500).await;
     leave_open(&second, 0, 700).await;
 
-    let transfer = OpTransferBlockProto { header: header(1, 1), targets: vec![target(&spare.address)] };
+    let transfer = OpTransferBlockProto {
+        header: header(1, 1),
+        targets: vec![target(&spare.address)],
+        ..Default::default()
+    };
     let response = Client::connect(&second.address).await.request(Op::TransferBlock, &transfer).await;
     assert_eq!(response.status(), Status::Success);
     let request = resume(Stage::PipelineSetupStreamingRecovery, 1, [1, 2], [700, 1500]);
@@ -184,7 +188,11 @@ async fn a_replica_on_a_disk_that_is_away_is_not_taken_for_none() {
 async fn a_replica_short_of_the_acknowledged_bytes_is_not_copied_to_a_new_member() {
     let [source, spare] = DataNode::several().await;
     leave_open(&source, 0, 700).await;
-    let mut transfer = OpTransferBlockProto { header: header(1, 1), targets: vec![target(&spare.address)] };
+    let mut transfer = OpTransferBlockProto {
+        header: header(1, 1),
+        targets: vec![target(&spare.address)],
+        ..Default::default()
+    };
     transfer.header.base_header.block = named(1, 1, 701);
     let response = Client::connect(&source.address).await.request(Op::TransferBlock, &transfer).await;
     assert_eq!(response.message(), "block 1: the replica has 700 bytes, and 701 are needed");

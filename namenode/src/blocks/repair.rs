@@ -240,8 +240,10 @@ impl BlockManager {
         balancing: bool,
         now: Duration,
     ) {
-        let targets =
-            disks.iter().map(|&disk| CopyTarget { address: Some(self.registry.owner(disk).address.clone()) });
+        let targets = disks.iter().map(|&disk| CopyTarget {
+            address: Some(self.registry.owner(disk).address.clone()),
+            storage_type: 1,
+        });
         let block = info.block;
         let copy = CopyReplica {
             block_id: block.id.0,

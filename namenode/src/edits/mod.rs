@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use staddle_proto::{BlockId, GenStamp, InodeId};
 
+use crate::namespace::{AclEntry, XAttr};
+
 const FORMAT_VERSION: u8 = 1;
 
 /// A fingerprint of each DataNode that a block is being written to.
@@ -39,6 +41,8 @@ pub struct NewPath<'a> {
     pub owner: &'a str,
     pub mode: u16,
     pub parents_mode: u16,
+    /// The storage policy of the last inode alone.
+    pub policy: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +131,26 @@ pub enum Edit<'a> {
     Concat {
         file: InodeId,
         sources: Vec<InodeId>,
+    },
+    /// The whole ACL in order, with the entries that the mode stands for. Empty to remove it.
+    SetAcl {
+        inode: InodeId,
+        entries: Vec<AclEntry>,
+    },
+    SetXAttr {
+        inode: InodeId,
+        xattr: XAttr,
+    },
+    RemoveXAttr {
+        inode: InodeId,
+        /// An `XAttrNamespaceProto`.
+        namespace: i32,
+        name: &'a str,
+    },
+    /// 0 unsets it.
+    SetStoragePolicy {
+        inode: InodeId,
+        policy: u8,
     },
     /// A resend was answered without a change, so copies of the call that were sent before it must not run.
     NoEffect {

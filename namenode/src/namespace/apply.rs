@@ -124,6 +124,14 @@ impl Namespace {
                     (owner.unwrap_or(profile.owner), group.unwrap_or(profile.group));
                 self.set_profile(slot, self.want(profile));
             }
+            Edit::SetAcl { inode, ref entries } => self.set_acl(self.edited(inode), entries),
+            Edit::SetXAttr { inode, ref xattr } => {
+                self.replace_xattr(self.edited(inode), xattr.namespace, &xattr.name, Some(xattr))
+            }
+            Edit::RemoveXAttr { inode, namespace, name } => {
+                self.replace_xattr(self.edited(inode), namespace, name, None)
+            }
+            Edit::SetStoragePolicy { inode, policy } => self.set_policy(self.edited(inode), policy),
             Edit::SetTimes { inode, modified, accessed } => {
                 self.set_times(self.edited(inode), modified, accessed)
             }
@@ -139,15 +147,25 @@ impl Namespace {
 
     fn add_path(&mut self, path: &NewPath<'_>, time: i64, file: Option<(u16, u64)>) -> u32 {
         let mut parent = self.edited(path.ancestor);
-        let mut birth =
-            Birth { id: path.first_id, time, owner: path.owner, mode: path.parents_mode, file: None };
+        let mut birth = Birth {
+            id: path.first_id,
+            time,
+            owner: path.owner,
+            mode: path.parents_mode,
+            policy: 0,
+            file: None,
+        };
         let mut names = path.names.split('/');
         let last_name = names.next_back().unwrap_or_default();
         for name in names {
             parent = self.add_child(parent, name.as_bytes(), &birth);
             birth.id = birth.id.next();
         }
-        self.add_child(parent, last_name.as_bytes(), &Birth { mode: path.mode, file, ..birth })
+        self.add_child(
+            parent,
+            last_name.as_bytes(),
+            &Birth { mode: path.mode, policy: path.policy, file, ..birth },
+        )
     }
 
     fn delete(&mut self, id: InodeId, time: i64) {

@@ -46,7 +46,7 @@ impl<'a> Inode<'a> {
     }
 
     #[inline]
-    pub fn profile(self) -> Profile<&'a str> {
+    pub fn profile(self) -> Profile<'a> {
         self.namespace.stored.profiles[self.record.profile].get()
     }
 

@@ -4,8 +4,10 @@
 //! to one NameNode: edits name things by id. The only ways to change the tree are [`Namespace::apply`]
 //! and [`Namespace::reclaim`]. It knows no user, clock or DataNode.
 
+pub mod acl;
 mod apply;
 mod catalog;
+mod extras;
 mod inode;
 mod mutation;
 mod profiles;
@@ -17,7 +19,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use staddle_proto::{Block, BlockId, Epoch, GenStamp, InodeId};
 
+pub use acl::{AclEntry, AclKind};
 pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
+pub use extras::XAttr;
 pub use inode::Inode;
 pub use profiles::Profile;
 use profiles::{ProfileIndex, Profiles};

@@ -20,6 +20,7 @@ pub(super) struct Birth<'a> {
     pub time: i64,
     pub owner: &'a str,
     pub mode: u16,
+    pub policy: u8,
     /// The replication and the block size. `None` makes a directory.
     pub file: Option<(u16, u64)>,
 }
@@ -30,7 +31,7 @@ impl Birth<'_> {
         if self.file.is_some() { self.time } else { 0 }
     }
 
-    fn profile<'a>(&'a self, group: &'a str) -> Profile<&'a str> {
+    fn profile<'a>(&'a self, group: &'a str) -> Profile<'a> {
         let (replication, block_size) = self.file.unwrap_or_default();
         let (modified_era, accessed_era) = (LowTime::split(self.time).0, LowTime::split(self.accessed()).0);
         Profile {
@@ -39,6 +40,9 @@ impl Birth<'_> {
             mode: self.mode,
             replication,
             block_size,
+            policy: self.policy,
+            acl: &[],
+            xattrs: &[],
             modified_era,
             accessed_era,
         }
@@ -51,14 +55,15 @@ impl Namespace {
     }
 
     pub(super) fn add_root(&mut self, owner: &str, group: &str) {
-        let birth = Birth { id: ROOT_ID, time: 0, owner, mode: 0o755, file: None };
+        let birth = Birth { id: ROOT_ID, time: 0, owner, mode: 0o755, policy: 0, file: None };
         let profile = self.want(birth.profile(group));
         self.add_inode(b"", &birth, profile);
     }
 
     /// The child takes its parent's group.
     pub(super) fn add_child(&mut self, parent: u32, name: &[u8], birth: &Birth<'_>) -> u32 {
-        let profile = self.want(birth.profile(self.at(parent).profile().group));
+        let Profile { group, acl, .. } = self.at(parent).profile();
+        let profile = self.want_heir(acl, birth.profile(group));
         let slot = self.add_inode(name, birth, profile);
         self.link(slot, parent, birth.time);
         slot
@@ -137,7 +142,7 @@ impl Namespace {
         }
     }
 
-    pub(super) fn want(&self, profile: Profile<&str>) -> Wanted {
+    pub(super) fn want(&self, profile: Profile<'_>) -> Wanted {
         self.profile_index.find(&self.stored.profiles, profile)
     }
 

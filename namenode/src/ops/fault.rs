@@ -6,6 +6,7 @@ use staddle_rpc::{CallError, RemoteError, exception};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     AccessDenied,
+    Acl,
     AlreadyBeingCreated,
     AlreadyExists,
     DirectoryFull,
@@ -22,6 +23,7 @@ pub enum Failure {
     Retriable,
     RetryOnActive,
     SafeMode,
+    XAttrNotFound,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +47,7 @@ impl Failure {
     fn java_class(self) -> &'static str {
         match self {
             Self::AccessDenied => exception::ACCESS_CONTROL,
+            Self::Acl => exception::ACL,
             Self::AlreadyBeingCreated => exception::ALREADY_BEING_CREATED,
             Self::AlreadyExists => exception::FILE_ALREADY_EXISTS,
             Self::DirectoryFull => exception::MAX_DIRECTORY_ITEMS_EXCEEDED,
@@ -61,6 +64,7 @@ impl Failure {
             Self::Retriable => exception::RETRIABLE,
             Self::RetryOnActive => exception::OBSERVER_RETRY_ON_ACTIVE,
             Self::SafeMode => exception::SAFE_MODE,
+            Self::XAttrNotFound => exception::XATTR_NOT_FOUND,
         }
     }
 }

@@ -121,7 +121,7 @@ impl<'a> Reading<'a> {
         let first_id = self.namespace().last_inode_id().next();
         // The owner must be able to create the next name in each new directory.
         let parents_mode = parents_like & 0o777 | 0o300;
-        Ok(NewPath { ancestor: ancestor.id(), names, first_id, owner, mode, parents_mode })
+        Ok(NewPath { ancestor: ancestor.id(), names, first_id, owner, mode, parents_mode, policy: 0 })
     }
 
     /// Checks a name that will be `depth` directories below `ancestor`.

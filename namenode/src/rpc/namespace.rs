@@ -95,7 +95,7 @@ impl Exchange<'_> {
     }
 
     pub(super) async fn mkdirs(&self) -> Reply {
-        let MkdirsRequestProto { src, masked, create_parent } = self.call.decode()?;
+        let MkdirsRequestProto { src, masked, create_parent, .. } = self.call.decode()?;
         self.node
             .change_once(self.request, |tx| tx.mkdirs(&src, masked.perm, create_parent), |_| Ok(()))
             .await?;
