@@ -170,7 +170,7 @@ pub fn parse_size(text: &str) -> Option<i128> {
     number.parse::<i128>().ok()?.checked_mul(1 << (10 * power))
 }
 
-fn time(text: &str, bare_unit: Duration) -> Option<Duration> {
+pub(crate) fn time(text: &str, bare_unit: Duration) -> Option<Duration> {
     let (number, suffix) = split_suffix(text);
     let unit = match suffix.as_str() {
         "" => bare_unit,

@@ -48,7 +48,7 @@ impl NameNode {
         Self {
             guarded: RwLock::new(Guarded { state, role: Role::Unsettled }),
             phase: watch::Sender::new(Phase::Starting("starting".into())),
-            users: Users::new(permissions.clone()),
+            users: Users::new(permissions.clone(), settings.users.clone()),
             settings,
             probe: Probe::default(),
             disk: DiskHealth::default(),

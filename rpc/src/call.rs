@@ -32,6 +32,8 @@ pub struct Call {
     pub retry_count: i32,
     /// The highest txid that the client has seen.
     pub state_id: Option<i64>,
+    /// An encoded `RpcCallerContextProto`: what the client says that it is working on.
+    pub context: Option<Bytes>,
     /// The request message. It shares the connection's read buffer, so copy what outlives the call.
     pub arguments: Bytes,
 }

@@ -95,6 +95,7 @@ impl CallTag {
             call_id: self.call_id,
             client_id: Bytes::copy_from_slice(&self.client_id),
             retry_count: Some(self.retry_count),
+            caller_context: None,
             state_id: None,
         }
     }

@@ -3,6 +3,7 @@
 pub const IO: &str = "java.io.IOException";
 pub const FILE_NOT_FOUND: &str = "java.io.FileNotFoundException";
 pub const ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
+pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
 pub const HADOOP_ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException";
 
 pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
@@ -19,6 +20,7 @@ pub const PATH_IS_NOT_EMPTY_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotEmp
 pub const PATH_IS_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotDirectoryException";
 pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
 pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
+pub const AUTHORIZATION: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
 
 pub const ALREADY_BEING_CREATED: &str = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException";
 pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";

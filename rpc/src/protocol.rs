@@ -5,3 +5,6 @@ pub const CLIENT_DATANODE: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanod
 pub const HA_SERVICE: &str = "org.apache.hadoop.ha.HAServiceProtocol";
 pub const ZKFC: &str = "org.apache.hadoop.ha.ZKFCProtocol";
 pub const GET_USER_MAPPINGS: &str = "org.apache.hadoop.tools.GetUserMappingsProtocol";
+pub const REFRESH_USER_MAPPINGS: &str = "org.apache.hadoop.security.RefreshUserMappingsProtocol";
+pub const NAMENODE: &str = "org.apache.hadoop.hdfs.server.protocol.NamenodeProtocol";
+pub const META_INFO: &str = "org.apache.hadoop.ipc.ProtocolMetaInfoPB";

@@ -66,6 +66,7 @@ impl Client {
             replication: options.replication.unwrap_or(settings.replication).into(),
             block_size: settings.block_bytes,
             unmasked: Some(FsPermissionProto { perm: 0o666 }),
+            ec_policy_name: None,
             storage_policy: None,
         };
         let response: CreateResponseProto = self.call("create", &request).await?;

@@ -1,6 +1,7 @@
 //! The typed settings of each role, read and checked once at start.
 
 mod attributes;
+mod audit;
 mod blocks;
 mod client;
 mod datanode;
@@ -9,9 +10,12 @@ mod journal;
 mod namenode;
 mod nameservice;
 mod snapshots;
+mod trash;
+mod users;
 mod zkfc;
 
 pub use attributes::AttributeSettings;
+pub use audit::AuditSettings;
 pub use blocks::{BlockSettings, MembershipSettings};
 pub use client::ClientSettings;
 pub use datanode::{DataNodeSettings, ScannerSettings};
@@ -22,4 +26,6 @@ pub use namenode::{
 };
 pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
 pub use snapshots::{MAX_SNAPSHOTS_PER_DIRECTORY, SnapshotSettings};
+pub use trash::{TRASH_CURRENT, TRASH_DIRECTORY, TrashSettings, trash_checkpoint_names};
+pub use users::{Allowed, ProxyHost, ProxyRule, UserSettings};
 pub use zkfc::{ElectionSettings, ZkfcSettings};

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::SnapshotSettings;
-use crate::{Config, ConfigError, login_name};
+use crate::{AuditSettings, Config, ConfigError, TrashSettings, UserSettings, login_name};
 
 const BACKUP_HTTP_ADDRESS: &str = "dfs.namenode.backup.http-address";
+const LOG_DIRECTORY: &str = "hadoop.log.dir";
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -14,6 +15,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub struct NameNodeSettings {
     pub directory: PathBuf,
     pub permissions: PermissionSettings,
+    pub users: UserSettings,
+    pub audit: Option<AuditSettings>,
+    pub trash: TrashSettings,
     pub limits: NamespaceLimits,
     pub attributes: super::AttributeSettings,
     pub snapshots: SnapshotSettings,
@@ -27,6 +31,11 @@ pub struct NameNodeSettings {
     /// With less free space than this, the directory counts as failed.
     pub disk_reserve: u64,
     pub scrub_period: Duration,
+    /// How many inotify events fill an answer.
+    pub events_per_call: usize,
+    pub corrupt_blocks_per_call: usize,
+    /// Where `-metasave` writes.
+    pub log_directory: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,9 +43,6 @@ pub struct PermissionSettings {
     pub enabled: bool,
     pub superuser: String,
     pub supergroup: String,
-    /// Users whose groups are given here instead of by the operating system.
-    pub static_groups: Vec<(String, Vec<String>)>,
-    pub groups_cache: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +63,6 @@ pub struct ServerDefaults {
     pub bytes_per_checksum: u32,
     pub packet_size: u32,
     pub buffer_size: u32,
-    pub trash_interval: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +88,9 @@ impl NameNodeSettings {
                 .swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             attributes: super::AttributeSettings::from_config(config)?,
+            users: UserSettings::from_config(config)?,
+            audit: AuditSettings::from_config(config)?,
+            trash: TrashSettings::from_config(config)?,
             limits: NamespaceLimits::from_config(config)?,
             snapshots: SnapshotSettings::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,
@@ -105,31 +113,26 @@ impl NameNodeSettings {
             )?,
             disk_reserve: config.size("dfs.namenode.resource.du.reserved", 100 << 20, 0..)?,
             scrub_period: super::journal::scrub_period(config)?,
+            events_per_call: config.number("dfs.namenode.inotify.max.events.per.rpc", 1_000, 1..)?,
+            log_directory: config
+                .get(LOG_DIRECTORY)
+                .map(|_| config.directory(LOG_DIRECTORY, ""))
+                .transpose()?,
+            corrupt_blocks_per_call: config.number(
+                "dfs.namenode.max-corrupt-file-blocks-returned",
+                100,
+                1..=100_000,
+            )?,
         })
     }
 }
 
 impl PermissionSettings {
     fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let parse_groups = |text: &str| {
-            let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
-            let entry = |entry: &str| {
-                let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
-                let names = groups.split(',').map(str::trim).filter(|name| !name.is_empty());
-                let well_formed = !user.is_empty() && !groups.contains('=');
-                well_formed.then(|| (user.trim().to_owned(), names.map(str::to_owned).collect()))
-            };
-            entries.map(entry).collect()
-        };
-        let overrides = "hadoop.user.group.static.mapping.overrides";
         Ok(Self {
             enabled: config.boolean("dfs.permissions.enabled", true)?,
             superuser: login_name(),
             supergroup: config.get("dfs.permissions.superusergroup").unwrap_or_else(|| "supergroup".into()),
-            static_groups: config
-                .parsed(overrides, "user=group,group;user=group", parse_groups)?
-                .unwrap_or_default(),
-            groups_cache: config.duration("hadoop.security.groups.cache.secs", 5 * MINUTE, SECOND)?,
         })
     }
 }
@@ -159,7 +162,6 @@ impl ServerDefaults {
             bytes_per_checksum: config.number("dfs.bytes-per-checksum", 512, 1..)?,
             packet_size: config.number("dfs.client-write-packet-size", 64 << 10, 1..)?,
             buffer_size: config.number("io.file.buffer.size", 4_096, 1..)?,
-            trash_interval: config.duration("fs.trash.interval", Duration::ZERO, MINUTE)?,
         })
     }
 }

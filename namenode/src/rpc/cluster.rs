@@ -21,7 +21,7 @@ impl Exchange<'_> {
             replication: defaults.replication.into(),
             file_buffer_size: defaults.buffer_size,
             encrypt_data_transfer: Some(false),
-            trash_interval: Some(defaults.trash_interval.as_secs().div_ceil(60)),
+            trash_interval: Some(self.node.settings.trash.interval.as_secs().div_ceil(60)),
             checksum_type: Some(ChecksumTypeProto::ChecksumCrc32c.into()),
             // Absent, Java would look for a key provider in its own settings.
             key_provider_uri: Some(String::new()),

@@ -126,6 +126,7 @@ fn parse_call(
         call_id: header.call_id,
         retry_count: header.retry_count(),
         state_id: header.state_id,
+        context: header.caller_context,
         arguments: last_message(frame)?,
     };
     let reply_to = ReplyTo {
