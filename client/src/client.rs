@@ -21,7 +21,7 @@ const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    namenodes: NameNodes,
+    namenodes: Arc<NameNodes>,
     name: String,
     lease: Mutex<Weak<Lease>>,
 }
@@ -42,8 +42,18 @@ impl Client {
     }
 
     pub fn new(nameservice: Nameservice, settings: ClientSettings) -> Self {
+        Self::named_afresh(Arc::new(NameNodes::new(nameservice, settings)))
+    }
+
+    /// A client on the same connections, with a lease of its own.
+    #[must_use]
+    pub fn sibling(&self) -> Self {
+        Self::named_afresh(self.0.namenodes.clone())
+    }
+
+    fn named_afresh(namenodes: Arc<NameNodes>) -> Self {
         Self(Arc::new(Shared {
-            namenodes: NameNodes::new(nameservice, settings),
+            namenodes,
             name: format!("DFSClient_staddle_{:016x}", rand::random::<u64>()),
             lease: Mutex::default(),
         }))

@@ -123,8 +123,9 @@ impl NameNodes {
     fn open(&self, index: usize) -> Opening {
         let address = self.nameservice.namenodes[index].rpc.clone();
         let (user, limit) = (self.settings.user.clone(), self.settings.connect_timeout);
+        let real_user = self.settings.real_user.clone();
         let open = async move {
-            match timeout(limit, Connection::open(&address, protocol::CLIENT, &user)).await {
+            match timeout(limit, Connection::open_as(&address, protocol::CLIENT, &user, real_user)).await {
                 Ok(outcome) => outcome.map_err(|error| error.to_string()),
                 Err(_) => Err(format!("cannot connect to {address} within {limit:?}")),
             }

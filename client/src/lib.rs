@@ -2,6 +2,7 @@
 //! protocols, so it works against Apache HDFS too, and knows no server's internals.
 
 mod backoff;
+mod checksum;
 mod client;
 mod datanode;
 mod error;
@@ -11,6 +12,7 @@ pub mod path;
 mod read;
 mod write;
 
+pub use checksum::FileChecksum;
 pub use client::Client;
 pub use error::ClientError;
 pub use namespace::{FileStatus, Listing};

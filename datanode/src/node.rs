@@ -60,7 +60,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         host_name: settings.host_name.clone().unwrap_or_default(),
         transfer_port: port.into(),
         ipc_port: ipc.local_addr()?.port().into(),
-        http_port: http.local_addr()?.port().into(),
+        http_port: settings.advertised_http_port.unwrap_or(http.local_addr()?.port()).into(),
     };
     let membership = Arc::new(Membership::default());
     let status = {

@@ -132,6 +132,16 @@ struct Waiter {
 
 impl Connection {
     pub async fn open(address: &str, protocol: &str, user: &str) -> Result<Self, RpcError> {
+        Self::open_as(address, protocol, user, None).await
+    }
+
+    /// With `real_user`, that proxy user makes the calls on behalf of `user`.
+    pub async fn open_as(
+        address: &str,
+        protocol: &str,
+        user: &str,
+        real_user: Option<String>,
+    ) -> Result<Self, RpcError> {
         let stream = socket::connect(address).await?;
         let mut state = State::default();
         state.unsent.put_unframed(&MAGIC);
@@ -141,7 +151,7 @@ impl Connection {
                 &CallTag { call_id: CONTEXT_CALL_ID, retry_count: -1, ..CallTag::fresh() }.header(),
             );
             frame.put_message(&IpcConnectionContextProto {
-                user_info: Some(UserInformationProto { effective_user: Some(user.into()), real_user: None }),
+                user_info: Some(UserInformationProto { effective_user: Some(user.into()), real_user }),
                 protocol: Some(protocol.into()),
             });
         });

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::{
     OpenFile,
     pipeline::{Event, Failure, Pipeline},
+    replacement::reinforce,
 };
 use crate::{ClientError, backoff::Backoff, datanode};
 
@@ -28,11 +29,11 @@ const EXCLUSION_TIME: Duration = Duration::from_secs(600);
 pub(super) struct Exclusions(Vec<(DatanodeInfoProto, String, Instant)>);
 
 impl Exclusions {
-    fn add(&mut self, node: DatanodeInfoProto, cause: String) {
+    pub fn add(&mut self, node: DatanodeInfoProto, cause: String) {
         self.0.push((node, cause, Instant::now()));
     }
 
-    fn nodes(&mut self) -> Vec<DatanodeInfoProto> {
+    pub fn nodes(&mut self) -> Vec<DatanodeInfoProto> {
         self.0.retain(|(_, _, since)| since.elapsed() < EXCLUSION_TIME);
         self.0.iter().map(|(node, ..)| node.clone()).collect()
     }
@@ -70,15 +71,7 @@ impl BlockWriter {
             let mut located = allocate(file, previous, excluded).await?;
             located.b.num_bytes = Some(0);
             match Pipeline::open(file, &located, Stage::PipelineSetupCreate, 0, 0).await {
-                Ok(pipeline) => {
-                    return Ok(Self {
-                        located,
-                        pipeline,
-                        unacked: VecDeque::new(),
-                        sent_bytes: 0,
-                        next_seqno: 0,
-                    });
-                }
+                Ok(pipeline) => return Ok(Self::new(located, pipeline)),
                 Err(failure) => excluded.add(located.locs.swap_remove(failure.node), failure.cause),
             }
             let request = AbandonBlockRequestProto {
@@ -90,6 +83,22 @@ impl BlockWriter {
             let Empty {} = file.client.call("abandonBlock", &request).await?;
         }
         Err(file.failure(format!("no pipeline could be opened ({})", excluded.causes())))
+    }
+
+    /// Opens a pipeline to the replicas of a last block that has room.
+    pub async fn reopen(
+        file: &OpenFile,
+        mut located: LocatedBlockProto,
+        excluded: &mut Exclusions,
+    ) -> Result<Self, ClientError> {
+        let length = located.b.num_bytes();
+        check_locations(file, &located)?;
+        let pipeline = resume(file, &mut located, Stage::PipelineSetupAppend, length, None, excluded).await?;
+        Ok(Self::new(located, pipeline))
+    }
+
+    fn new(located: LocatedBlockProto, pipeline: Pipeline) -> Self {
+        Self { sent_bytes: located.b.num_bytes(), located, pipeline, unacked: VecDeque::new(), next_seqno: 0 }
     }
 
     pub fn sent_bytes(&self) -> u64 {
@@ -183,57 +192,89 @@ impl BlockWriter {
         Ok(())
     }
 
-    /// Drops the DataNode that failed, and carries on with the rest.
+    /// Drops the DataNode that failed, and carries on with the rest and any replacement.
     pub async fn recover(
         &mut self,
         file: &OpenFile,
-        mut failure: Failure,
+        failure: Failure,
         excluded: &mut Exclusions,
     ) -> Result<(), ClientError> {
         self.pipeline.shut_down().await;
-        let client_name = file.client.name().to_owned();
         let closing = self.unacked.pop_back_if(|packet| packet.header.last).is_some();
         let stage =
             if closing { Stage::PipelineCloseRecovery } else { Stage::PipelineSetupStreamingRecovery };
-        let stamp = loop {
-            excluded.add(self.located.locs.remove(failure.node), failure.cause);
-            self.located.storage_i_ds.remove(failure.node);
-            self.located.storage_types.remove(failure.node);
-            if self.located.locs.is_empty() {
-                return Err(
-                    file.failure(format!("every DataNode of the pipeline failed ({})", excluded.causes()))
-                );
-            }
-            let request = UpdateBlockForPipelineRequestProto {
-                block: self.located.b.clone(),
-                client_name: client_name.clone(),
-            };
-            let updated: UpdateBlockForPipelineResponseProto =
-                file.client.call("updateBlockForPipeline", &request).await?;
-            let stamp = updated.block.b.generation_stamp;
-            match Pipeline::open(file, &self.located, stage, self.sent_bytes, stamp).await {
-                Ok(pipeline) => {
-                    self.pipeline = pipeline;
-                    break stamp;
-                }
-                Err(next) => failure = next,
-            }
-        };
-        let old_block = self.located.b.clone();
-        self.located.b.generation_stamp = stamp;
-        let request = UpdatePipelineRequestProto {
-            client_name,
-            old_block,
-            new_block: self.located.b.clone(),
-            new_nodes: self.located.locs.iter().map(|node| node.id.clone()).collect(),
-            storage_i_ds: self.located.storage_i_ds.clone(),
-        };
-        let Empty {} = file.client.call("updatePipeline", &request).await?;
+        self.pipeline =
+            resume(file, &mut self.located, stage, self.sent_bytes, Some(failure), excluded).await?;
         for packet in &self.unacked {
             self.pipeline.queue(&packet.head, &packet.data);
         }
         Ok(())
     }
+}
+
+/// Opens a pipeline to a block's replicas under a new stamp, without the DataNodes that fail.
+async fn resume(
+    file: &OpenFile,
+    located: &mut LocatedBlockProto,
+    mut stage: Stage,
+    sent_bytes: u64,
+    mut failure: Option<Failure>,
+    excluded: &mut Exclusions,
+) -> Result<Pipeline, ClientError> {
+    let client_name = file.client.name().to_owned();
+    let (pipeline, stamp) = loop {
+        if let Some(Failure { node, cause }) = failure {
+            excluded.add(located.locs.remove(node), cause);
+            located.storage_i_ds.remove(node);
+            located.storage_types.remove(node);
+        }
+        if located.locs.is_empty() {
+            return Err(
+                file.failure(format!("every DataNode of the pipeline failed ({})", excluded.causes()))
+            );
+        }
+        // Once a block is closed, the NameNode has it copied anyway.
+        if stage != Stage::PipelineCloseRecovery {
+            reinforce(file, located, excluded).await?;
+        }
+        let request =
+            UpdateBlockForPipelineRequestProto { block: located.b.clone(), client_name: client_name.clone() };
+        let updated: UpdateBlockForPipelineResponseProto =
+            file.client.call("updateBlockForPipeline", &request).await?;
+        let stamp = updated.block.b.generation_stamp;
+        match Pipeline::open(file, located, stage, sent_bytes, stamp).await {
+            Ok(pipeline) => break (pipeline, stamp),
+            Err(next) => failure = Some(next),
+        }
+        if stage == Stage::PipelineSetupAppend {
+            stage = Stage::PipelineSetupAppendRecovery;
+        }
+    };
+    let old_block = located.b.clone();
+    located.b.generation_stamp = stamp;
+    let request = UpdatePipelineRequestProto {
+        client_name,
+        old_block,
+        new_block: located.b.clone(),
+        new_nodes: located.locs.iter().map(|node| node.id.clone()).collect(),
+        storage_i_ds: located.storage_i_ds.clone(),
+    };
+    let Empty {} = file.client.call("updatePipeline", &request).await?;
+    Ok(pipeline)
+}
+
+fn check_locations(file: &OpenFile, located: &LocatedBlockProto) -> Result<(), ClientError> {
+    if located.block_indices.is_some() {
+        return Err(file.failure("erasure coding is unsupported"));
+    }
+    if located.locs.is_empty()
+        || [located.storage_i_ds.len(), located.storage_types.len()] != [located.locs.len(); 2]
+    {
+        return Err(ClientError::BadAnswer(
+            "a block to write lacks DataNodes or their storage ids or types".into(),
+        ));
+    }
+    Ok(())
 }
 
 async fn allocate(
@@ -252,18 +293,7 @@ async fn allocate(
     let mut backoff = Backoff::default();
     loop {
         let error = match file.client.call("addBlock", &request).await {
-            Ok(AddBlockResponseProto { block }) if block.block_indices.is_some() => {
-                return Err(file.failure("erasure coding is unsupported"));
-            }
-            Ok(AddBlockResponseProto { block })
-                if block.locs.is_empty()
-                    || [block.storage_i_ds.len(), block.storage_types.len()] != [block.locs.len(); 2] =>
-            {
-                return Err(ClientError::BadAnswer(
-                    "a new block lacks DataNodes or their storage ids or types".into(),
-                ));
-            }
-            Ok(AddBlockResponseProto { block }) => return Ok(block),
+            Ok(AddBlockResponseProto { block }) => return check_locations(file, &block).map(|()| block),
             Err(error) => error,
         };
         if error.is(exception::IO) && !request.exclude_nodes.is_empty() {

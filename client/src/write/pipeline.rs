@@ -67,7 +67,7 @@ impl Pipeline {
         let settings = file.client.settings();
         let nodes = &located.locs;
         // DataNodes take the length here as the space to set aside.
-        let block = ExtendedBlockProto { num_bytes: Some(settings.block_bytes), ..located.b.clone() };
+        let block = ExtendedBlockProto { num_bytes: Some(file.block_bytes), ..located.b.clone() };
         let request = OpWriteBlockProto {
             header: datanode::operation_header(&file.client, block),
             targets: nodes[1..].to_vec(),

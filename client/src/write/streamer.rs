@@ -5,6 +5,7 @@ use std::future::pending;
 use bytes::{Buf, Bytes, BytesMut};
 use staddle_proto::hadoop::{
     CompleteRequestProto, CompleteResponseProto, Empty, ExtendedBlockProto, FsyncRequestProto,
+    LocatedBlockProto,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -24,34 +25,48 @@ pub(super) enum Command {
     Close,
 }
 
+/// The last block of a file that is appended to, if it has room.
+pub(super) enum LastBlock {
+    Reopened(LocatedBlockProto),
+    Kept(ExtendedBlockProto),
+}
+
 pub(super) struct Streamer {
     file: OpenFile,
     /// A whole number of chunks.
     packet_bytes: usize,
     block: Option<BlockWriter>,
+    /// The block that the first packet of an append goes to.
+    reopened: Option<LocatedBlockProto>,
     /// The last block that was finished.
     previous: Option<ExtendedBlockProto>,
     /// Whether a flush has told the NameNode to keep the current block.
     block_persisted: bool,
     excluded: Exclusions,
-    /// Where the next packet starts in its block: always at a chunk boundary.
+    /// Where the next packet starts in its block: at a chunk boundary, or where an append began.
     offset: u64,
     /// The bytes from `offset` on. A flushed part of a chunk stays here, to be sent again with the rest.
     partial: BytesMut,
 }
 
 impl Streamer {
-    pub fn new(file: OpenFile) -> Self {
+    pub fn new(file: OpenFile, last: Option<LastBlock>) -> Self {
+        let (previous, reopened) = match last {
+            Some(LastBlock::Reopened(located)) => (Some(located.b.clone()), Some(located)),
+            Some(LastBlock::Kept(block)) => (Some(block), None),
+            None => (None, None),
+        };
         let chunk_bytes = file.checksum.chunk_bytes();
         let chunks = file.client.settings().packet_bytes as usize / chunk_bytes;
         Self {
             file,
             packet_bytes: chunks.clamp(1, MAX_CHUNKS_PER_PACKET) * chunk_bytes,
             block: None,
-            previous: None,
+            offset: reopened.as_ref().map_or(0, |located| located.b.num_bytes()),
+            reopened,
+            previous,
             block_persisted: false,
             excluded: Exclusions::default(),
-            offset: 0,
             partial: BytesMut::new(),
         }
     }
@@ -80,9 +95,14 @@ impl Streamer {
     }
 
     async fn write(&mut self, mut bytes: Bytes) -> Result<(), ClientError> {
-        let block_bytes = self.file.client.settings().block_bytes;
+        let (block_bytes, chunk_bytes) = (self.file.block_bytes, self.file.checksum.chunk_bytes());
         while !bytes.is_empty() {
-            let packet_bytes = (block_bytes - self.offset).min(self.packet_bytes as u64) as usize;
+            // An append first fills up the chunk that it starts in.
+            let room = match (self.offset % chunk_bytes as u64) as usize {
+                0 => self.packet_bytes,
+                taken => chunk_bytes - taken,
+            };
+            let packet_bytes = (block_bytes - self.offset).min(room as u64) as usize;
             let mut data = bytes.split_to(bytes.len().min(packet_bytes - self.partial.len()));
             if data.len() < packet_bytes {
                 self.partial.extend_from_slice(&data);
@@ -104,9 +124,10 @@ impl Streamer {
     async fn send(&mut self, data: Bytes, sync: bool) -> Result<(), ClientError> {
         let block = match &mut self.block {
             Some(block) => block,
-            none => {
-                none.insert(BlockWriter::add(&self.file, self.previous.as_ref(), &mut self.excluded).await?)
-            }
+            none => none.insert(match self.reopened.take() {
+                Some(located) => BlockWriter::reopen(&self.file, located, &mut self.excluded).await?,
+                None => BlockWriter::add(&self.file, self.previous.as_ref(), &mut self.excluded).await?,
+            }),
         };
         block.send(&self.file, self.offset, data, sync, &mut self.excluded).await
     }
@@ -114,7 +135,7 @@ impl Streamer {
     /// Sends what falls short of a full packet, unless the DataNodes have it and need not sync.
     async fn send_partial(&mut self, sync: bool) -> Result<(), ClientError> {
         let sent = self.block.as_ref().map(BlockWriter::sent_bytes);
-        if self.offset + self.partial.len() as u64 > sent.unwrap_or(0) || (sync && sent.is_some()) {
+        if self.offset + self.partial.len() as u64 > sent.unwrap_or(self.offset) || (sync && sent.is_some()) {
             self.send(Bytes::copy_from_slice(&self.partial), sync).await?;
             let whole_chunks = self.file.checksum.chunk_start(self.partial.len() as u64);
             self.partial.advance(whole_chunks as usize);
@@ -124,6 +145,7 @@ impl Streamer {
     }
 
     async fn flush(&mut self, sync: bool) -> Result<(), ClientError> {
+        self.file.has_promised_bytes = true;
         self.send_partial(sync).await?;
         let Some(block) = &mut self.block else { return Ok(()) };
         block.drain(&self.file, 0, &mut self.excluded).await?;

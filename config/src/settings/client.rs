@@ -11,6 +11,8 @@ const MAX_PACKET_BYTES: u32 = 4 << 20;
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
     pub user: String,
+    /// The proxy user who acts on behalf of `user`, if any.
+    pub real_user: Option<String>,
     /// The mode bits that new files and directories do not get.
     pub umask: u16,
     pub replication: u16,
@@ -27,6 +29,49 @@ pub struct ClientSettings {
     /// How long a DataNode may stay silent.
     pub datanode_timeout: Duration,
     pub use_datanode_hostname: bool,
+    pub replacement: ReplacementSettings,
+    /// Whether a file's checksum is the CRC of its bytes, instead of an MD5 of MD5s.
+    pub composite_checksums: bool,
+}
+
+/// When a write replaces a DataNode that its pipeline has lost.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplacementSettings {
+    pub policy: ReplacementPolicy,
+    /// Whether a write goes on when no replacement can be had.
+    pub best_effort: bool,
+    /// It also goes on with this many DataNodes, unless that is 0.
+    pub min_replication: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplacementPolicy {
+    Never,
+    /// From three replicas up: once half are lost, and for a file that was flushed or appended to.
+    Default,
+    Always,
+}
+
+impl ReplacementSettings {
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let key = |name| format!("dfs.client.block.write.replace-datanode-on-failure.{name}");
+        let policy = config.parsed(&key("policy"), "NEVER, DEFAULT or ALWAYS", |text| {
+            match text.to_ascii_uppercase().as_str() {
+                "NEVER" => Some(ReplacementPolicy::Never),
+                "DEFAULT" => Some(ReplacementPolicy::Default),
+                "ALWAYS" => Some(ReplacementPolicy::Always),
+                _ => None,
+            }
+        })?;
+        Ok(Self {
+            policy: match config.boolean(&key("enable"), true)? {
+                true => policy.unwrap_or(ReplacementPolicy::Default),
+                false => ReplacementPolicy::Never,
+            },
+            best_effort: config.boolean(&key("best-effort"), false)?,
+            min_replication: config.number(&key("min-replication"), 0, ..)?,
+        })
+    }
 }
 
 impl ClientSettings {
@@ -43,11 +88,15 @@ impl ClientSettings {
         let umask =
             config.parsed("fs.permissions.umask-mode", "a mask such as 022 or u=rwx,g=rx,o=", umask)?;
         let rpc_timeout = config.duration("ipc.client.rpc-timeout.ms", 120 * SECOND, MILLISECOND)?;
+        let composite = config.parsed("dfs.checksum.combine.mode", "MD5MD5CRC or COMPOSITE_CRC", |text| {
+            ["MD5MD5CRC", "COMPOSITE_CRC"].contains(&text).then_some(text == "COMPOSITE_CRC")
+        })?;
         Ok(Self {
             user: env::var("HADOOP_USER_NAME")
                 .ok()
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(login_name),
+            real_user: None,
             umask: umask.unwrap_or(0o022),
             replication: config.number("dfs.replication", 3, 1..=i16::MAX.cast_unsigned())?,
             block_bytes,
@@ -59,6 +108,8 @@ impl ClientSettings {
             connect_timeout: config.interval("ipc.client.connect.timeout", 20 * SECOND, MILLISECOND)?,
             datanode_timeout: config.interval("dfs.client.socket-timeout", 60 * SECOND, MILLISECOND)?,
             use_datanode_hostname: config.boolean("dfs.client.use.datanode.hostname", false)?,
+            replacement: ReplacementSettings::from_config(config)?,
+            composite_checksums: composite.unwrap_or(false),
         })
     }
 }

@@ -16,6 +16,8 @@ pub struct DataNodeSettings {
     pub host_name: Option<String>,
     /// Where others reach the data transfer port, if not where it listens.
     pub advertised_address: Option<(String, u16)>,
+    /// The port that WebHDFS clients are sent to, if not the one that it listens on.
+    pub advertised_http_port: Option<u16>,
     /// Whether to reach other DataNodes by host name instead of IP address.
     pub use_host_names: bool,
     pub heartbeat_interval: Duration,
@@ -76,6 +78,11 @@ impl DataNodeSettings {
                 "staddle.datanode.advertised-address",
                 "host:port",
                 host_and_port,
+            )?,
+            advertised_http_port: config.parsed(
+                "staddle.datanode.advertised-http-port",
+                "a port",
+                |text| text.parse().ok().filter(|&port| port != 0),
             )?,
             use_host_names: config.boolean("dfs.datanode.use.datanode.hostname", false)?,
             heartbeat_interval: config.interval("dfs.heartbeat.interval", 3 * second, second)?,

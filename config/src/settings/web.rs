@@ -1,0 +1,25 @@
+//! What WebHDFS reads from the configuration, on NameNodes and DataNodes alike.
+
+use crate::{ClientSettings, Config, ConfigError};
+
+#[derive(Clone, Debug)]
+pub struct WebSettings {
+    /// The user of a request that names none.
+    pub anonymous_user: String,
+    /// The directory of the home directories.
+    pub homes: String,
+    /// The replication and block size of a request that names none, and how DataNodes move its bytes.
+    pub client: ClientSettings,
+}
+
+impl WebSettings {
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let absolute = |path: &str| path.starts_with('/').then(|| path.trim_end_matches('/').to_owned());
+        let homes = config.parsed("dfs.user.home.dir.prefix", "an absolute path", absolute)?;
+        Ok(Self {
+            anonymous_user: config.get("hadoop.http.staticuser.user").unwrap_or_else(|| "dr.who".into()),
+            homes: homes.unwrap_or_else(|| "/user".into()),
+            client: ClientSettings::from_config(config)?,
+        })
+    }
+}
