@@ -9,11 +9,18 @@ from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
-from xml.sax.saxutils import escape
 
 from harness.cluster import NAMENODES, Cluster
 from harness.jvm import QUICK_START, java_command
-from harness.support import HOST, PATIENCE_SECONDS, free_address, free_port, is_listening, wait_for
+from harness.support import (
+    HOST,
+    PATIENCE_SECONDS,
+    free_address,
+    free_port,
+    is_listening,
+    wait_for,
+    write_settings,
+)
 from harness.zookeeper import zookeeper
 
 JOURNALNODES = ("jn1", "jn2", "jn3")
@@ -211,9 +218,5 @@ def _spawn(home: Path, options: Sequence[str], main: str, *arguments: str) -> "s
 def _write_site_files(directory: Path, default_fs: str, hdfs_settings: dict[str, str]) -> None:
     directory.mkdir(parents=True)
     core_settings = {"fs.defaultFS": default_fs, "hadoop.tmp.dir": str(directory / "tmp")}
-    for name, settings in (("core-site.xml", core_settings), ("hdfs-site.xml", hdfs_settings)):
-        properties = "".join(
-            f"<property><name>{key}</name><value>{escape(value)}</value></property>\n"
-            for key, value in settings.items()
-        )
-        (directory / name).write_text(f"<configuration>\n{properties}</configuration>\n")
+    write_settings(directory / "core-site.xml", core_settings)
+    write_settings(directory / "hdfs-site.xml", hdfs_settings)

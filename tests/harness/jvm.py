@@ -13,18 +13,21 @@ from harness.support import PATIENCE_SECONDS, TOOLS, client_environment
 # Trades peak speed for a quick start.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
+LIBRARIES = f"{TOOLS}/classes:{TOOLS}/jars/*"
 
-def java_command(conf_dir: Path, options: Sequence[str], main: str, *arguments: str) -> list[str]:
+
+def java_command(
+    conf_dir: Path, options: Sequence[str], main: str, *arguments: str, libraries: str = LIBRARIES
+) -> list[str]:
     """As in Hadoop's own launcher, the configuration is found on the class path."""
     logging = Path(__file__).with_name("log4j.properties").as_uri()
-    class_path = f"{conf_dir}:{TOOLS}/classes:{TOOLS}/jars/*"
     return [
         "java",
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
         "-Djava.net.preferIPv4Stack=true",
         f"-Dlog4j.configuration={logging}",
         *options,
-        *("-cp", class_path, main, *arguments),
+        *("-cp", f"{conf_dir}:{libraries}", main, *arguments),
     ]
 
 
@@ -61,16 +64,18 @@ class JavaObject:
 class Jvm:
     """One long-lived JVM with Hadoop's client in it, since starting one takes seconds."""
 
-    def __init__(self, conf_dir: Path, log: Path, options: Sequence[str] = QUICK_START) -> None:
+    def __init__(
+        self, conf_dir: Path, log: Path, options: Sequence[str] = QUICK_START, libraries: str = LIBRARIES
+    ) -> None:
         with log.open("ab") as errors:
             self._process = subprocess.Popen(
-                java_command(conf_dir, options, "Bridge"),
+                java_command(conf_dir, options, "Bridge", libraries=libraries),
                 env=client_environment(conf_dir),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
             )
-        self._log = log
+        self.log = log
 
     def close(self) -> None:
         self._process.kill()
@@ -100,7 +105,7 @@ class Jvm:
             # A late answer would be taken for the next call's.
             self._process.kill()
         if not (line := replies.readline()):
-            raise RuntimeError(f"the JVM hung or died in {method}; see {self._log}")
+            raise RuntimeError(f"the JVM hung or died in {method}; see {self.log}")
         reply = json.loads(line, object_hook=self._decode)
         if "thrown" in reply:
             raise JavaError(*reply["thrown"])

@@ -1,4 +1,4 @@
-"""Where the fetched tools are, free ports, and waiting."""
+"""Where the fetched tools are, free ports, waiting, and configuration files."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+from xml.sax.saxutils import escape
 
 TOOLS = Path(__file__).resolve().parents[2] / "target" / "tools"
 HOST = "127.0.0.1"
@@ -55,3 +56,11 @@ def client_environment(conf_dir: Path) -> dict[str, str]:
     """An environment in which HADOOP_CONF_DIR is all that a client knows of Hadoop."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith("HADOOP_")}
     return kept | {"HADOOP_CONF_DIR": str(conf_dir), "LC_ALL": "C.UTF-8"}
+
+
+def write_settings(file: Path, settings: dict[str, str]) -> None:
+    properties = "".join(
+        f"<property><name>{key}</name><value>{escape(value)}</value></property>\n"
+        for key, value in settings.items()
+    )
+    file.write_text(f"<configuration>\n{properties}</configuration>\n")
