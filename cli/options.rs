@@ -16,6 +16,9 @@ pub struct Options {
     /// The directory with core-site.xml and hdfs-site.xml [default: $HADOOP_CONF_DIR, then ./staddle-cluster/conf]
     #[arg(long, global = true, value_name = "DIR")]
     pub conf: Option<PathBuf>,
+    /// The files of Hadoop's `-conf`.
+    #[arg(skip)]
+    more_files: Vec<PathBuf>,
     #[command(flatten)]
     pub overrides: Overrides,
 }
@@ -48,10 +51,10 @@ impl Options {
             || env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let local_cluster = || Some(Path::new(DEFAULT_CLUSTER_DIR).join("conf")).filter(|dir| dir.is_dir());
         let dir = self.conf.clone().or_else(from_environment).or_else(local_cluster);
-        Ok(Config::load(dir.as_deref(), &self.overrides.settings)?)
+        Ok(Config::load_with(dir.as_deref(), &self.more_files, &self.overrides.settings)?)
     }
 
-    /// Takes Hadoop's generic `-D` and `-fs` from the front and `--conf` from anywhere, and returns
+    /// Takes Hadoop's generic options from the front and `--conf` from anywhere, and returns
     /// the command's own arguments.
     pub fn take_generic(&mut self, args: HadoopArgs) -> Result<Vec<String>> {
         let mut own = Vec::new();
@@ -60,8 +63,13 @@ impl Options {
             let mut value = || args.next().with_context(|| format!("{arg} needs a value"));
             match arg.as_str() {
                 "--conf" => self.conf = Some(value()?.into()),
+                "-conf" if own.is_empty() => self.more_files.push(value()?.into()),
                 "-fs" if own.is_empty() => {
-                    self.overrides.settings.push(("fs.defaultFS".to_owned(), value()?))
+                    self.overrides.settings.push(("fs.defaultFS".to_owned(), file_system(value()?)))
+                }
+                // They concern jobs and Kerberos, so they change nothing here.
+                "-jt" | "-files" | "-libjars" | "-archives" | "-tokenCacheFile" if own.is_empty() => {
+                    drop(value()?)
                 }
                 "-D" if own.is_empty() => self.overrides.settings.push(setting(&value()?)?),
                 joined if own.is_empty() && joined.starts_with("-D") => {
@@ -81,6 +89,15 @@ impl Options {
             own.extend(self.take_generic_anywhere(later)?);
         }
         Ok(own)
+    }
+}
+
+/// Hadoop still takes the names that came before URIs: `local` and `host:port`.
+fn file_system(name: String) -> String {
+    match name.as_str() {
+        "local" => "file:///".to_owned(),
+        _ if name.contains('/') => name,
+        _ => format!("hdfs://{name}"),
     }
 }
 

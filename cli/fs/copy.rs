@@ -84,7 +84,7 @@ async fn upload(
         }
         writer.close().await?;
         if !direct {
-            client.rename(&temporary, path, flags.has("f")).await?;
+            client.rename(&temporary, path, staddle_client::Rename::overwriting(flags.has("f"))).await?;
         }
         Ok(())
     }

@@ -77,7 +77,7 @@ async fn move_to_trash(place: &Remote, trash: &Remote) -> Result<Remote> {
                 target.path += &Timestamp::now().as_millisecond().to_string();
             }
         }
-        match place.client.rename_to_trash(&place.path, &target.path).await {
+        match place.client.rename(&place.path, &target.path, staddle_client::Rename::ToTrash).await {
             Err(error) if error.is(exception::FILE_ALREADY_EXISTS) && attempts < MAX_TRASH_ATTEMPTS => {}
             outcome => return Ok(outcome.map(|()| target)?),
         }

@@ -60,7 +60,7 @@ pub async fn mv(shell: &Shell, mut flags: Flags) -> Result<()> {
             return Err(anyhow!("`{}' to `{target}': {problem}", source.shown));
         }
         ensure!(to.status().await?.is_none(), target.error(EXISTS));
-        Ok(from.client.rename(&from.path, &to.path, false).await?)
+        Ok(from.client.rename(&from.path, &to.path, staddle_client::Rename::Plain).await?)
     };
     for source in sources {
         shell.report(mv(source).await)?;

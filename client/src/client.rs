@@ -11,7 +11,7 @@ use staddle_config::{ClientSettings, Config, ConfigError, NameNodeAddress, Names
 use staddle_proto::hadoop::{Empty, RenewLeaseRequestProto};
 use tokio::{task::JoinHandle, time::sleep};
 
-use crate::{ClientError, failover::NameNodes};
+use crate::{ClientError, failover::NameNodes, path};
 
 /// A third of the time after which another client may take a file over.
 const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
@@ -88,7 +88,7 @@ impl Client {
 
     /// Where relative paths start.
     pub fn home(&self) -> String {
-        format!("/user/{}", self.settings().user)
+        path::resolve("/", &path::join(&self.settings().homes, &self.settings().user))
     }
 
     pub(crate) fn hold_lease(&self) -> Arc<Lease> {

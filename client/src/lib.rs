@@ -15,6 +15,6 @@ mod write;
 pub use checksum::FileChecksum;
 pub use client::Client;
 pub use error::ClientError;
-pub use namespace::{FileStatus, Listing};
+pub use namespace::{FileStatus, Listing, Rename};
 pub use read::FileReader;
 pub use write::{CreateOptions, FileWriter};

@@ -25,6 +25,7 @@ pub struct FileStatus {
     pub modified_ms: u64,
     pub accessed_ms: u64,
     pub replication: u32,
+    pub block_bytes: u64,
 }
 
 impl TryFrom<HdfsFileStatusProto> for FileStatus {
@@ -43,9 +44,26 @@ impl TryFrom<HdfsFileStatusProto> for FileStatus {
             modified_ms: status.modification_time,
             accessed_ms: status.access_time,
             replication: status.block_replication(),
+            block_bytes: status.blocksize(),
             owner: status.owner,
             group: status.group,
         })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rename {
+    /// Refused if the target exists.
+    Plain,
+    /// Replaces a file by a file, or an empty directory by a directory.
+    Overwrite,
+    /// Like `Plain`, and needs the same permissions as a delete.
+    ToTrash,
+}
+
+impl Rename {
+    pub fn overwriting(overwrite: bool) -> Self {
+        if overwrite { Self::Overwrite } else { Self::Plain }
     }
 }
 
@@ -115,23 +133,12 @@ impl Client {
     }
 
     /// Renames `from` to exactly `to`, atomically.
-    pub async fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<(), ClientError> {
+    pub async fn rename(&self, from: &str, to: &str, how: Rename) -> Result<(), ClientError> {
         let request = Rename2RequestProto {
             src: from.into(),
             dst: to.into(),
-            overwrite_dest: overwrite,
-            move_to_trash: None,
-        };
-        self.call("rename2", &request).await.map(|Empty {}| ())
-    }
-
-    /// A rename that needs the same permissions as a delete.
-    pub async fn rename_to_trash(&self, from: &str, to: &str) -> Result<(), ClientError> {
-        let request = Rename2RequestProto {
-            src: from.into(),
-            dst: to.into(),
-            overwrite_dest: false,
-            move_to_trash: Some(true),
+            overwrite_dest: how == Rename::Overwrite,
+            move_to_trash: (how == Rename::ToTrash).then_some(true),
         };
         self.call("rename2", &request).await.map(|Empty {}| ())
     }

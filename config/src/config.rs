@@ -3,10 +3,16 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
-use crate::{ConfigError, old_keys::current_name, site_file, variables};
+use crate::{
+    ConfigError,
+    old_keys::current_name,
+    site_file::{self, Property},
+    variables,
+};
 
 /// In the order read: the later one wins.
 const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
@@ -14,24 +20,51 @@ const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     values: BTreeMap<String, String>,
-    /// The directory and the overrides that it was loaded from.
-    source: Option<(PathBuf, Vec<(String, String)>)>,
+    source: Option<Source>,
+}
+
+/// What a configuration was loaded from.
+#[derive(Clone, Debug)]
+struct Source {
+    dir: PathBuf,
+    more_files: Vec<PathBuf>,
+    overrides: Vec<(String, String)>,
 }
 
 impl Config {
     /// Reads the site files in `dir`. As in Hadoop, `overrides` win even over a final setting.
     pub fn load(dir: Option<&Path>, overrides: &[(String, String)]) -> Result<Self, ConfigError> {
-        let mut config = dir.map(Self::from_site_files).transpose()?.unwrap_or_default();
+        Self::load_with(dir, &[], overrides)
+    }
+
+    /// Like [`load`](Self::load), with `more_files` read after the site files.
+    pub fn load_with(
+        dir: Option<&Path>,
+        more_files: &[PathBuf],
+        overrides: &[(String, String)],
+    ) -> Result<Self, ConfigError> {
+        let mut properties = dir.map(Self::read_site_files).transpose()?.unwrap_or_default();
+        for path in more_files {
+            let missing =
+                || ConfigError::Unreadable { path: path.clone(), cause: ErrorKind::NotFound.into() };
+            properties.extend(site_file::read(path)?.ok_or_else(missing)?);
+        }
+        let mut config = Self::from_properties(properties);
         config.values.extend(Self::from_pairs(overrides.iter().cloned()).values);
-        config.source = dir.map(|dir| (dir.to_owned(), overrides.to_vec()));
+        config.source = dir.map(|dir| Source {
+            dir: dir.to_owned(),
+            more_files: more_files.to_vec(),
+            overrides: overrides.to_vec(),
+        });
         Ok(config)
     }
 
     /// The settings as the site files have them now.
     pub fn reload(&self) -> Result<Self, ConfigError> {
-        self.source
-            .as_ref()
-            .map_or_else(|| Ok(self.clone()), |(dir, overrides)| Self::load(Some(dir), overrides))
+        self.source.as_ref().map_or_else(
+            || Ok(self.clone()),
+            |source| Self::load_with(Some(&source.dir), &source.more_files, &source.overrides),
+        )
     }
 
     pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
@@ -39,7 +72,7 @@ impl Config {
         Self { values: pairs.into_iter().map(entry).collect(), source: None }
     }
 
-    fn from_site_files(dir: &Path) -> Result<Self, ConfigError> {
+    fn read_site_files(dir: &Path) -> Result<Vec<Property>, ConfigError> {
         fs::read_dir(dir).map_err(|cause| ConfigError::Unreadable { path: dir.to_owned(), cause })?;
         let mut files = Vec::new();
         for name in SITE_FILES {
@@ -48,9 +81,13 @@ impl Config {
         if files.is_empty() {
             return Err(ConfigError::NoSiteFiles { dir: dir.to_owned() });
         }
+        Ok(files.into_iter().flatten().collect())
+    }
+
+    fn from_properties(properties: Vec<Property>) -> Self {
         let mut values = BTreeMap::new();
         let mut finals = BTreeSet::new();
-        for property in files.into_iter().flatten() {
+        for property in properties {
             let key = current_name(&property.name).to_owned();
             if let Some(value) = property.value.filter(|_| !finals.contains(&key)) {
                 values.insert(key.clone(), value);
@@ -59,7 +96,7 @@ impl Config {
                 finals.insert(key);
             }
         }
-        Ok(Self { values, source: None })
+        Self { values, source: None }
     }
 
     /// The value with variables expanded and padding removed. An empty value counts as unset.

@@ -4,7 +4,7 @@ use std::{fs, thread, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
-use staddle_client::ClientError;
+use staddle_client::{ClientError, Rename};
 use staddle_proto::hadoop::{Empty, RollEditsResponseProto};
 use staddle_rpc::{Connection, exception, protocol};
 
@@ -138,7 +138,7 @@ fn random_operations_leave_every_namenode_identical_and_failed_ones_change_nothi
             match operation {
                 0..3 => client.mkdirs(&path, 0o755).await,
                 3..6 => files::write(&client, &path, None).await,
-                6..8 => client.rename(&path, &other, number % 2 == 0).await,
+                6..8 => client.rename(&path, &other, Rename::overwriting(number % 2 == 0)).await,
                 8 => client.delete(&path, number % 2 == 0).await.map(drop),
                 9 => client.set_mode(&path, number).await,
                 10 => client.set_owner(&path, &format!("user{number}"), "group").await,

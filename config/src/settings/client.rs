@@ -13,6 +13,8 @@ pub struct ClientSettings {
     pub user: String,
     /// The proxy user who acts on behalf of `user`, if any.
     pub real_user: Option<String>,
+    /// The directory that holds users' home directories.
+    pub homes: String,
     /// The mode bits that new files and directories do not get.
     pub umask: u16,
     pub replication: u16,
@@ -97,6 +99,7 @@ impl ClientSettings {
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(login_name),
             real_user: None,
+            homes: config.get("dfs.user.home.dir.prefix").unwrap_or_else(|| "/user".into()),
             umask: umask.unwrap_or(0o022),
             replication: config.number("dfs.replication", 3, 1..=i16::MAX.cast_unsigned())?,
             block_bytes,

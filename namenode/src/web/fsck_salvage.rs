@@ -1,7 +1,7 @@
 //! fsck's `-move` and `-delete`. Both act as the user who asked, with that user's permissions.
 
 use anyhow::{Result, anyhow};
-use staddle_client::{Client, CreateOptions};
+use staddle_client::{Client, CreateOptions, Rename};
 use staddle_config::{ClientSettings, Config, Nameservice};
 use staddle_proto::InodeId;
 use staddle_rpc::CallError;
@@ -77,7 +77,7 @@ pub async fn copy_remains(
         }
         writer.close().await?;
     }
-    Ok(client.rename(&unfinished, &finished, false).await?)
+    Ok(client.rename(&unfinished, &finished, Rename::Plain).await?)
 }
 
 /// The last look and the deletion are one step, so a file whose blocks have come back is kept.
