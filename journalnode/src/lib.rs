@@ -2,6 +2,7 @@
 
 mod batch;
 mod client;
+mod door;
 mod history;
 mod lease;
 pub mod lock;

@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 
 pub use self::follower::{FollowError, Follower};
-pub(crate) use self::remote::{Remote, cause};
+pub(crate) use self::remote::Remote;
 use crate::{
     Writer,
     history::History,

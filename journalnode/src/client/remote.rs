@@ -52,7 +52,7 @@ impl Remote {
 }
 
 /// The innermost cause: the outer ones say only "transport error".
-pub(crate) fn cause(status: &Status) -> String {
+fn cause(status: &Status) -> String {
     let innermost = std::iter::successors(status.source(), |&error| error.source()).last();
     innermost.map_or_else(|| status.message().to_owned(), ToString::to_string)
 }

@@ -4,9 +4,13 @@
 //! because only journal epochs decide who writes.
 
 mod acceptor;
-mod door;
 mod service;
 
 pub use acceptor::{Acceptor, SessionId, TICK};
-pub use door::client;
-pub(crate) use door::serve;
+pub(crate) use service::service;
+use staddle_proto::peer::failover_lock_client::FailoverLockClient;
+use tonic::transport::Channel;
+
+pub fn client(address: &str) -> FailoverLockClient<Channel> {
+    FailoverLockClient::new(staddle_rpc::peer::channel_with_preface(address, crate::door::LOCK_PREFACE))
+}

@@ -15,7 +15,9 @@ const MARK: u8 = 0xED;
 /// The mark, the synced offset, the commit and the checksum.
 const PREFIX_BYTES: usize = 1 + 4 + 8 + 4;
 const HEAD_BYTES: usize = PREFIX_BYTES + batch::HEADER_BYTES;
-const WINDOW_BYTES: usize = 256 << 10;
+/// The window doubles with each read, since a follower wants a few frames and recovery wants them all.
+const FIRST_WINDOW_BYTES: usize = 16 << 10;
+const MAX_WINDOW_BYTES: usize = 256 << 10;
 
 pub(super) fn length(batch: &Header) -> u64 {
     (PREFIX_BYTES + batch.length + 1) as u64
@@ -139,7 +141,8 @@ impl FrameReader {
         let length = length.min(left);
         let window_end = self.window_start + self.window.len() as u64;
         if offset < self.window_start || offset + length as u64 > window_end {
-            let mut window = vec![0; length.max(WINDOW_BYTES).min(left)];
+            let wanted = (2 * self.window.len()).clamp(FIRST_WINDOW_BYTES, MAX_WINDOW_BYTES);
+            let mut window = vec![0; length.max(wanted).min(left)];
             self.file.salvage(offset.min(self.end), &mut window)?;
             (self.window, self.window_start) = (window.into(), offset);
         }

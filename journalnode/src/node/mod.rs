@@ -10,6 +10,7 @@ mod manifest;
 mod recovery_tests;
 mod segment;
 mod service;
+mod session;
 mod sharing;
 mod space;
 mod upkeep;
@@ -21,14 +22,18 @@ use futures::StreamExt;
 use staddle_config::{Config, JournalNodeSettings};
 use staddle_disk::{RealDisk, StorageDirectory};
 use staddle_proto::peer::journal_service_server::JournalServiceServer;
-use staddle_rpc::{listen, peer, status};
+use staddle_rpc::{Messages, listen, peer, status};
 use tokio::{net::TcpStream, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use self::{acceptor::Acceptor, service::Node, sharing::Sharing, upkeep::Upkeep};
-use crate::{batch::MAX_MESSAGE_BYTES, lease, lock};
+use crate::{
+    batch::MAX_MESSAGE_BYTES,
+    door::{self, Visitor},
+    lease,
+};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_WAITING_CONNECTIONS: usize = 1024;
@@ -44,14 +49,14 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let journal = tokio::task::spawn_blocking(move || {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(journal)
     });
-    tokio::try_join!(lock::serve(listener, sender, shutdown), async { journal.await? }).map(drop)
+    tokio::try_join!(door::serve(listener, sender, shutdown), async { journal.await? }).map(drop)
 }
 
 async fn serve_journal(
     config: Config,
     settings: JournalNodeSettings,
     directory: StorageDirectory,
-    connections: mpsc::Receiver<std::net::TcpStream>,
+    connections: mpsc::Receiver<Visitor>,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
     let http_listener = listen(&settings.http_address, JournalNodeSettings::HTTP_ADDRESS).await?;
@@ -61,8 +66,15 @@ async fn serve_journal(
     let node = Node::new(acceptor);
 
     let journal = JournalServiceServer::new(node.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let streams =
-        ReceiverStream::new(connections).filter_map(|stream| ready(TcpStream::from_std(stream).ok()));
+    let sort = |Visitor { stream, is_writer }| {
+        let stream = TcpStream::from_std(stream).ok()?;
+        if !is_writer {
+            return Some(stream);
+        }
+        tokio::spawn(session::serve(node.clone(), Messages::accepted(stream)));
+        None
+    };
+    let streams = ReceiverStream::new(connections).map(sort).filter_map(ready);
     let observed = node.clone();
     let report = move || status::Status {
         detail: observed.with(|acceptor| Ok(trouble(acceptor))).ok().flatten().map(String::from),

@@ -5,18 +5,15 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use futures::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use staddle_disk::Disk;
 use staddle_proto::{
     TxId,
     peer::{
-        Empty, FromJournal, JournalBatches, JournalFollow, JournalImage, JournalImageChunk,
-        JournalImageRequest, JournalJoin, JournalState, ToJournal, journal_service_server::JournalService,
+        Empty, JournalBatches, JournalFollow, JournalImage, JournalImageChunk, JournalImageRequest,
+        JournalJoin, JournalState, journal_service_server::JournalService,
     },
 };
 use tokio::sync::{Notify, watch};
@@ -27,9 +24,6 @@ use super::{
     images,
 };
 use crate::{lease, transfer};
-
-/// Requests that have arrived share one sync, up to this many.
-const REQUESTS_PER_SYNC: usize = 16;
 
 /// Clones share one node.
 #[derive(Clone)]
@@ -137,7 +131,6 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl JournalService for Node {
-    type WriteStream = BoxStream<'static, Result<FromJournal, Status>>;
     type GetImageStream = BoxStream<'static, Result<JournalImageChunk, Status>>;
 
     async fn state(&self, _: Request<Empty>) -> Answer<JournalState> {
@@ -147,20 +140,6 @@ impl JournalService for Node {
     async fn join(&self, request: Request<JournalJoin>) -> Answer<JournalState> {
         self.with(|acceptor| acceptor.join(request.into_inner()).map(|()| acceptor.state(lease::now())))
             .map(Response::new)
-    }
-
-    async fn write(&self, request: Request<Streaming<ToJournal>>) -> Answer<Self::WriteStream> {
-        let node = self.clone();
-        let responses = request.into_inner().ready_chunks(REQUESTS_PER_SYNC).map(move |messages| {
-            let requests =
-                messages.into_iter().filter_map(|message| message.map(|it| it.request).transpose());
-            let requests = requests.collect::<Result<_, _>>()?;
-            let responses = node.with(|acceptor| acceptor.serve(requests, lease::now()))?;
-            Ok::<_, Status>(
-                stream::iter(responses).map(|response| Ok(FromJournal { response: Some(response) })),
-            )
-        });
-        Ok(Response::new(responses.try_flatten().boxed()))
     }
 
     async fn follow(&self, request: Request<JournalFollow>) -> Answer<JournalBatches> {

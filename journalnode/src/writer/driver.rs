@@ -1,43 +1,49 @@
-//! The task that gives a writer's engine its streams and its clock.
+//! The task that gives a writer's engine its connections and its clock.
 
-use std::{future::ready, pin::pin};
-
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
-use staddle_proto::peer::{FromJournal, ToJournal};
-use tokio::{
-    sync::mpsc::{UnboundedSender, unbounded_channel},
-    time::{Instant, sleep_until},
+use std::{
+    future::poll_fn,
+    io,
+    pin::pin,
+    task::{Context, Poll},
 };
-use tokio_stream::{StreamMap, wrappers::UnboundedReceiverStream};
-use tonic::Status;
+
+use futures::{Stream, StreamExt};
+use staddle_proto::peer::{FromJournal, ToJournal, from_journal::Response};
+use staddle_rpc::Messages;
+use tokio::time::{Instant, sleep_until};
 
 use super::{core::Work, engine::WriterEngine};
 use crate::{
-    client::{Remote, cause},
+    door::WRITER_PREFACE,
     lease::{self, Time},
 };
 
 pub(super) struct Driver {
     engine: WriterEngine,
     addresses: Vec<String>,
-    /// The core's windows bound these queues.
-    requests: Vec<Option<UnboundedSender<ToJournal>>>,
-    responses: StreamMap<usize, BoxStream<'static, Result<FromJournal, Status>>>,
+    /// The core's windows bound what is queued on these.
+    sessions: Vec<Option<Messages>>,
 }
 
 impl Driver {
     pub fn new(engine: WriterEngine, addresses: Vec<String>) -> Self {
-        let requests = vec![None; addresses.len()];
-        Self { engine, addresses, requests, responses: StreamMap::new() }
+        let sessions = addresses.iter().map(|_| None).collect();
+        Self { engine, addresses, sessions }
     }
 
     /// Runs until the writer is superseded, released or stopped.
     pub async fn run(mut self, relocations: impl Stream<Item = Vec<String>>) {
         let mut relocations = pin!(relocations.fuse());
         let mut timer = pin!(sleep_until(Instant::now()));
-        let (mut timer_due, mut work) = (Time::MAX, Vec::new());
+        let (mut timer_due, mut work, mut heard) = (Time::MAX, Vec::new(), Vec::new());
         loop {
             let now = lease::now();
+            for (link, response) in heard.drain(..) {
+                match response {
+                    Ok(response) => self.engine.receive(link, response, now),
+                    Err(cause) => self.engine.disconnected(link, cause, now),
+                }
+            }
             let Some(due) = self.engine.poll(now, &mut work) else { break };
             work.drain(..).for_each(|work| self.perform(work));
             // An early poll is harmless, so the timer is not moved for each batch.
@@ -46,12 +52,7 @@ impl Driver {
                 timer_due = due;
             }
             tokio::select! {
-                Some(first) = self.responses.next() => {
-                    self.deliver(first);
-                    while let Some(Some(more)) = self.responses.next().now_or_never() {
-                        self.deliver(more);
-                    }
-                }
+                () = poll_fn(|context| poll_sessions(&mut self.sessions, &mut heard, context)) => {}
                 () = self.engine.prompted() => {}
                 () = &mut timer => timer_due = Time::MAX,
                 Some(addresses) = relocations.next() => {
@@ -62,39 +63,43 @@ impl Driver {
         }
     }
 
-    fn deliver(&mut self, (link, message): (usize, Result<FromJournal, Status>)) {
-        match message.map(|message| message.response) {
-            Ok(Some(response)) => self.engine.receive(link, response, lease::now()),
-            failed => {
-                self.responses.remove(&link);
-                let cause = failed.map_or_else(|status| cause(&status), |_| "it ended the session".into());
-                self.engine.disconnected(link, cause, lease::now());
-            }
-        }
-    }
-
     fn perform(&mut self, work: Work) {
         match work {
             Work::Connect(link) => {
-                let (sender, receiver) = unbounded_channel();
-                // A connection of its own: it has not stalled, and carries no image.
-                let mut client = Remote::new(&self.addresses[link]).client();
-                let opening = async move {
-                    client
-                        .write(UnboundedReceiverStream::new(receiver))
-                        .await
-                        .map(tonic::Response::into_inner)
-                };
-                let ending = stream::once(ready(Ok(FromJournal::default())));
-                self.responses.insert(link, stream::once(opening).try_flatten().chain(ending).boxed());
-                self.requests[link] = Some(sender);
+                self.sessions[link] = Some(Messages::connect(&self.addresses[link], WRITER_PREFACE));
             }
+            // A session that has ended has said so.
             Work::Send(link, request) => {
-                // A session that has ended says so among its responses.
-                let _ = self.requests[link]
-                    .as_ref()
-                    .map(|sender| sender.send(ToJournal { request: Some(request) }));
+                if let Some(session) = &mut self.sessions[link] {
+                    session.queue(&ToJournal { request: Some(request) });
+                }
             }
         }
     }
+}
+
+/// Sends what is queued, and is ready once something is `heard`: a response, or why a session ended.
+fn poll_sessions(
+    sessions: &mut [Option<Messages>],
+    heard: &mut Vec<(usize, Result<Response, String>)>,
+    context: &mut Context<'_>,
+) -> Poll<()> {
+    for (link, slot) in sessions.iter_mut().enumerate() {
+        while let Some(session) = slot
+            && let Poll::Ready(response) = poll_response(session, context)
+        {
+            if response.is_err() {
+                *slot = None;
+            }
+            heard.push((link, response.map_err(|error| error.to_string())));
+        }
+    }
+    if heard.is_empty() { Poll::Pending } else { Poll::Ready(()) }
+}
+
+fn poll_response(session: &mut Messages, context: &mut Context<'_>) -> Poll<io::Result<Response>> {
+    // What the socket does not take now stays queued.
+    let _ = session.poll_flush(context)?;
+    let message = session.poll_receive::<FromJournal>(context)?;
+    message.map(|FromJournal { response, refusal }| response.ok_or_else(|| io::Error::other(refusal)))
 }

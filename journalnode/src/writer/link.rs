@@ -52,6 +52,8 @@ pub(super) struct Replica {
     pub has_image: bool,
     /// The time and size of each unacknowledged append.
     in_flight: VecDeque<(Time, usize)>,
+    /// How long it took to acknowledge the last append that had batches.
+    sync_time: Duration,
 }
 
 impl Link {
@@ -90,6 +92,7 @@ impl Replica {
             nearly_full: false,
             has_image: false,
             in_flight: VecDeque::new(),
+            sync_time: Duration::ZERO,
         }
     }
 
@@ -103,8 +106,20 @@ impl Replica {
         self.sent_at = Some(now);
     }
 
-    pub fn note_ack(&mut self, ack: JournalAck) {
-        self.renewed = self.in_flight.pop_front().map(|(sent_at, _)| sent_at);
+    /// How long a batch that is sent now can be expected to take.
+    pub fn delay(&self, now: Time) -> Duration {
+        self.in_flight
+            .front()
+            .map_or(Duration::ZERO, |&(sent_at, _)| now.saturating_sub(sent_at))
+            .max(self.sync_time)
+    }
+
+    pub fn note_ack(&mut self, ack: JournalAck, now: Time) {
+        let answered = self.in_flight.pop_front();
+        if let Some((sent_at, 1..)) = answered {
+            self.sync_time = now.saturating_sub(sent_at);
+        }
+        self.renewed = answered.map(|(sent_at, _)| sent_at);
         self.matched = TxId(ack.matched);
         self.nearly_full = ack.nearly_full;
         self.has_image = ack.has_image;

@@ -1,28 +1,41 @@
 //! Rules of the writer that a random schedule seldom decides, played against scripted nodes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use staddle_proto::{
     TxId,
-    peer::{JournalAck, JournalMember, JournalPosition, JournalState, from_journal::Response},
+    peer::{
+        JournalAck, JournalMember, JournalPosition, JournalState, from_journal::Response, to_journal::Request,
+    },
 };
 
-use super::core::WriterCore;
-use crate::lease::{LEASE, LEASE_WITH_MARGIN, Time};
+use super::{
+    backlog::Backlog,
+    core::{Work, WriterCore},
+};
+use crate::{
+    batch::Kind,
+    lease::{LEASE, LEASE_WITH_MARGIN, Time},
+};
 
 const TOKEN: u64 = 9;
 
 /// A writer of epoch 2, elected at time zero by two of three nodes whose logs end at txid 5.
 fn elected(template: JournalState) -> WriterCore {
+    elected_by(2, template, Arc::default())
+}
+
+fn elected_by(voters: u64, template: JournalState, backlog: Arc<Mutex<Backlog>>) -> WriterCore {
     let members: Vec<_> = (0..3).map(|id| JournalMember { name: id.to_string(), id }).collect();
     let addresses: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
-    let (cluster, settings, backlog) = Default::default();
+    let (cluster, settings) = Default::default();
     let mut core = WriterCore::new(&addresses, cluster, TOKEN, settings, backlog, Time::ZERO);
     let template =
         JournalState { members, epoch_ends: vec![JournalPosition { epoch: 1, txid: 5 }], ..template };
     for (promised, promised_to) in [(1, 0), (2, TOKEN)] {
         core.poll(Time::ZERO, &mut Vec::new());
-        for member_id in 0..2 {
+        for member_id in 0..voters {
             let state = JournalState { member_id, promised, promised_to, ..template.clone() };
             core.receive(member_id as usize, Response::State(state), Time::ZERO);
         }
@@ -69,6 +82,38 @@ fn there_is_no_wait_after_a_release_or_when_no_lease_is_running() {
         round(&mut core, Time::ZERO, 6);
         assert_eq!(core.standing(Time::ZERO).lease_until, LEASE);
     }
+}
+
+#[test]
+fn the_fastest_majority_gets_each_batch_at_once_and_the_spare_steps_in_for_a_stalled_node() {
+    let backlog = Arc::<Mutex<Backlog>>::default();
+    let mut core = elected_by(3, JournalState::default(), backlog.clone());
+    let at = Time::from_micros;
+    let sent_batches = |core: &mut WriterCore, micros| {
+        let mut work = Vec::new();
+        core.poll(at(micros), &mut work);
+        let links = work.into_iter().filter_map(|work| match work {
+            Work::Send(link, Request::Append(append)) if !append.batches.is_empty() => Some(link),
+            _ => None,
+        });
+        links.collect::<Vec<_>>()
+    };
+    let ack = |core: &mut WriterCore, link, matched, micros| {
+        core.receive(link, Response::Ack(JournalAck { matched, ..Default::default() }), at(micros));
+    };
+    assert_eq!(sent_batches(&mut core, 0), [0, 1, 2]);
+    [(2, 100), (1, 200), (0, 300)].into_iter().for_each(|(link, micros)| ack(&mut core, link, 6, micros));
+
+    backlog.lock().push(Kind::Edits, |bytes| bytes.push(1));
+    assert_eq!(sent_batches(&mut core, 300), [1, 2]);
+    ack(&mut core, 2, 7, 400);
+    assert!(sent_batches(&mut core, 400).is_empty());
+    assert_eq!(sent_batches(&mut core, 700), [0]);
+    ack(&mut core, 0, 7, 1_000);
+    assert_eq!(core.standing(at(1_000)).committed, TxId(7));
+
+    backlog.lock().push(Kind::Edits, |bytes| bytes.push(2));
+    assert_eq!(sent_batches(&mut core, 1_000), [0, 2]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! An elected writer: it seals batches, sends each node what it lacks, and works out the commit and the lease.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
 use prost::Message;
@@ -34,6 +34,9 @@ const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const RENEWAL_PERIOD: Duration = Duration::from_millis(50);
 /// A commit rides on the next append. It is sent alone if none has come by then.
 const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(1);
+/// A node outside the fastest majority gets one append in this time, however many batches that takes. That saves
+/// it most of its syncs under load, and is the most that a commit loses when one of the fastest stalls.
+const SPARE_PACE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -148,7 +151,7 @@ impl Term {
         if replica.matched.0 < ack.matched && self.committed < self.start {
             self.advanced = now;
         }
-        replica.note_ack(ack);
+        replica.note_ack(ack, now);
         let renewals = replicas(links).filter_map(|replica| Some((replica.id, replica.renewed?)));
         self.renewed = self.renewed.max(reached_by_majority(&self.members, renewals));
         let matched =
@@ -206,9 +209,16 @@ impl Term {
             self.seal_backlog(backlog);
         }
         let mut next = if now < self.writable_at { self.writable_at } else { Time::MAX };
+        let slowest_needed = self.slowest_needed(links, now);
         for index in 0..links.len() {
             self.request_missing(links, index, work);
             let Some(replica) = links[index].replica_mut() else { continue };
+            let is_spare = slowest_needed.is_some_and(|needed| (replica.delay(now), replica.id) > needed);
+            let turn = replica.sent_at.map(|at| at + SPARE_PACE).filter(|&turn| is_spare && turn > now);
+            if let Some(turn) = turn.filter(|_| replica.sent.txid < self.tip()) {
+                next = next.min(turn);
+                continue;
+            }
             while replica.has_room() {
                 let (unsent, due) = (self.unsent(replica), self.next_round(replica));
                 if unsent.len() == 0 && due > now {
@@ -224,6 +234,14 @@ impl Term {
             }
         }
         next
+    }
+
+    /// The delay and the id of the slowest node in the fastest majority that can take a batch now.
+    fn slowest_needed(&self, links: &[Link], now: Time) -> Option<(Duration, u64)> {
+        let able =
+            replicas(links).filter(|replica| replica.has_room() && replica.sent.txid >= self.forgotten());
+        let speeds = able.map(|replica| (replica.id, Reverse((replica.delay(now), replica.id))));
+        reached_by_majority(&self.members, speeds).map(|Reverse(slowest)| slowest)
     }
 
     fn tip(&self) -> TxId {
