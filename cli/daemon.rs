@@ -34,9 +34,7 @@ pub fn run(
 ) -> Result<ExitCode> {
     let config = options.load()?;
     start_log(&config)?;
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
-        .context("cannot raise the open-file limit")?;
+    raise_file_limit()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .on_thread_park(return_freed_memory)
@@ -53,6 +51,12 @@ pub fn run(
     // Whatever was acknowledged is on disk already, so blocked threads need not be waited for.
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
+}
+
+pub fn raise_file_limit() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .context("cannot raise the open-file limit")
 }
 
 pub fn log_level(config: &Config) -> Result<LevelFilter> {

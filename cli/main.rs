@@ -1,6 +1,7 @@
 //! The one binary, `staddle`: its commands, and how each ends.
 
 mod balancer;
+mod bench;
 mod cluster;
 mod daemon;
 mod dfsadmin;
@@ -69,7 +70,9 @@ enum Command {
     /// Even out the DataNodes' use of their disks, as with `hdfs balancer`
     #[command(disable_help_flag = true)]
     Balancer(HadoopArgs),
-    #[command(hide = true, aliases = ["oiv", "oev", "import", "bench"])]
+    /// Measure this or any other HDFS under load
+    Bench(bench::BenchArgs),
+    #[command(hide = true, aliases = ["oiv", "oev", "import"])]
     Getconf(HadoopArgs),
 }
 
@@ -103,8 +106,9 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Zkfc(args) => zkfc::run(options, args),
         Command::Dfsadmin(args) => hadoop_command(options, args, dfsadmin::run),
         Command::Balancer(args) => hadoop_command(options, args, balancer::run),
+        Command::Bench(args) => bench::run(options, args),
         Command::Getconf(_) => {
-            bail!("unsupported: this version has no getconf, oiv, oev, import or bench")
+            bail!("unsupported: this version has no getconf, oiv, oev or import")
         }
     }
 }

@@ -28,7 +28,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    MAX_FRAME_BYTES, RemoteError, exception,
+    MAX_FRAME_BYTES, RemoteError, Reply, exception,
     frame::{
         AUTH_NONE, CONTEXT_CALL_ID, FrameError, Inbox, MAGIC, Outbox, VERSION, last_message, take_message,
     },
@@ -88,7 +88,7 @@ impl CallTag {
         Self { retry_count: self.retry_count.saturating_add(1), ..self }
     }
 
-    fn header(self) -> RpcRequestHeaderProto {
+    pub(crate) fn header(self) -> RpcRequestHeaderProto {
         RpcRequestHeaderProto {
             rpc_kind: Some(RpcKindProto::RpcProtocolBuffer.into()),
             rpc_op: Some(OperationProto::RpcFinalPacket.into()),
@@ -99,6 +99,45 @@ impl CallTag {
             state_id: None,
         }
     }
+}
+
+/// Queues what a connection opens with.
+pub(crate) fn greet(
+    outbox: &mut Outbox,
+    tag: CallTag,
+    protocol: &str,
+    user: &str,
+    real_user: Option<String>,
+) {
+    outbox.put_unframed(&MAGIC);
+    outbox.put_unframed(&[VERSION, 0, AUTH_NONE]);
+    outbox.push(|frame| {
+        frame.put_message(&CallTag { call_id: CONTEXT_CALL_ID, retry_count: -1, ..tag }.header());
+        frame.put_message(&IpcConnectionContextProto {
+            user_info: Some(UserInformationProto { effective_user: Some(user.into()), real_user }),
+            protocol: Some(protocol.into()),
+        });
+    });
+}
+
+pub(crate) fn method_header(protocol: Bytes, method: &str) -> RequestHeaderProto {
+    RequestHeaderProto {
+        method_name: Bytes::copy_from_slice(method.as_bytes()),
+        declaring_class_protocol_name: protocol,
+        client_protocol_version: PROTOCOL_VERSION,
+    }
+}
+
+/// Fails if the server has ended the connection.
+pub(crate) fn read_reply(mut frame: Bytes) -> Result<Reply, RpcError> {
+    let header: RpcResponseHeaderProto = take_message(&mut frame)?;
+    let error = || RemoteError::new(header.exception_class_name().to_owned(), header.error_msg());
+    let outcome = match RpcStatusProto::try_from(header.status) {
+        Ok(RpcStatusProto::Success) => Ok(last_message(frame)?),
+        Ok(RpcStatusProto::Error) => Err(error()),
+        Ok(RpcStatusProto::Fatal) | Err(_) => return Err(error().into()),
+    };
+    Ok(Reply { call_id: header.call_id.cast_signed(), outcome })
 }
 
 /// Closes when its last clone is dropped.
@@ -144,17 +183,7 @@ impl Connection {
     ) -> Result<Self, RpcError> {
         let stream = socket::connect(address).await?;
         let mut state = State::default();
-        state.unsent.put_unframed(&MAGIC);
-        state.unsent.put_unframed(&[VERSION, 0, AUTH_NONE]);
-        state.unsent.push(|frame| {
-            frame.put_message(
-                &CallTag { call_id: CONTEXT_CALL_ID, retry_count: -1, ..CallTag::fresh() }.header(),
-            );
-            frame.put_message(&IpcConnectionContextProto {
-                user_info: Some(UserInformationProto { effective_user: Some(user.into()), real_user }),
-                protocol: Some(protocol.into()),
-            });
-        });
+        greet(&mut state.unsent, CallTag::fresh(), protocol, user, real_user);
         let shared = Arc::new(Shared {
             address: address.into(),
             protocol: Bytes::copy_from_slice(protocol.as_bytes()),
@@ -191,11 +220,7 @@ impl Connection {
         let shared = &*self.shared;
         let room = shared.room.clone().acquire_owned().await.map_err(|_| shared.failure())?;
         let (reply, answer) = oneshot::channel();
-        let names = RequestHeaderProto {
-            method_name: Bytes::copy_from_slice(method.as_bytes()),
-            declaring_class_protocol_name: shared.protocol.clone(),
-            client_protocol_version: PROTOCOL_VERSION,
-        };
+        let names = method_header(shared.protocol.clone(), method);
         {
             let mut state = shared.state.lock();
             if state.failure.is_some() {
@@ -282,15 +307,9 @@ impl Driver {
         }
     }
 
-    fn deliver(&self, mut frame: Bytes) -> Result<(), RpcError> {
-        let header: RpcResponseHeaderProto = take_message(&mut frame)?;
-        let error = || RemoteError::new(header.exception_class_name().to_owned(), header.error_msg());
-        let outcome = match RpcStatusProto::try_from(header.status) {
-            Ok(RpcStatusProto::Success) => Ok(last_message(frame)?),
-            Ok(RpcStatusProto::Error) => Err(error()),
-            Ok(RpcStatusProto::Fatal) | Err(_) => return Err(error().into()),
-        };
-        let waiter = self.shared.state.lock().waiting.remove(&header.call_id.cast_signed());
+    fn deliver(&self, frame: Bytes) -> Result<(), RpcError> {
+        let Reply { call_id, outcome } = read_reply(frame)?;
+        let waiter = self.shared.state.lock().waiting.remove(&call_id);
         if let Some(waiter) = waiter {
             // The caller may have given up.
             let _ = waiter.reply.send(outcome);

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backups;
+mod bench;
 mod checkpoints;
 mod commands;
 mod damage;
