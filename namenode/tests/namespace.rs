@@ -67,7 +67,17 @@ impl Active {
 
 fn new_file<'a>(path: &'a str, holder: &'a str, overwrite: bool) -> NewFile<'a> {
     let (mode, replication, block_size) = (0o644, 3, 1 << 20);
-    NewFile { path, holder, mode, replication, block_size, create: true, overwrite, create_parent: true }
+    NewFile {
+        path,
+        holder,
+        mode: mode.into(),
+        replication,
+        block_size,
+        create: true,
+        overwrite,
+        create_parent: true,
+        ..NewFile::default()
+    }
 }
 
 fn failure<T: std::fmt::Debug>(outcome: Outcome<T>) -> Failure {

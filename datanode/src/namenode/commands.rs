@@ -98,11 +98,12 @@ impl Commands {
     pub fn copy(&self, order: CopyReplica, outbox: Outbox) -> Result<(), Overloaded> {
         let (node, job) = (self.node.clone(), self.job()?);
         let block = Block { id: BlockId(order.block_id), stamp: GenStamp(order.stamp), length: order.length };
-        let addresses = order.targets.into_iter().filter_map(|target| target.address);
-        let targets = addresses.map(|address| {
+        let addresses =
+            order.targets.into_iter().filter_map(|target| Some((target.address?, target.storage_type)));
+        let targets = addresses.map(|(address, storage_type)| {
             let (ip_addr, host_name, xfer_port) = (address.ip, address.host_name, address.transfer_port);
             let id = DatanodeIdProto { ip_addr, host_name, xfer_port, ..Default::default() };
-            DatanodeInfoProto { id, ..Default::default() }
+            (DatanodeInfoProto { id, ..Default::default() }, storage_type)
         });
         let targets = targets.collect();
         tokio::spawn(async move {

@@ -93,7 +93,7 @@ async fn register(
         block_pool_id: ours.block_pool_id.clone(),
         address: Some(node.address.clone()),
         storage_ids: volumes.iter().map(|&volume| node.store.volume(volume).storage_id.clone()).collect(),
-        storage_types: Vec::new(),
+        storage_types: volumes.iter().map(|&volume| node.store.volume(volume).storage_type.into()).collect(),
     });
     let outgoing = tokio_stream::once(registration).chain(ReceiverStream::new(queued));
     let outgoing = outgoing.map(|message| FromDataNode { message: Some(message) });

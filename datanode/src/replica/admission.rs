@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use staddle_proto::{Block, GenStamp, checksum::Checksum};
+use staddle_proto::{Block, GenStamp, checksum::Checksum, hadoop::StorageTypeProto};
 
 use super::{Refusal, Replica, State, current};
 
@@ -31,6 +31,8 @@ pub struct WriteRequest {
     pub checksum: Checksum,
     /// No other DataNode is in the pipeline.
     pub is_alone: bool,
+    /// For a new replica. Some clients name none.
+    pub storage_type: Option<StorageTypeProto>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -108,7 +110,15 @@ mod tests {
         let (new_stamp, checksum) = (GenStamp(7), Checksum::DEFAULT);
         admit(
             Some(existing),
-            &WriteRequest { stage, block, new_stamp, expected: 100..=200, checksum, is_alone: false },
+            &WriteRequest {
+                stage,
+                block,
+                new_stamp,
+                expected: 100..=200,
+                checksum,
+                is_alone: false,
+                storage_type: None,
+            },
         )
     }
 

@@ -85,6 +85,7 @@ mod tests {
 
     fn put(store: &Store) {
         let request = WriteRequest {
+            storage_type: None,
             is_alone: true,
             block: Block { id: ID, stamp: GenStamp(1), length: 0 },
             new_stamp: GenStamp(1),

@@ -41,8 +41,8 @@ pub enum StoreError {
     Refused(#[from] Refusal),
     #[error(transparent)]
     Files(#[from] FileError),
-    #[error("no data directory has {0} bytes free")]
-    Full(u64),
+    #[error("no {1} data directory has {0} bytes free")]
+    Full(u64, &'static str),
     #[error("this DataNode does not serve block pool {0:?}")]
     OtherPool(String),
 }

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 use staddle_disk::{Disk, RealDisk, create_private_directory, sync_directory};
-use staddle_proto::BlockId;
+use staddle_proto::{BlockId, hadoop::StorageTypeProto};
 use tokio::sync::Notify;
 
 use super::{Discarded, Suspects};
@@ -24,6 +24,7 @@ const PROBE_FILE: &str = "probe";
 
 pub struct Volume {
     pub storage_id: String,
+    pub storage_type: StorageTypeProto,
     pub path: PathBuf,
     /// Notified by an I/O error, which may be the first sign of a failing disk.
     pub doubted: Notify,
@@ -94,6 +95,7 @@ impl Volume {
         let (doubted, suspects, discarded) = Default::default();
         Self {
             storage_id,
+            storage_type: StorageTypeProto::Disk,
             path: path.to_owned(),
             doubted,
             suspects,

@@ -5,7 +5,7 @@ use std::{fmt::Display, sync::atomic::Ordering, thread};
 use anyhow::ensure;
 use parking_lot::Mutex;
 use staddle_config::DataNodeSettings;
-use staddle_proto::{BlockId, peer::DiskUsage};
+use staddle_proto::{BlockId, hadoop::StorageTypeProto, peer::DiskUsage};
 
 use super::{Claims, Identity, ReplicaMap, Store, StoreError, Volume, name, volume::Reservation};
 use crate::{
@@ -16,11 +16,14 @@ use crate::{
 impl Store {
     /// Scans the data directories, all at once. One that cannot be scanned or written has failed.
     pub fn open(identity: Identity, settings: &DataNodeSettings) -> anyhow::Result<Self> {
-        let volumes: Vec<_> = identity
+        let mut volumes: Vec<_> = identity
             .disks
             .iter()
             .map(|(path, storage_id)| Volume::new(path, storage_id.clone(), settings.reserved_bytes))
             .collect();
+        for (path, storage_type) in &settings.data_directories {
+            volumes.iter_mut().filter(|it| it.path == *path).for_each(|it| it.storage_type = *storage_type);
+        }
         ensure!(u16::try_from(volumes.len()).is_ok(), "dfs.datanode.data.dir lists over {} paths", u16::MAX);
         let store = Self::unscanned(identity, volumes);
         let displaced = Mutex::new(Vec::new());
@@ -90,13 +93,24 @@ impl Store {
         DiskUsage { capacity: space.capacity, used, remaining: space.remaining }
     }
 
-    /// Reserves `bytes` on the next working volume in turn that has them.
-    pub(super) fn choose_volume(&self, bytes: u64) -> Result<(u16, Reservation<'_>), StoreError> {
-        let (working, first) = (self.map().working(), self.next_volume.fetch_add(1, Ordering::Relaxed));
+    /// Reserves `bytes` on the next working volume in turn that has them and is of the type asked for.
+    /// A writer that names none gets a `DISK` if there is one, and never memory.
+    pub(super) fn choose_volume(
+        &self,
+        asked: Option<StorageTypeProto>,
+        bytes: u64,
+    ) -> Result<(u16, Reservation<'_>), StoreError> {
+        let (mut working, first) = (self.map().working(), self.next_volume.fetch_add(1, Ordering::Relaxed));
+        let lasting = working
+            .iter()
+            .map(|&index| self.volume(index).storage_type)
+            .filter(|&it| it != StorageTypeProto::RamDisk);
+        let storage_type = asked.or_else(|| lasting.min()).unwrap_or(StorageTypeProto::Disk);
+        working.retain(|&index| self.volume(index).storage_type == storage_type);
         let mut in_turn = (0..working.len()).map(|step| working[(first + step) % working.len()]);
         in_turn
             .find_map(|index| Some((index, self.volume(index).reserve(bytes)?)))
-            .ok_or(StoreError::Full(bytes))
+            .ok_or(StoreError::Full(bytes, storage_type.as_str_name()))
     }
 }
 

@@ -56,7 +56,8 @@ impl Store {
         let writer = Some(WriterId(self.next_writer.fetch_add(1, Ordering::Relaxed)));
         let (files, room) = match admit(existing, request)? {
             Admission::Create => {
-                let (volume, room) = self.choose_volume(request.block.length.max(MIN_ROOM_BYTES))?;
+                let (volume, room) =
+                    self.choose_volume(request.storage_type, request.block.length.max(MIN_ROOM_BYTES))?;
                 if let Some(old) = existing {
                     self.remove(id, &old)?;
                 }

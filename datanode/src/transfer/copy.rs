@@ -25,11 +25,14 @@ use crate::{
 const PACKET_BYTES: usize = 256 << 10;
 const MAX_UNACKED_PACKETS: i64 = 32;
 
+/// DataNodes in pipeline order, and the type of disk that each is to use.
+type Targets = (Vec<DatanodeInfoProto>, Vec<i32>);
+
 /// Copies exactly this finalized replica, as a NameNode ordered.
 pub async fn copy_finalized(
     node: Arc<Node>,
     block: Block,
-    targets: Vec<DatanodeInfoProto>,
+    targets: Targets,
     balancing: bool,
 ) -> Result<(), String> {
     let copy = move |node: &Node| {
@@ -58,7 +61,14 @@ pub fn serve(
         return Err(Refusal::TooShort { length: reader.length(), needed: block.length }).for_block(id);
     }
     // A writer is waiting, so nothing slows this one.
-    send(node, id, &replica, &reader, request.targets.clone(), &Throttle::new(0))?;
+    send(
+        node,
+        id,
+        &replica,
+        &reader,
+        (request.targets.clone(), request.target_storage_types.clone()),
+        &Throttle::new(0),
+    )?;
     Ok(connection.respond(&BlockOpResponseProto::default())?)
 }
 
@@ -68,7 +78,7 @@ fn send(
     id: BlockId,
     replica: &Replica,
     reader: &ReplicaReader,
-    targets: Vec<DatanodeInfoProto>,
+    (targets, target_storage_types): Targets,
     throttle: &Throttle,
 ) -> Result<(), TransferError> {
     if replica.corrupt {
@@ -89,6 +99,7 @@ fn send(
         },
         pipeline_size: targets.len() as u32,
         targets,
+        target_storage_types,
         stage: stage.into(),
         requested_checksum: reader.checksum().into(),
         ..Default::default()

@@ -73,6 +73,8 @@ impl Downstream {
         let links: Vec<_> = request.targets.iter().map(|target| link(&target.id)).collect();
         let timeout = node.settings.socket_timeout + TIMEOUT_STEP * links.len() as u32;
         let next = request.targets.remove(0).id;
+        let types = &mut request.target_storage_types;
+        request.storage_type = (!types.is_empty()).then(|| types.remove(0));
         let failed = |cause: String| TransferError::Downstream { link: links[0].clone(), cause };
         let port = u16::try_from(next.xfer_port).map_err(|_| failed("no such port".into()))?;
         let address = (node.host_of(&next.ip_addr, &next.host_name).to_owned(), port);

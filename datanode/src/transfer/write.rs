@@ -55,5 +55,6 @@ fn interpret(node: &Node, wire: &OpWriteBlockProto) -> Result<WriteRequest, Tran
         expected: wire.min_bytes_rcvd..=wire.max_bytes_rcvd,
         checksum: Checksum::try_from(&wire.requested_checksum)?,
         is_alone: wire.pipeline_size <= 1,
+        storage_type: wire.storage_type.map(|_| wire.storage_type()),
     })
 }

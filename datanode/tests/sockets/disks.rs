@@ -86,7 +86,7 @@ async fn space_is_reserved_for_a_block_until_it_is_closed() {
     let mut first = Client::write(&[&node], large(1)).await;
     let _second = Client::write(&[&node], large(2)).await;
     let (_, refusal) = Client::try_write(&[&node.address], large(3)).await;
-    assert_eq!(refusal.message(), format!("block 3: no data directory has {most_of_it} bytes free"));
+    assert_eq!(refusal.message(), format!("block 3: no DISK data directory has {most_of_it} bytes free"));
     first.flush(0, &contents(10)).await;
     first.close(10).await;
     Client::write(&[&node], large(3)).await;

@@ -209,7 +209,7 @@ async fn requests_that_cannot_be_served_are_told_why() {
             Status::Error,
             "block 1: this DataNode does not serve block pool \"BP-other\"",
         ),
-        (changed(|_| ()), Status::Error, "block 1: no data directory has 1048576 bytes free"),
+        (changed(|_| ()), Status::Error, "block 1: no DISK data directory has 1048576 bytes free"),
     ] {
         let mut client = Client::connect(&node.address).await;
         client.send(&request).await;

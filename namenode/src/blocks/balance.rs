@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rand::RngExt;
+use rand::seq::IteratorRandom;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{BalanceQuota, BalanceRequest, BalanceResponse, SetBalancerBandwidth};
 
@@ -188,7 +189,7 @@ impl BlockManager {
         }
     }
 
-    /// A disk where `moved` could be with the block on no fewer racks, and its place in `targets`.
+    /// A disk of the same type where `moved` could be with the block on no fewer racks, and its place in `targets`.
     fn move_target(
         &self,
         targets: &[(NodeId, u64)],
@@ -201,11 +202,13 @@ impl BlockManager {
         let rack_of = |holding: &Holding| self.registry.owner(holding.disk).rack;
         let is_shared =
             |rack| holdings.iter().any(|other| other.disk != moved.disk && rack_of(other) == rack);
+        let disks_on = |id| self.roomy_disks(&self.registry[id], self.storage_type(moved.disk), length);
         let fits = |&index: &usize| {
             let (id, bytes) = targets[index];
             bytes >= length
                 && (is_shared(rack_of(moved)) || !is_shared(self.registry[id].rack))
                 && self.can_receive(id, length, holdings, now)
+                && disks_on(id).next().is_some()
         };
         let first = random.random_range(0..targets.len());
         let probes = (0..targets.len().min(MAX_TARGET_PROBES)).map(|step| (first + step) % targets.len());
@@ -213,6 +216,6 @@ impl BlockManager {
         let index = probes
             .filter(fits)
             .min_by_key(|&index| self.registry[targets[index].0].rack != rack_of(moved))?;
-        Some((index, self.roomy_disk(targets[index].0, length, &mut random)?))
+        Some((index, disks_on(targets[index].0).choose(&mut random)?))
     }
 }

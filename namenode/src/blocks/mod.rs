@@ -23,9 +23,11 @@ mod replica_map;
 mod reports;
 mod safe_mode;
 mod scan;
+mod search;
 mod service;
 mod sessions;
 mod slot_set;
+mod storage_types;
 #[cfg(test)]
 mod tests;
 mod topology;

@@ -206,7 +206,7 @@ impl BlockManager {
     }
 
     /// Only the DataNode matters, since its report names the disk it really used.
-    fn disk_named(&self, uuid: &str, storage_id: &str) -> Option<DiskId> {
+    pub(super) fn disk_named(&self, uuid: &str, storage_id: &str) -> Option<DiskId> {
         let node = self.registry.find(uuid)?;
         self.registry.find_disk(node, storage_id).or(self.registry[node].disks.first().copied())
     }

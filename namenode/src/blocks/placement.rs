@@ -4,26 +4,23 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use rand::RngExt;
-use rand::rngs::SmallRng;
 use rand::seq::IteratorRandom;
 use smallvec::SmallVec;
 use staddle_config::HostEntry;
-use staddle_proto::hadoop::DatanodeInfoProto;
+use staddle_proto::StoragePolicy;
+use staddle_proto::hadoop::{DatanodeInfoProto, StorageTypeProto};
 
 use super::census::Verdict;
 use super::duty::Duty;
 use super::manager::{BlockManager, dice};
 use super::registry::{DiskId, Node, NodeId};
 use super::replica_map::Holding;
-use super::topology::{RackId, Scope};
+use super::search::Search;
+use super::storage_types::{self, Types};
 use crate::namespace::BlockInfo;
 
 /// The most DataNodes that one error gives a reason for.
 const MAX_REASONS: usize = 50;
-/// A search tries this many DataNodes at random, and then a run of neighbours.
-const RANDOM_PROBES: usize = 4;
-const MAX_NEIGHBOUR_PROBES: usize = 128;
 /// With fewer transfers than this, a DataNode is not busy however idle the others are.
 const MIN_BUSY_TRANSFERS: u32 = 8;
 
@@ -46,6 +43,24 @@ pub struct TargetRequest<'a> {
     pub excluded: &'a [DatanodeInfoProto],
     /// The DataNodes that the pipeline already has.
     pub existing: &'a [DatanodeInfoProto],
+    /// The types of its disks.
+    pub existing_types: &'a [StorageTypeProto],
+    pub policy: &'static StoragePolicy,
+}
+
+impl TargetRequest<'_> {
+    fn fallbacks(&self) -> &'static [StorageTypeProto] {
+        if self.existing.is_empty() {
+            self.policy.creation_fallbacks
+        } else {
+            self.policy.replication_fallbacks
+        }
+    }
+
+    /// Every type that will do, the best first.
+    fn usable_types(&self) -> impl Iterator<Item = StorageTypeProto> {
+        self.policy.replica_types().take(self.policy.types.len()).chain(self.fallbacks().iter().copied())
+    }
 }
 
 /// Too few DataNodes can take a block. The message says why not, for each.
@@ -73,93 +88,19 @@ pub(super) enum Refusal {
     Starting,
     #[error("has {free} bytes free on its emptiest disk, and a block needs {needed}")]
     Full { free: u64, needed: u64 },
+    #[error("has no room on a disk of a type that storage policy {0} allows")]
+    Unsuited(&'static str),
 }
 
 fn is_listed(node: &Node, list: &[DatanodeInfoProto]) -> bool {
     list.iter().any(|info| info.id.datanode_uuid == node.address.uuid)
 }
 
-/// One block's DataNodes, as they are being chosen.
-struct Search<'a, Eligible> {
-    blocks: &'a BlockManager,
-    random: SmallRng,
-    size: u64,
-    /// Those that the block had come first.
-    chosen: SmallVec<[NodeId; 4]>,
-    had: usize,
-    total: usize,
-    avoided: Option<IpAddr>,
-    is_eligible: Eligible,
-}
-
-impl<Eligible: Fn(NodeId) -> bool> Search<'_, Eligible> {
-    fn may_take(&self, id: NodeId) -> bool {
-        self.chosen.len() < self.total && !self.chosen.contains(&id) && (self.is_eligible)(id)
-    }
-
-    fn is_ideal(&self, id: NodeId) -> bool {
-        let node = &self.blocks.registry[id];
-        !self.blocks.is_strained(node, self.size) && self.avoided.is_none_or(|ip| node.ip != Some(ip))
-    }
-
-    fn is_rack_open(&self, rack: RackId) -> bool {
-        let registry = &self.blocks.registry;
-        let most = (self.total - 1) / registry.topology.racks_in_use.max(1) + 2;
-        self.chosen.iter().filter(|&&id| registry[id].rack == rack).count() < most
-    }
-
-    /// Adds one DataNode of the scope, and says whether there was any.
-    fn take_from(&mut self, scope: Scope, limits_racks: bool) -> bool {
-        if scope.len == 0 {
-            return false;
-        }
-        let registry = &self.blocks.registry;
-        let probes = [(); RANDOM_PROBES].map(|()| self.random.random_range(0..scope.len));
-        let neighbours = (0..scope.len.min(MAX_NEIGHBOUR_PROBES)).map(|step| probes[0] + step);
-        let nodes = probes.into_iter().chain(neighbours).map(|at| registry.topology.node_at(scope, at));
-        let mut found = None;
-        for id in
-            nodes.filter(|&id| self.may_take(id) && (!limits_racks || self.is_rack_open(registry[id].rack)))
-        {
-            if self.is_ideal(id) {
-                found = Some(id);
-                break;
-            }
-            found.get_or_insert(id);
-        }
-        self.chosen.extend(found);
-        found.is_some()
-    }
-
-    /// `home` is the writer's rack.
-    fn fill(&mut self, home: Option<RackId>) {
-        let registry = &self.blocks.registry;
-        let everywhere = registry.topology.everywhere();
-        while self.chosen.len() < self.total {
-            let racks: SmallVec<[RackId; 4]> = self.chosen.iter().map(|&id| registry[id].rack).collect();
-            let preferred = match racks[..] {
-                [] => home.map(|rack| registry.topology.within(rack)),
-                [first, ..] if racks.iter().all(|&rack| rack == first) => {
-                    Some(registry.topology.outside(first))
-                }
-                [_, second] => Some(registry.topology.within(second)),
-                _ => None,
-            };
-            // A replica on a crowded rack is better than none.
-            if !(preferred.is_some_and(|scope| self.take_from(scope, true))
-                || self.take_from(everywhere, true)
-                || self.take_from(everywhere, false))
-            {
-                return;
-            }
-        }
-    }
-
-    fn into_disks(mut self) -> Vec<DiskId> {
-        let disks =
-            self.chosen[self.had..].iter().map(|&id| self.blocks.roomy_disk(id, self.size, &mut self.random));
-        disks.flatten().collect()
-    }
+/// The types for `count` more replicas beside those that are `held`.
+fn lacking_types(policy: &StoragePolicy, held: &[StorageTypeProto], count: usize) -> Types {
+    let mut types = storage_types::lacking(policy, held.len() + count, held);
+    types.truncate(count);
+    types
 }
 
 impl BlockManager {
@@ -169,10 +110,35 @@ impl BlockManager {
         let is_willing = |id: NodeId| self.refusal(&self.registry[id], request).is_none();
         let is_eligible = |id: NodeId| is_willing(id) && self.is_responsive(&self.registry[id], now);
         let existing = request.existing.iter().filter_map(|info| self.registry.find(&info.id.datanode_uuid));
+        let wanted = lacking_types(request.policy, request.existing_types, request.count);
         let mut search =
-            self.search(existing.collect(), request.count, request.block_size, dice(now, 0), is_eligible);
+            Search::new(self, existing.collect(), wanted, request.block_size, dice(now, 0), is_eligible);
+        self.follow_wishes(&mut search, request.wishes);
+        while search.fall_back(request.fallbacks()) {
+            self.follow_wishes(&mut search, request.wishes);
+        }
 
-        let Wishes { writer, avoids_writer, favored } = request.wishes;
+        let minimum = usize::from(self.settings.min_replication).saturating_sub(request.existing.len());
+        let minimum = minimum.max(1).min(request.count);
+        let lacking = minimum.saturating_sub(search.disks.len());
+        if lacking > 0 {
+            let others = self.registry.ids().filter(|&id| is_willing(id) && !search.chosen.contains(&id));
+            let mut others: Vec<_> = others.collect();
+            if others.len() < lacking {
+                return Err(self.no_targets(request, minimum - lacking + others.len(), minimum));
+            }
+            others.sort_by_key(|&id| self.registry[id].silence(now));
+            for &id in &others[..lacking] {
+                search.wanted = request.usable_types().collect();
+                search.take(id);
+            }
+        }
+        Ok(search.disks)
+    }
+
+    /// Takes the favored DataNodes or the writer's own, and then any.
+    fn follow_wishes(&self, search: &mut Search<'_, impl Fn(NodeId) -> bool>, wishes: Wishes<'_>) {
+        let Wishes { writer, avoids_writer, favored } = wishes;
         let writer = writer.map(|writer| writer.to_canonical());
         for favorite in favored.iter().filter_map(|name| HostEntry::parse(name).ok()) {
             let on_host = self.registry.on_host(&favorite.host).iter().copied();
@@ -181,7 +147,9 @@ impl BlockManager {
             // HBase names its region servers, whose ports are not the DataNodes'.
             let named = on_host.clone().find(|&id| has_port(id));
             let found = named.or_else(|| on_host.clone().find(|&id| search.may_take(id)));
-            search.chosen.extend(found.filter(|&id| search.may_take(id)));
+            if let Some(id) = found.filter(|&id| search.may_take(id)) {
+                search.take(id);
+            }
         }
         search.avoided = writer.filter(|_| avoids_writer);
         let writer = writer.filter(|_| !avoids_writer);
@@ -189,29 +157,18 @@ impl BlockManager {
             let local = self.registry.on_host(&writer.to_string()).iter().copied();
             let local: SmallVec<[NodeId; 4]> =
                 local.filter(|&id| search.may_take(id) && search.is_ideal(id)).collect();
-            search.chosen.extend(local.into_iter().choose(&mut search.random));
+            if let Some(id) = local.into_iter().choose(&mut search.random) {
+                search.take(id);
+            }
         }
         search.fill(writer.and_then(|writer| self.registry.rack_of(writer)));
-
-        let minimum = usize::from(self.settings.min_replication).saturating_sub(request.existing.len());
-        let minimum = minimum.max(1).min(request.count);
-        let lacking = minimum.saturating_sub(search.chosen.len() - search.had);
-        if lacking > 0 {
-            let others = self.registry.ids().filter(|&id| is_willing(id) && !search.chosen.contains(&id));
-            let mut others: Vec<_> = others.collect();
-            if others.len() < lacking {
-                return Err(self.no_targets(request, minimum - lacking + others.len(), minimum));
-            }
-            others.sort_by_key(|&id| self.registry[id].silence(now));
-            search.chosen.extend_from_slice(&others[..lacking]);
-        }
-        Ok(search.into_disks())
     }
 
     /// Disks for `count` more replicas. With `count` 0, one disk on a rack that the block is not on.
     pub(super) fn choose_copy_targets(
         &self,
         info: &BlockInfo,
+        policy: &StoragePolicy,
         count: usize,
         holdings: &[Holding],
         now: Duration,
@@ -219,19 +176,27 @@ impl BlockManager {
         let size = info.block.length;
         let good =
             holdings.iter().filter(|it| it.verdict(info) == Verdict::Good && !self.registry[it.disk].lost);
-        let staying = good
-            .map(|it| self.registry[it.disk].node)
-            .filter(|&id| self.registry[id].duty != Duty::Decommission);
+        let (staying, held): (SmallVec<_>, Types) = good
+            .filter(|it| self.registry.owner(it.disk).duty != Duty::Decommission)
+            .map(|it| (self.registry[it.disk].node, self.storage_type(it.disk)))
+            .unzip();
         let is_eligible = |id| self.can_receive(id, size, holdings, now);
-        let mut search =
-            self.search(staying.collect(), count.max(1), size, dice(now, info.block.id.0), is_eligible);
+        let wanted = lacking_types(policy, &held, count.max(1));
+        let mut search = Search::new(self, staying, wanted, size, dice(now, info.block.id.0), is_eligible);
         match search.chosen.first() {
             Some(&first) if count == 0 => {
+                // It takes the place of one of the others, so their types will do too.
+                search.wanted.extend(held);
                 search.take_from(self.registry.topology.outside(self.registry[first].rack), false);
             }
-            _ => search.fill(None),
+            _ => {
+                search.fill(None);
+                while search.fall_back(policy.replication_fallbacks) {
+                    search.fill(None);
+                }
+            }
         }
-        search.into_disks()
+        search.disks
     }
 
     /// Whether a DataNode can be sent a copy of the block that has these replicas.
@@ -242,36 +207,10 @@ impl BlockManager {
             && self.unfit(node, size).is_none()
     }
 
-    pub(super) fn roomy_disk(&self, id: NodeId, size: u64, random: &mut SmallRng) -> Option<DiskId> {
-        let disks = self.registry[id].disks.iter().copied();
-        disks.filter(|&disk| self.registry[disk].usage.remaining >= size).choose(random)
-    }
-
-    fn search<Eligible>(
-        &self,
-        chosen: SmallVec<[NodeId; 4]>,
-        count: usize,
-        size: u64,
-        random: SmallRng,
-        is_eligible: Eligible,
-    ) -> Search<'_, Eligible> {
-        let had = chosen.len();
-        Search {
-            blocks: self,
-            random,
-            size,
-            chosen,
-            had,
-            total: had.saturating_add(count),
-            avoided: None,
-            is_eligible,
-        }
-    }
-
     /// Much busier than the others, or so full that the transfers under way could take its room.
-    fn is_strained(&self, node: &Node, size: u64) -> bool {
+    pub(super) fn is_strained(&self, node: &Node, size: u64) -> bool {
         let topology = &self.registry.topology;
-        let average = topology.totals.transfers as f64 / topology.everywhere().len.max(1) as f64;
+        let average = topology.totals.transfers as f64 / topology.serving().max(1) as f64;
         let is_busy = self.settings.load_factor.is_some_and(|factor| {
             node.transfers >= MIN_BUSY_TRANSFERS && f64::from(node.transfers) > factor * average
         });
@@ -284,7 +223,10 @@ impl BlockManager {
         } else if is_listed(node, request.excluded) {
             Some(Refusal::Excluded)
         } else {
-            self.unfit(node, request.block_size)
+            self.unfit(node, request.block_size).or_else(|| {
+                let usable = self.first_roomy_type(node, request.usable_types(), request.block_size);
+                usable.is_none().then_some(Refusal::Unsuited(request.policy.name))
+            })
         }
     }
 

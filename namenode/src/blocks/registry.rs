@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use staddle_config::canonical_host;
 use staddle_proto::digest::Digest;
+use staddle_proto::hadoop::StorageTypeProto;
 use staddle_proto::peer::{DataNodeAddress, DiskUsage, ReportedReplica, to_data_node};
 use staddle_proto::{BlockId, Epoch};
 
@@ -28,6 +29,7 @@ pub(super) struct NodeId(u32);
 pub(super) struct Disk {
     pub node: NodeId,
     pub storage_id: String,
+    pub storage_type: StorageTypeProto,
     pub usage: DiskUsage,
     /// Of exactly the replicas that this NameNode remembers on it.
     pub digest: Digest,
@@ -194,6 +196,8 @@ impl Registry {
             has_reported: link.is_some_and(|link| link.has_reported),
             is_reporting: link.is_some_and(|link| !link.has_reported),
             serves_on: serves.then_some(node.rack),
+            types: (node.disks.iter().filter(|_| serves))
+                .fold(0, |bits, &disk| bits | 1 << self[disk].storage_type as u8),
             // As in Hadoop, the room on a DataNode that is out of service does not count.
             usage: match self.usage_of(node) {
                 usage if serves => usage,
@@ -267,6 +271,7 @@ impl Registry {
         let disk = Disk {
             node,
             storage_id,
+            storage_type: StorageTypeProto::Disk,
             usage: DiskUsage::default(),
             digest: Digest::default(),
             replicas: 0,

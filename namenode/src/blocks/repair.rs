@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use rand::seq::SliceRandom;
 use smallvec::SmallVec;
-use staddle_proto::BlockId;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{CopyReplica, CopyResult, CopyTarget};
+use staddle_proto::{BlockId, StoragePolicy};
 
 use super::census::Verdict;
 use super::coverage::Coverage;
@@ -19,6 +19,7 @@ use super::registry::{DiskId, NodeId};
 use super::repair_queue::{COPY_CREDIT, Need};
 use super::replica_map::{Holding, Holdings};
 use super::sessions::{Session, SessionError};
+use super::storage_types;
 use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot, BlockState};
 
 const SLICE_BLOCKS: usize = 32;
@@ -172,13 +173,16 @@ impl BlockManager {
             }
         }
         good.shuffle(&mut dice(now, slot.0.into()));
-        if coverage.need() != Some(Need::Surplus) && self.replenish(slot, info, &coverage, &good, &bad, now) {
+        let policy = self.policy(catalog.storage_policy(slot));
+        if coverage.need() != Some(Need::Surplus)
+            && self.replenish(slot, info, policy, &coverage, (&good, &bad), now)
+        {
             return;
         }
         good.retain(|holding| self.registry.owner(holding.disk).duty == Duty::Serve);
         if good.len() >= coverage.replication {
             while good.len() > coverage.replication {
-                bad.push(good.remove(self.most_dispensable(slot, &good)));
+                bad.push(good.remove(self.most_dispensable(slot, policy, coverage.replication, &good)));
             }
             bad.iter().for_each(|holding| self.doom(slot, info, holding));
         }
@@ -189,9 +193,9 @@ impl BlockManager {
         &mut self,
         slot: BlockSlot,
         info: &BlockInfo,
+        policy: &StoragePolicy,
         coverage: &Coverage,
-        good: &[Holding],
-        bad: &[Holding],
+        (good, bad): (&[Holding], &[Holding]),
         now: Duration,
     ) -> bool {
         let is_free = |&id: &NodeId| {
@@ -203,7 +207,7 @@ impl BlockManager {
         let Some(source) = sources.min_by_key(|&id| self.registry[id].copies) else { return true };
         let (holdings, lacking) =
             (self.replicas.load(slot, info), coverage.wanted.saturating_sub(coverage.serving));
-        let disks = self.choose_copy_targets(info, lacking, &holdings, now);
+        let disks = self.choose_copy_targets(info, policy, lacking, &holdings, now);
         // A DataNode holds one replica of a block, so with nowhere else to copy to, a bad one must
         // make way. They go one at a time, in case the source turns out to be damaged.
         let in_the_way =
@@ -218,15 +222,30 @@ impl BlockManager {
         true
     }
 
-    /// The replica that the balancer is moving, or else one whose rack has another, on the fullest disk.
-    fn most_dispensable(&self, slot: BlockSlot, good: &[Holding]) -> usize {
+    /// The replica that the balancer is moving, or else one that leaves two racks: of a type that the policy
+    /// does not ask for, on a rack that has another, on the fullest disk.
+    fn most_dispensable(
+        &self,
+        slot: BlockSlot,
+        policy: &StoragePolicy,
+        kept: usize,
+        good: &[Holding],
+    ) -> usize {
+        let unwanted =
+            storage_types::surplus(policy, kept, good.iter().map(|it| self.storage_type(it.disk)).collect());
         let moving = self.balance.moves.get(&slot);
         let rank = |&index: &usize| {
             let disk = &self.registry[good[index].disk];
             let racks_left = self.count_racks(good.iter().filter(|other| other.disk != good[index].disk));
             let is_moved =
                 moving.is_some_and(|moving| moving.source == disk.node && racks_left >= moving.racks);
-            (is_moved, racks_left, std::cmp::Reverse(disk.usage.remaining))
+            (
+                is_moved,
+                racks_left > 1,
+                unwanted.contains(&disk.storage_type),
+                racks_left,
+                std::cmp::Reverse(disk.usage.remaining),
+            )
         };
         (0..good.len()).max_by_key(rank).expect("there is a surplus")
     }
@@ -242,7 +261,7 @@ impl BlockManager {
     ) {
         let targets = disks.iter().map(|&disk| CopyTarget {
             address: Some(self.registry.owner(disk).address.clone()),
-            storage_type: 1,
+            storage_type: self.storage_type(disk).into(),
         });
         let block = info.block;
         let copy = CopyReplica {

@@ -123,6 +123,7 @@ impl<H: Host> BlockService for Service<H> {
             let session = blocks.register(stream, address, registration.storage_ids, clock::now());
             session.inspect(|session| {
                 blocks.registry[session.node].source = source;
+                blocks.set_storage_types(*session, &registration.storage_types);
                 blocks.set_standing(&uuid, &standing);
             })
         })?;

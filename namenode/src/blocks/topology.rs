@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use staddle_proto::hadoop::StorageTypeProto;
 use staddle_proto::peer::DiskUsage;
 
 use super::registry::NodeId;
@@ -23,6 +24,8 @@ pub(super) struct Share {
     pub is_reporting: bool,
     /// Set if it is live and in service.
     pub serves_on: Option<RackId>,
+    /// A bit for each type of disk that it serves with.
+    pub types: u8,
     pub usage: DiskUsage,
     pub transfers: u64,
     pub deletions: u64,
@@ -52,6 +55,8 @@ pub(super) struct Topology {
     ids: BTreeMap<String, RackId>,
     /// Sorted, so that a rack is one run and so are all the others together.
     serving: Vec<(RackId, NodeId)>,
+    /// For each bit of a share's `types`, the DataNodes that have it, sorted.
+    by_type: [Vec<NodeId>; u8::BITS as usize],
     /// The racks in `serving`.
     pub racks_in_use: usize,
     pub clients: BTreeMap<IpAddr, RackId>,
@@ -64,6 +69,7 @@ impl Default for Topology {
             names: vec![DEFAULT_RACK.into()],
             ids: [(DEFAULT_RACK.into(), RackId::default())].into(),
             serving: Vec::new(),
+            by_type: Default::default(),
             racks_in_use: 0,
             clients: BTreeMap::new(),
             totals: Totals::default(),
@@ -98,8 +104,13 @@ impl Topology {
         levels(one).count() + levels(other).count() - 2 * shared
     }
 
-    pub fn everywhere(&self) -> Scope {
-        Scope { start: 0, len: self.serving.len() }
+    /// How many DataNodes are in service.
+    pub fn serving(&self) -> usize {
+        self.serving.len()
+    }
+
+    pub fn with_type(&self, kind: StorageTypeProto) -> &[NodeId] {
+        &self.by_type[kind as usize]
     }
 
     pub fn within(&self, rack: RackId) -> Scope {
@@ -134,6 +145,14 @@ impl Topology {
             totals.reporting.insert(node);
         } else {
             totals.reporting.remove(&node);
+        }
+        for (_, nodes) in
+            (0..).zip(&mut self.by_type).filter(|(bit, _)| (old.types ^ new.types) & 1u8 << bit != 0)
+        {
+            match nodes.binary_search(&node) {
+                Ok(place) => _ = nodes.remove(place),
+                Err(place) => nodes.insert(place, node),
+            }
         }
         if old.serves_on == new.serves_on {
             return;

@@ -40,6 +40,11 @@ pub trait BlockCatalog {
     /// The highest stamp issued so far.
     fn last_stamp(&self) -> GenStamp;
 
+    /// The id of the storage policy that is set for a block's file, or 0.
+    fn storage_policy(&self, _slot: BlockSlot) -> u8 {
+        0
+    }
+
     /// Whether a rebuild from a backup jumped over its id or stamp.
     fn was_skipped(&self, _block: Block) -> bool {
         false

@@ -250,6 +250,10 @@ impl BlockCatalog for Namespace {
         self.stored.totals.last_stamp
     }
 
+    fn storage_policy(&self, slot: BlockSlot) -> u8 {
+        self.policy_of(self.at(self.stored.blocks.get::<BlockRecord>(slot.0).inode))
+    }
+
     fn was_skipped(&self, block: Block) -> bool {
         self.stored.totals.rebuilds.iter().any(|&(last_id, last_stamp, resume)| {
             (last_id.0 + 1..=resume).contains(&block.id.0)

@@ -1,13 +1,13 @@
-//! Owners, modes and the sticky bit.
+//! Owners, modes, ACLs and the sticky bit.
 
 use std::fmt;
 
 use staddle_config::PermissionSettings;
 
 use super::{Failure, Outcome};
-use crate::namespace::Inode;
+use crate::namespace::{AclKind, Inode, Profile, acl};
 
-const STICKY: u16 = 0o1000;
+pub(super) const STICKY: u16 = 0o1000;
 pub(super) const MODE_BITS: u32 = 0o1777;
 pub const MAX_PRINCIPAL_BYTES: usize = 1_024;
 
@@ -21,6 +21,10 @@ impl Access {
     pub const READ: Self = Self(4);
     pub const LIST: Self = Self(5);
     pub const ALL: Self = Self(7);
+
+    fn is_within(self, bits: u16) -> bool {
+        bits & self.0 == self.0
+    }
 }
 
 impl fmt::Display for Access {
@@ -55,9 +59,7 @@ impl User {
         if self.is_unchecked {
             return Ok(());
         }
-        let profile = inode.profile();
-        let shift = if profile.owner == self.name { 6 } else { 3 * u16::from(self.is_member(profile.group)) };
-        if (profile.mode >> shift) & access.0 == access.0 {
+        if self.is_granted(inode.profile(), access) {
             return Ok(());
         }
         let message =
@@ -98,6 +100,33 @@ impl User {
             self.check_sticky(parent, inode)?;
         }
         if inode.child_count() > 0 { self.check(inode, Access::ALL) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn is_granted(&self, profile: Profile<'_>, access: Access) -> bool {
+        let shift = match profile.acl.first() {
+            _ if profile.owner == self.name => 6,
+            Some(entry) if !entry.is_default => return self.is_granted_by_acl(profile, access),
+            _ => 3 * u16::from(self.is_member(profile.group)),
+        };
+        access.is_within(profile.mode >> shift)
+    }
+
+    /// The user's own entry decides. Without one, any one of its groups' entries must grant everything.
+    fn is_granted_by_acl(&self, profile: Profile<'_>, access: Access) -> bool {
+        let mut is_other = true;
+        for entry in acl::scopes(profile.acl).0 {
+            let (name, grants) = (entry.name.as_deref(), access.is_within(entry.access & profile.mode >> 3));
+            match entry.kind {
+                AclKind::User if name == Some(&self.name) => return grants,
+                AclKind::Group if self.is_member(name.unwrap_or(profile.group)) => match grants {
+                    true => return true,
+                    false => is_other = false,
+                },
+                _ => {}
+            }
+        }
+        is_other && access.is_within(profile.mode)
     }
 
     fn owns(&self, inode: Inode<'_>) -> bool {

@@ -9,6 +9,8 @@ pub enum Failure {
     Acl,
     AlreadyBeingCreated,
     AlreadyExists,
+    /// Java's own IllegalArgumentException, where `IllegalArgument` is Hadoop's.
+    BadArgument,
     DirectoryFull,
     IllegalArgument,
     InvalidPath,
@@ -23,6 +25,7 @@ pub enum Failure {
     Retriable,
     RetryOnActive,
     SafeMode,
+    UnsupportedAction,
     XAttrNotFound,
 }
 
@@ -44,12 +47,13 @@ impl Failure {
         Fault::NotYet(self, message.into())
     }
 
-    fn java_class(self) -> &'static str {
+    pub(super) fn java_class(self) -> &'static str {
         match self {
             Self::AccessDenied => exception::ACCESS_CONTROL,
             Self::Acl => exception::ACL,
             Self::AlreadyBeingCreated => exception::ALREADY_BEING_CREATED,
             Self::AlreadyExists => exception::FILE_ALREADY_EXISTS,
+            Self::BadArgument => exception::ILLEGAL_ARGUMENT,
             Self::DirectoryFull => exception::MAX_DIRECTORY_ITEMS_EXCEEDED,
             Self::IllegalArgument => exception::HADOOP_ILLEGAL_ARGUMENT,
             Self::InvalidPath => exception::INVALID_PATH,
@@ -64,6 +68,7 @@ impl Failure {
             Self::Retriable => exception::RETRIABLE,
             Self::RetryOnActive => exception::OBSERVER_RETRY_ON_ACTIVE,
             Self::SafeMode => exception::SAFE_MODE,
+            Self::UnsupportedAction => exception::UNSUPPORTED_ACTION,
             Self::XAttrNotFound => exception::XATTR_NOT_FOUND,
         }
     }

@@ -5,20 +5,24 @@ use staddle_proto::{Block, InodeId};
 
 use super::access::{MODE_BITS, check_principal};
 use super::rename::last_name;
-use super::{Access, Failure, Fault, Outcome, Reading, Writing};
+use super::{Access, CreateMode, Failure, Fault, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
 
+#[derive(Default)]
 pub struct NewFile<'a> {
     pub path: &'a str,
     pub holder: &'a str,
-    pub mode: u32,
+    pub mode: CreateMode,
     pub replication: u32,
     pub block_size: u64,
     /// False if the call may only overwrite.
     pub create: bool,
     pub overwrite: bool,
     pub create_parent: bool,
+    /// The name of a storage policy, or empty.
+    pub policy: &'a str,
+    pub lazy_persist: bool,
 }
 
 /// How a writer names its file: by id where it has one, so that the file may be renamed meanwhile.
@@ -62,8 +66,9 @@ impl Writing<'_> {
                 (resolved.deepest, resolved.missing)
             }
         };
-        let path =
-            view.new_path(ancestor, names, owner, (new.mode & MODE_BITS) as u16, ancestor.profile().mode)?;
+        let mode = view.unmasked_under(ancestor, new.mode).unwrap_or((new.mode.masked & MODE_BITS) as u16);
+        let mut path = view.new_path(ancestor, names, owner, mode, ancestor.profile().mode)?;
+        path.policy = view.policy_of_new(new, ancestor)?;
         let replaced = resolved.target().map(Inode::id);
         self.commit(Edit::Create {
             path,

@@ -1,19 +1,25 @@
 //! Where a file's blocks are.
 
 use staddle_proto::Block;
-use staddle_proto::hadoop::{ExtendedBlockProto, LocatedBlockProto, LocatedBlocksProto, StorageTypeProto};
+use staddle_proto::hadoop::{ExtendedBlockProto, LocatedBlockProto, LocatedBlocksProto};
 
 use super::{Access, Failure, Outcome, Reading};
 use crate::blocks::DiskId;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode};
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
     pub fn block_locations(self, path: &str, offset: u64, length: u64) -> Outcome<LocatedBlocksProto> {
+        self.open(path, offset, length).map(|(located, _)| located)
+    }
+
+    /// The same, with the file.
+    pub fn open(self, path: &str, offset: u64, length: u64) -> Outcome<(LocatedBlocksProto, Inode<'a>)> {
         if (offset as i64) < 0 || (length as i64) < 0 {
             return Err(Failure::IllegalArgument
                 .because(format!("Negative offset or length is not supported. File: {path}")));
         }
         let file = self.resolve(path)?.file()?;
+        self.check_readable_by_superuser(file)?;
         self.user().check(file, Access::READ)?;
         let located = self.located_blocks(file, offset, length)?;
         if located.blocks.iter().any(|block| block.locs.is_empty())
@@ -23,7 +29,7 @@ impl Reading<'_> {
                 format!("Zero blocklocations for {path}. Name node is in safe mode. {}", mode.reason);
             return Err(Failure::Retriable.for_now(message));
         }
-        Ok(located)
+        Ok((located, file))
     }
 
     /// The blocks that overlap a range. The file's length leaves out an unfinished last block, whose
@@ -73,7 +79,7 @@ impl Reading<'_> {
             offset,
             locs,
             is_cached: vec![false; disks.len()],
-            storage_types: vec![StorageTypeProto::Disk.into(); disks.len()],
+            storage_types: disks.iter().map(|&disk| self.state.blocks.storage_type(disk).into()).collect(),
             storage_i_ds,
             ..Default::default()
         }

@@ -1,11 +1,14 @@
 //! Statuses, listings and sizes.
 
 use bytes::Bytes;
-use staddle_proto::hadoop::hdfs_file_status_proto::FileType;
+use staddle_proto::hadoop::hdfs_file_status_proto::{FileType, Flags};
 use staddle_proto::hadoop::{DirectoryListingProto, FsPermissionProto, HdfsFileStatusProto};
 
 use super::{Access, Failure, Fault, Outcome, Reading, User};
 use crate::namespace::{BlockState, Inode};
+
+/// Where clients before Hadoop 3 look for `HAS_ACL`: in the mode.
+const ACL_BIT: u32 = 1 << 12;
 
 impl Reading<'_> {
     pub fn file_info(self, path: &str, with_locations: bool) -> Outcome<Option<HdfsFileStatusProto>> {
@@ -47,8 +50,10 @@ impl Reading<'_> {
     }
 
     pub fn check_access(self, path: &str, access: Access) -> Outcome<()> {
-        let inode =
-            self.resolve(path)?.target().ok_or_else(|| Failure::NotFound.because("Path not found"))?;
+        let inode = self
+            .resolve(path)?
+            .target()
+            .ok_or_else(|| Failure::NotFound.because(format!("Path not found: {path}")))?;
         self.user().check(inode, access)
     }
 
@@ -61,11 +66,12 @@ impl Reading<'_> {
     /// Without a name or locations.
     pub(super) fn status(self, inode: Inode<'_>) -> HdfsFileStatusProto {
         let profile = inode.profile();
+        let has_acl = u32::from(!profile.acl.is_empty());
         HdfsFileStatusProto {
             file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
             path: Bytes::new(),
             length: inode.length(),
-            permission: FsPermissionProto { perm: profile.mode.into() },
+            permission: FsPermissionProto { perm: u32::from(profile.mode) | (has_acl * ACL_BIT) },
             owner: profile.owner.into(),
             group: profile.group.into(),
             modification_time: inode.modified() as u64,
@@ -75,8 +81,8 @@ impl Reading<'_> {
             locations: None,
             file_id: Some(inode.id().0),
             children_num: Some(inode.child_count() as i32),
-            storage_policy: Some(0),
-            flags: Some(0),
+            storage_policy: Some(self.namespace().policy_of(inode).into()),
+            flags: Some(has_acl * Flags::HasAcl as u32),
         }
     }
 }

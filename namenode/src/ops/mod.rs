@@ -4,17 +4,23 @@
 //! applies it. Locking, waiting and the journal are the business of `serving`.
 
 mod access;
+mod access_times;
+mod acl_rules;
+mod acls;
 mod attributes;
+mod batched_listing;
 mod fault;
 mod files;
 mod locations;
 mod lookup;
 mod path;
 mod pipeline;
+mod policies;
 mod recovery;
 mod rename;
 mod reshape;
 mod tree;
+mod xattrs;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -23,6 +29,7 @@ use std::time::Duration;
 use staddle_proto::{InodeId, TxId};
 
 pub use access::{Access, MAX_PRINCIPAL_BYTES, User};
+pub use acls::{AclChange, CreateMode};
 pub use fault::{Failure, Fault};
 pub use files::{FileRef, NewFile};
 pub use lookup::Usage;
@@ -151,7 +158,9 @@ impl Writing<'_> {
             _ if self.state.held_trees.is_empty() => return Ok(()),
             Edit::Mkdirs(ref path) | Edit::Create { ref path, .. } => path.ancestor,
             Edit::Rename { parent, .. } => parent,
-            Edit::SetPermission { inode, .. } | Edit::SetOwner { inode, .. } => inode,
+            Edit::SetPermission { inode, .. } | Edit::SetOwner { inode, .. } | Edit::SetAcl { inode, .. } => {
+                inode
+            }
             _ => return Ok(()),
         };
         let inode = self.state.namespace().find(touched);

@@ -1,7 +1,7 @@
 //! What a writer does with its file's last block. Apart from `update_pipeline`, each call recognizes
 //! a resend by the state that it finds.
 
-use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto, StorageTypeProto};
+use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto};
 use staddle_proto::{Block, InodeId};
 
 use super::files::{check_holder, same_version};
@@ -27,6 +27,8 @@ impl Writing<'_> {
             wishes,
             excluded,
             existing: &[],
+            existing_types: &[],
+            policy: view.policy_in_force(inode),
         };
         if let Some((slot, info)) = granted_before(inode, previous) {
             let located = view.locate(slot, &info, inode.length());
@@ -85,17 +87,27 @@ impl Writing<'_> {
         excluded: &[DatanodeInfoProto],
         count: usize,
     ) -> Outcome<LocatedBlockProto> {
-        let block_size = self.read().held_file(file)?.profile().block_size;
-        let wanted = TargetRequest { count, block_size, wishes: Wishes::default(), excluded, existing };
+        let inode = self.read().held_file(file)?;
+        let storage_id = |index: usize| storage_ids.get(index).cloned().unwrap_or_default();
+        let type_of = |(index, node)| self.state.blocks.storage_type_named(node, &storage_id(index));
+        let existing_types: Vec<_> = existing.iter().enumerate().map(type_of).collect();
+        let wanted = TargetRequest {
+            count,
+            block_size: inode.profile().block_size,
+            wishes: Wishes::default(),
+            excluded,
+            existing,
+            existing_types: &existing_types,
+            policy: self.read().policy_in_force(inode),
+        };
         let added = self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default();
         let mut located = self.read().located(block, u64::MAX, &added);
         // Java adopts this list before it checks it. Were a node that seems dead from here left out, the
         // writer would lose that replica, and send nothing to the new node.
-        let storage_id = |index: usize| storage_ids.get(index).cloned().unwrap_or_default();
         located.locs.splice(..0, existing.iter().cloned());
         located.storage_i_ds.splice(..0, (0..existing.len()).map(storage_id));
         located.is_cached.resize(located.locs.len(), false);
-        located.storage_types.resize(located.locs.len(), StorageTypeProto::Disk.into());
+        located.storage_types.splice(..0, existing_types.into_iter().map(i32::from));
         Ok(located)
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::access::MODE_BITS;
-use super::{Failure, Fault, Outcome, Writing};
+use super::{CreateMode, Failure, Fault, Outcome, Writing};
 use crate::edits::Edit;
 use crate::namespace::{Inode, Walk};
 
 impl Writing<'_> {
-    pub fn mkdirs(&mut self, path: &str, mode: u32, create_parent: bool) -> Outcome<()> {
+    pub fn mkdirs(&mut self, path: &str, mode: impl Into<CreateMode>, create_parent: bool) -> Outcome<()> {
         let (view, owner) = (self.read(), &self.request.user.name);
         let resolved = view.resolve_new(path)?;
         match resolved.target() {
@@ -20,8 +20,13 @@ impl Writing<'_> {
             resolved.check_parent_exists()?;
         }
         view.check_room(resolved.deepest)?;
-        let mode = (mode & MODE_BITS) as u16;
-        self.commit(Edit::Mkdirs(view.new_path(resolved.deepest, resolved.missing, owner, mode, mode)?))
+        let mode = mode.into();
+        let masked = (mode.masked & MODE_BITS) as u16;
+        let mut path = view.new_path(resolved.deepest, resolved.missing, owner, masked, masked)?;
+        if let Some(unmasked) = view.unmasked_under(resolved.deepest, mode) {
+            (path.mode, path.parents_mode) = (unmasked, unmasked);
+        }
+        self.commit(Edit::Mkdirs(path))
     }
 
     /// False if there is nothing to delete, or it is the root.

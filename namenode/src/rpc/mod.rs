@@ -1,5 +1,6 @@
 //! The NameNode's Hadoop RPC edge: messages in, operations, messages out.
 
+mod attributes;
 mod cluster;
 mod datanodes;
 mod ha;
@@ -22,7 +23,7 @@ use crate::edits::CallKey;
 use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
 use crate::image::Checkpointer;
 use crate::node::NameNode;
-use crate::ops::{Failure, Request};
+use crate::ops::{AclChange, Failure, Request};
 
 /// Decoding can take a hundred times the bytes, and comes before any check of who asks.
 const MAX_ARGUMENT_BYTES: usize = 256 << 10;
@@ -98,6 +99,24 @@ impl Exchange<'_> {
             "setOwner" => self.set_owner().await,
             "setTimes" => self.set_times().await,
             "setReplication" => self.set_replication().await,
+
+            "modifyAclEntries" => self.change_acl(|spec| AclChange::Modify(spec)).await,
+            "removeAclEntries" => self.change_acl(|spec| AclChange::RemoveEntries(spec)).await,
+            "setAcl" => self.change_acl(|spec| AclChange::Set(spec)).await,
+            "removeDefaultAcl" => self.change_acl(|_| AclChange::RemoveDefault).await,
+            "removeAcl" => self.change_acl(|_| AclChange::Remove).await,
+            "getAclStatus" => self.acl_status().await,
+            "setXAttr" => self.set_xattr().await,
+            "removeXAttr" => self.remove_xattr().await,
+            "getXAttrs" => self.xattrs().await,
+            "listXAttrs" => self.list_xattrs().await,
+            "setStoragePolicy" => self.set_storage_policy().await,
+            "unsetStoragePolicy" => self.unset_storage_policy().await,
+            "getStoragePolicy" => self.storage_policy().await,
+            "getStoragePolicies" => self.storage_policies().await,
+            "satisfyStoragePolicy" => self.satisfy_storage_policy().await,
+            "getDatanodeStorageReport" => self.datanode_storage_report(),
+            "getBatchedListing" => self.batched_listing().await,
 
             "create" => self.create().await,
             "append" => self.append().await,

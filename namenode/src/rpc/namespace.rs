@@ -4,7 +4,8 @@ use staddle_proto::hadoop::*;
 use staddle_rpc::CallError;
 
 use super::{Exchange, Reply, empty, reply};
-use crate::ops::{Access, Failure, RenameOptions, Usage};
+use crate::clock;
+use crate::ops::{Access, CreateMode, Failure, RenameOptions, Usage};
 
 /// Java's -1.
 const NO_QUOTA: u64 = u64::MAX;
@@ -23,7 +24,16 @@ impl Exchange<'_> {
     pub(super) async fn block_locations(&self) -> Reply {
         let GetBlockLocationsRequestProto { src, offset, length } = self.call.decode()?;
         self.place_caller().await;
-        let located = self.node.read(self.request, |view| view.block_locations(&src, offset, length)).await?;
+        let time = clock::wall_millis();
+        let open = self.node.read(self.request, |view| {
+            let (located, file) = view.open(&src, offset, length)?;
+            Ok((located, view.is_access_due(file, time).then(|| file.id())))
+        });
+        let (located, accessed) = open.await?;
+        // The reader does not wait for this edit, nor hear of a refusal.
+        if let Some(file) = accessed {
+            self.node.maintain(|tx| tx.record_access(file));
+        }
         reply(GetBlockLocationsResponseProto { locations: Some(located) })
     }
 
@@ -95,10 +105,9 @@ impl Exchange<'_> {
     }
 
     pub(super) async fn mkdirs(&self) -> Reply {
-        let MkdirsRequestProto { src, masked, create_parent, .. } = self.call.decode()?;
-        self.node
-            .change_once(self.request, |tx| tx.mkdirs(&src, masked.perm, create_parent), |_| Ok(()))
-            .await?;
+        let MkdirsRequestProto { src, masked, create_parent, unmasked } = self.call.decode()?;
+        let mode = CreateMode { masked: masked.perm, unmasked: unmasked.map(|mode| mode.perm) };
+        self.node.change_once(self.request, |tx| tx.mkdirs(&src, mode, create_parent), |_| Ok(())).await?;
         reply(MkdirsResponseProto { result: true })
     }
 

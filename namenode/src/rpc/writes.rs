@@ -6,7 +6,7 @@ use staddle_rpc::{CallError, exception};
 
 use super::{Exchange, Reply, check_datanodes, empty, reply};
 use crate::blocks::Wishes;
-use crate::ops::{FileRef, NewFile, Reading, Writing};
+use crate::ops::{CreateMode, FileRef, NewFile, Reading, Writing};
 
 impl Exchange<'_> {
     pub(super) async fn create(&self) -> Reply {
@@ -14,12 +14,14 @@ impl Exchange<'_> {
         let new = NewFile {
             path: &asked.src,
             holder: &asked.client_name,
-            mode: asked.masked.perm,
+            mode: CreateMode { masked: asked.masked.perm, unmasked: asked.unmasked.map(|mode| mode.perm) },
             replication: asked.replication,
             block_size: asked.block_size,
             create: has(asked.create_flag, CreateFlagProto::Create),
             overwrite: has(asked.create_flag, CreateFlagProto::Overwrite),
             create_parent: asked.create_parent,
+            policy: asked.storage_policy(),
+            lazy_persist: has(asked.create_flag, CreateFlagProto::LazyPersist),
         };
         let status = self.node.change_once(
             self.request,

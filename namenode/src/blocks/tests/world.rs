@@ -44,7 +44,15 @@ pub struct World {
 }
 
 pub fn request(count: usize) -> TargetRequest<'static> {
-    TargetRequest { count, block_size: 1 << 27, wishes: Default::default(), excluded: &[], existing: &[] }
+    TargetRequest {
+        count,
+        block_size: 1 << 27,
+        wishes: Default::default(),
+        excluded: &[],
+        existing: &[],
+        existing_types: &[],
+        policy: &staddle_proto::StoragePolicy::HOT,
+    }
 }
 
 impl NameNode {

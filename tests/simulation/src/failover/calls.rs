@@ -89,8 +89,17 @@ impl Call {
             Self::Mkdirs(path) => return writing.mkdirs(path, 0o755, true).map(|()| Value::Done),
             &Self::Create { ref path, overwrite } => {
                 let (mode, replication, block_size, create, create_parent) = (0o644, 3, 1 << 20, true, true);
-                let file =
-                    NewFile { path, holder, mode, replication, block_size, create, overwrite, create_parent };
+                let file = NewFile {
+                    path,
+                    holder,
+                    mode: mode.into(),
+                    replication,
+                    block_size,
+                    create,
+                    overwrite,
+                    create_parent,
+                    ..NewFile::default()
+                };
                 return Ok(Value::Created(InodeId(writing.create(&file)?.file_id())));
             }
             Self::Delete(path) => return writing.delete(path, true).map(changed),

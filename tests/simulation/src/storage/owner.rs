@@ -133,12 +133,13 @@ impl Owner {
             let new = NewFile {
                 path: &path,
                 holder: &name,
-                mode: 0o644,
+                mode: 0o644.into(),
                 replication,
                 block_size,
                 create,
                 overwrite,
                 create_parent,
+                ..NewFile::default()
             };
             Ok((tx.create(&new)?, None))
         };

@@ -141,8 +141,15 @@ pub async fn copy(
     let (checksum, length) = (reader.checksum(), reader.length());
     let stage = if replica.state == State::Finalized { Stage::CopyFinalized } else { Stage::CopyOpen };
     let block = Block { id, stamp: replica.stamp, length };
-    let request =
-        WriteRequest { stage, block, new_stamp: block.stamp, expected: 0..=0, checksum, is_alone: false };
+    let request = WriteRequest {
+        stage,
+        block,
+        new_stamp: block.stamp,
+        expected: 0..=0,
+        checksum,
+        is_alone: false,
+        storage_type: None,
+    };
     let pipeline = Pipeline::connect(cluster, &node.process, &request, &targets)?;
     pipeline.ack(&node.process).await.ok()?;
     for window in reader.windows(COPY_PACKET_BYTES) {

@@ -264,6 +264,7 @@ impl Writer {
     async fn connect(&self, stream: &mut Stream, stage: Stage, new_stamp: GenStamp) -> Ack {
         let (block, checksum, ports) = (stream.block, self.checksum, stream.ports());
         let request = WriteRequest {
+            storage_type: None,
             stage,
             block,
             new_stamp,
