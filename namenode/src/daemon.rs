@@ -12,12 +12,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::audit::AuditLog;
 use crate::backup::Backup;
+use crate::events::Events;
 use crate::ha::{Order, Peers, Phase, Roles, Startup, Target};
 use crate::image::{Checkpointer, ImageStore, Schedule};
 use crate::node::NameNode;
 use crate::rpc::Edge;
-use crate::{blocks, housekeeping, web};
+use crate::{blocks, housekeeping, trash, web};
 
 const MAX_QUEUED_ORDERS: usize = 8;
 
@@ -39,10 +41,11 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     let nameservice = Nameservice::from_config(&config)?;
     let is_member = !matches!(mode, Mode::Checkpoint | Mode::Backup);
     let own = is_member.then(|| nameservice.local(&config)).transpose()?;
-    let node = Arc::new(NameNode::new(
-        NameNodeSettings::from_config(&config)?,
-        BlockSettings::from_config(&config)?,
-    ));
+    let settings = NameNodeSettings::from_config(&config)?;
+    let audit =
+        settings.audit.as_ref().zip(own).map(|(audit, own)| AuditLog::open(audit, &own.id)).transpose()?;
+    let node = Arc::new(NameNode::new(settings, BlockSettings::from_config(&config)?, audit));
+    let _closes_audit_log = node.audit.clone().map(AuditLog::closer);
     let settings = node.settings.clone();
     let journal = Journal::new(journal_addresses(&config)?, JournalSettings::from_config(&config)?);
     let images = Arc::new(ImageStore::open(&settings.directory)?);
@@ -56,16 +59,20 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     let http_listener = if let Some(own) = own {
         let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
         let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
-        let edge = Edge {
+        let edge = Arc::new(Edge {
             membership: membership.clone(),
             node: node.clone(),
             orders: orders.clone(),
             checkpointer: checkpointer.clone(),
             automatic_failover,
-        };
+            events: Events::new(journal.clone()),
+            config: Arc::new(config.clone().into()),
+        });
+        tasks.forever(edge.clone(), trash::empty_periodically);
+        node.audit.iter().for_each(|log| tasks.forever(log.clone(), AuditLog::write_behind));
         tasks.0.spawn(staddle_rpc::serve(
             listener,
-            Arc::new(edge),
+            edge,
             Some(blocks::routes(node.clone(), membership)),
             never.clone(),
         ));

@@ -3,6 +3,7 @@
 //! Who holds a file is in the namespace. These times are the active's alone: a new active gives every
 //! holder a fresh lease.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ahash::{HashMap, HashSet};
@@ -28,6 +29,8 @@ pub struct Leases {
 
 struct Lease {
     renewed: Duration,
+    /// Where it was last renewed from.
+    address: Option<IpAddr>,
     soft_limit: Duration,
     hard_limit: Duration,
 }
@@ -35,12 +38,12 @@ struct Lease {
 impl Leases {
     pub fn new(hard_limit: Duration, namespace: &Namespace, now: Duration) -> Self {
         let mut leases = Self { hard_limit, leases: HashMap::default() };
-        namespace.open_files().for_each(|(_, writer)| leases.grant(writer, now));
+        namespace.open_files().for_each(|(_, writer)| leases.grant(writer, None, now));
         leases
     }
 
-    pub fn grant(&mut self, writer: &Writer, now: Duration) {
-        if self.renew(&writer.holder, now) {
+    pub fn grant(&mut self, writer: &Writer, address: Option<IpAddr>, now: Duration) {
+        if self.renew(&writer.holder, address, now) {
             return;
         }
         let recovery_limit =
@@ -49,12 +52,16 @@ impl Leases {
             Some(_) => (recovery_limit, recovery_limit),
             None => (SOFT_LIMIT.min(self.hard_limit), self.hard_limit),
         };
-        self.leases.insert(writer.holder.clone(), Lease { renewed: now, soft_limit, hard_limit });
+        self.leases.insert(writer.holder.clone(), Lease { renewed: now, address, soft_limit, hard_limit });
     }
 
     /// Says whether the holder has a lease.
-    pub fn renew(&mut self, holder: &str, now: Duration) -> bool {
-        self.leases.get_mut(holder).map(|lease| lease.renewed = now).is_some()
+    pub fn renew(&mut self, holder: &str, address: Option<IpAddr>, now: Duration) -> bool {
+        self.leases.get_mut(holder).map(|lease| (lease.renewed, lease.address) = (now, address)).is_some()
+    }
+
+    pub fn address_of(&self, writer: &Writer) -> Option<IpAddr> {
+        self.leases.get(&writer.holder)?.address
     }
 
     /// Whether the writer is still protected from other clients.

@@ -1,10 +1,12 @@
 //! The NameNode: the namespace, its edits and images, and where blocks are.
 
+mod audit;
 mod backup;
 pub mod blocks;
 pub mod clock;
 mod daemon;
 pub mod edits;
+mod events;
 pub mod guarded;
 pub mod ha;
 mod housekeeping;
@@ -20,6 +22,7 @@ mod serving;
 pub mod state;
 mod store;
 pub mod synthetic;
+mod trash;
 mod users;
 mod web;
 

@@ -8,6 +8,7 @@ use staddle_config::{BlockSettings, NameNodeSettings};
 use staddle_proto::{Block, ClusterIdentity, Epoch};
 use tokio::sync::{Notify, Semaphore, watch};
 
+use crate::audit::AuditLog;
 use crate::blocks::{BlockManager, DiskId, Host};
 use crate::clock;
 use crate::guarded::{Guarded, Role};
@@ -24,6 +25,7 @@ pub struct NameNode {
     pub phase: watch::Sender<Phase>,
     pub settings: Arc<NameNodeSettings>,
     pub users: Users,
+    pub audit: Option<Arc<AuditLog>>,
     pub probe: Probe,
     pub disk: DiskHealth,
     /// The highest txid that an answer has rested on.
@@ -39,7 +41,7 @@ pub struct NameNode {
 }
 
 impl NameNode {
-    pub fn new(settings: NameNodeSettings, block_settings: BlockSettings) -> Self {
+    pub fn new(settings: NameNodeSettings, block_settings: BlockSettings, audit: Option<AuditLog>) -> Self {
         let settings = Arc::new(settings);
         let permissions = &settings.permissions;
         let user = Arc::new(User::new(&permissions.superuser, Vec::new(), permissions));
@@ -49,6 +51,7 @@ impl NameNode {
             guarded: RwLock::new(Guarded { state, role: Role::Unsettled }),
             phase: watch::Sender::new(Phase::Starting("starting".into())),
             users: Users::new(permissions.clone(), settings.users.clone()),
+            audit: audit.map(Arc::new),
             settings,
             probe: Probe::default(),
             disk: DiskHealth::default(),

@@ -23,6 +23,7 @@ pub struct State {
     pub(crate) settings: Arc<NameNodeSettings>,
     /// Trees whose permissions are being checked in slices, and must not change meanwhile.
     pub(crate) held_trees: Vec<Weak<InodeId>>,
+    pub(crate) scene_buffer: Vec<u8>,
 }
 
 impl State {
@@ -35,7 +36,7 @@ impl State {
     ) -> Self {
         let blocks = BlockManager::new(block_settings, &ledger.namespace, now);
         let leases = Leases::new(settings.lease_hard_limit, &ledger.namespace, now);
-        Self { ledger, blocks, leases, identity, settings, held_trees: Vec::new() }
+        Self { ledger, blocks, leases, identity, settings, held_trees: Vec::new(), scene_buffer: Vec::new() }
     }
 
     pub fn namespace(&self) -> &Namespace {

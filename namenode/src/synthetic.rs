@@ -37,7 +37,7 @@ impl Workload {
         let (mut last_id, mut directory) = (ROOT_ID, ROOT_ID);
         let mut emit = |call: Option<u64>, edit: Edit<'_>| {
             let call = call.map(|id| CallKey { client: [7; 16], id: id as u32 >> 1 });
-            each(&Record { time: TIME, call, edit });
+            each(&Record { time: TIME, call, edit, scene: Default::default() });
         };
         for number in 0..self.files {
             if number % self.files_per_directory == 0 {

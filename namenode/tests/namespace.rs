@@ -221,7 +221,10 @@ fn a_deleted_tree_is_gone_at_once_and_its_memory_is_used_again() {
     assert_eq!((inodes.len(), ledger.namespace.complete_blocks()), (3_002, 3_000));
     let top = ledger.namespace.root().child(b"d0").unwrap();
     let (top, last) = (top.id(), top.children_after(b"").last().unwrap().id());
-    synthetic::apply(&mut ledger, &Record { time: 0, call: None, edit: Edit::Delete { inode: top } });
+    synthetic::apply(
+        &mut ledger,
+        &Record { time: 0, call: None, edit: Edit::Delete { inode: top }, scene: Default::default() },
+    );
     assert!(ledger.namespace.has_garbage() && ledger.namespace.find(last).is_none());
 
     // The image holds the garbage too, and the NameNode that loads it goes on freeing.

@@ -39,6 +39,26 @@ pub struct Call {
 }
 
 impl Call {
+    /// A call that a server makes to its own service, and never sends again.
+    pub fn local(
+        caller: Arc<Caller>,
+        protocol: &'static str,
+        method: &'static str,
+        request: &impl Message,
+    ) -> Self {
+        Self {
+            caller,
+            protocol: protocol.into(),
+            method: method.into(),
+            client_id: None,
+            call_id: 0,
+            retry_count: -1,
+            state_id: None,
+            context: None,
+            arguments: request.encode_to_vec().into(),
+        }
+    }
+
     pub fn decode<M: Message + Default>(&self) -> Result<M, CallError> {
         M::decode(&self.arguments[..]).map_err(|error| {
             let message = format!("malformed arguments to {}: {error}", self.method);

@@ -36,7 +36,8 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let status = Arc::new(status);
     let router = extra.route("/status", get(move || async move { Json(status()) }));
-    let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let service = router.into_make_service_with_connect_info::<std::net::SocketAddr>();
+    let server = axum::serve(listener, service).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     // Idle connections are told to close, but a slow reader must not hold up the exit.
     Ok(shutdown.run_until_cancelled(server.into_future()).await.unwrap_or(Ok(()))?)
 }

@@ -109,6 +109,12 @@ impl Journal {
         Ok(TxId(self.majority_states().await?.iter().map(|state| state.committed).max().unwrap_or_default()))
     }
 
+    /// The last txid that no node of a majority holds any more.
+    pub async fn purged(&self) -> Result<TxId, JournalError> {
+        let states = self.majority_states().await?;
+        Ok(states.iter().map(|state| History::of(state).base().txid).min().unwrap_or_default())
+    }
+
     /// Takes a new epoch, recovers the log and commits a first record.
     pub async fn become_writer(&self) -> Result<Writer, JournalError> {
         let cluster = self.cluster().await?.clone();

@@ -4,9 +4,13 @@
 //! A record is a version byte and then its fields in postcard's encoding, where a variant is known by
 //! its position: new variants go at the end, and any other change needs a new version.
 
+mod scene;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use staddle_proto::{BlockId, GenStamp, InodeId};
+
+pub use scene::Scene;
 
 use crate::namespace::{AclEntry, XAttr};
 
@@ -29,6 +33,8 @@ pub struct Record<'a> {
     pub call: Option<CallKey>,
     #[serde(borrow)]
     pub edit: Edit<'a>,
+    #[serde(borrow)]
+    pub scene: Scene<'a>,
 }
 
 /// A new inode, with the missing directories that lead to it.
@@ -191,10 +197,10 @@ mod tests {
     #[test]
     fn the_encoding_is_fixed_and_another_version_is_refused() {
         let edit = Edit::Rename { inode: InodeId(300), parent: InodeId(2), name: "é", replaced: None };
-        let record = Record { time: 1, call: None, edit };
+        let record = Record { time: 1, call: None, edit, scene: Scene { path: b"/a", ..Scene::default() } };
         let mut bytes = Vec::new();
         record.encode(&mut bytes);
-        assert_eq!(bytes, [1, 2, 0, 9, 0xac, 2, 2, 2, 0xc3, 0xa9, 0]);
+        assert_eq!(bytes, [1, 2, 0, 9, 0xac, 2, 2, 2, 0xc3, 0xa9, 0, 2, b'/', b'a', 0, 0, 0]);
         assert_eq!(Record::decode(&mut bytes.as_slice()), Ok(record));
         bytes[0] = 2;
         assert_eq!(Record::decode(&mut bytes.as_slice()), Err(DecodeError::UnknownVersion(2)));

@@ -33,6 +33,13 @@ impl From<&XAttr> for XAttrProto {
     }
 }
 
+impl Inode<'_> {
+    /// The mode bits that this directory's default ACL takes from all that is created below it.
+    pub fn bits_denied_to_heirs(self) -> u16 {
+        acl::inherit(self.profile().acl, 0o777, false).map_or(0, |(mode, _)| !mode & 0o777)
+    }
+}
+
 impl Namespace {
     /// The id of the policy that is set on the inode or nearest above it, or else 0.
     #[inline]

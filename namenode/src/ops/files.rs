@@ -70,13 +70,10 @@ impl Writing<'_> {
         let mut path = view.new_path(ancestor, names, owner, mode, ancestor.profile().mode)?;
         path.policy = view.policy_of_new(new, ancestor)?;
         let replaced = resolved.target().map(Inode::id);
-        self.commit(Edit::Create {
-            path,
-            replaced,
-            replication,
-            block_size: new.block_size,
-            holder: new.holder,
-        })?;
+        self.commit_with(
+            Edit::Create { path, replaced, replication, block_size: new.block_size, holder: new.holder },
+            new.overwrite,
+        )?;
         let file = self.state.namespace().last_inode_id();
         self.grant_lease(file);
         Ok(self.read().status(self.read().known(file)))
@@ -109,7 +106,7 @@ impl Writing<'_> {
         }
         let reopened_on =
             reopened.as_ref().map(|(_, replicas)| self.state.blocks.fingerprints(&replicas.disks));
-        self.commit(Edit::Append { file, holder, reopened_on })?;
+        self.commit_with(Edit::Append { file, holder, reopened_on }, new_block)?;
         self.grant_lease(file);
         if let Some((slot, replicas)) = reopened {
             self.state.blocks.expect_replicas(slot, &replicas.disks);
@@ -133,14 +130,14 @@ impl Writing<'_> {
     }
 
     pub fn renew_lease(&mut self, holder: &str) {
-        self.state.leases.renew(holder, self.now);
+        self.state.leases.renew(holder, self.request.address, self.now);
     }
 
     /// For the writer of a file that this operation has just opened.
     fn grant_lease(&mut self, file: InodeId) {
         let writer =
             self.state.ledger.namespace.find(file).and_then(Inode::writer).expect("the file is open");
-        self.state.leases.grant(writer, self.now);
+        self.state.leases.grant(writer, self.request.address, self.now);
     }
 
     pub(super) fn machine(&self) -> String {

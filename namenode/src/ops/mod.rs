@@ -23,7 +23,7 @@ mod tree;
 mod xattrs;
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use staddle_proto::{InodeId, TxId};
@@ -35,12 +35,15 @@ pub use files::{FileRef, NewFile};
 pub use lookup::Usage;
 pub use rename::RenameOptions;
 
-use crate::edits::{CallKey, Edit, Record};
-use crate::namespace::Namespace;
+use crate::edits::{CallKey, Edit, Record, Scene};
+use crate::namespace::{Inode, Namespace};
 use crate::retry_cache::Recall;
 use crate::state::State;
 
 pub type Outcome<T> = Result<T, Fault>;
+
+/// Set once a call has taken effect, with `owner:group:rwxr-xr-x` of the inode that it changed, if one is left.
+pub type Effect = OnceLock<Option<String>>;
 
 /// Who asks.
 #[derive(Clone)]
@@ -55,11 +58,22 @@ pub struct Request {
     pub seen: Option<TxId>,
     /// What the call occupies while it waits.
     pub bytes: usize,
+    /// Present if the call is audited.
+    pub effect: Option<Arc<Effect>>,
 }
 
 impl Request {
     pub fn new(user: Arc<User>) -> Self {
-        Self { user, address: None, call: None, retry_count: 0, seen: None, bytes: 0 }
+        Self { user, address: None, call: None, retry_count: 0, seen: None, bytes: 0, effect: None }
+    }
+
+    fn note_effect<'a>(&self, changed: impl FnOnce() -> Option<Inode<'a>>) {
+        let Some(effect) = &self.effect else { return };
+        effect.get_or_init(|| {
+            let profile = changed()?.profile();
+            let mode = staddle_proto::mode_string(false, profile.mode.into());
+            Some([profile.owner, profile.group, &mode[1..]].join(":"))
+        });
     }
 }
 
@@ -136,20 +150,32 @@ impl Writing<'_> {
 
     /// Applies the edit that is this call's effect.
     fn commit(&mut self, edit: Edit<'_>) -> Outcome<()> {
+        self.commit_with(edit, false)
+    }
+
+    /// The same, with the [option](Scene::option) that the edit's event tells of.
+    fn commit_with(&mut self, edit: Edit<'_>, option: bool) -> Outcome<()> {
         self.check_held_trees(&edit)?;
-        self.record(edit, self.request.call);
+        let (subject, creates) = (edit.subject(), matches!(edit, Edit::Mkdirs(_) | Edit::Create { .. }));
+        self.record(edit, self.request.call, option);
+        let namespace = self.state.namespace();
+        self.request
+            .note_effect(|| namespace.find(if creates { namespace.last_inode_id() } else { subject? }));
         Ok(())
     }
 
     /// Applies an edit that the retry cache must not take for this call's effect: the call may yet
     /// fail, or it recognizes a resend by itself.
     fn apply(&mut self, edit: Edit<'_>) {
-        self.record(edit, None);
+        self.record(edit, None, false);
     }
 
-    fn record(&mut self, edit: Edit<'_>, call: Option<CallKey>) {
-        let record = Record { time: self.time, call, edit };
+    fn record(&mut self, edit: Edit<'_>, call: Option<CallKey>, option: bool) {
+        let mut buffer = std::mem::take(&mut self.state.scene_buffer);
+        let scene = Scene::of(&edit, option, self.state.namespace(), &mut buffer);
+        let record = Record { time: self.time, call, edit, scene };
         self.state.apply((self.log)(&record), &record);
+        self.state.scene_buffer = buffer;
     }
 
     fn check_held_trees(&mut self, edit: &Edit<'_>) -> Outcome<()> {

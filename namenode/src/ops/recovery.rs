@@ -86,7 +86,7 @@ impl Writing<'_> {
         let State { ledger, blocks, leases, .. } = &mut *self.state;
         let file = ledger.namespace.find(file).and_then(|file| file.writer().zip(unfinished_block(file)));
         let (writer, (slot, last)) = file.expect("a file in recovery is open, with an unfinished block");
-        leases.grant(writer, self.now);
+        leases.grant(writer, None, self.now);
         blocks.start_recovery(slot, &last, writer, self.now);
     }
 }

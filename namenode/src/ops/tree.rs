@@ -12,7 +12,10 @@ impl Writing<'_> {
         let (view, owner) = (self.read(), &self.request.user.name);
         let resolved = view.resolve_new(path)?;
         match resolved.target() {
-            Some(inode) if inode.is_directory() => return Ok(()),
+            Some(inode) if inode.is_directory() => {
+                self.request.note_effect(|| Some(inode));
+                return Ok(());
+            }
             Some(_) => return Err(Failure::AlreadyExists.because(format!("Path is not a directory: {path}"))),
             None => view.check_ancestor_writable(resolved)?,
         }

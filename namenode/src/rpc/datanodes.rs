@@ -83,8 +83,9 @@ impl Exchange<'_> {
                     id: file.id().0 as i64,
                     path: file.path(),
                     client_name: writer.holder.to_string(),
-                    // The journal does not record where a writer is.
-                    client_machine: "unknown".into(),
+                    // A new active learns it when the writer next renews its lease.
+                    client_machine: (view.state.leases.address_of(writer))
+                        .map_or_else(|| "unknown".into(), |address| address.to_canonical().to_string()),
                 });
             let has_more = files.len() > OPEN_FILES_PER_PAGE;
             Ok(ListOpenFilesResponseProto {

@@ -1,10 +1,15 @@
 //! The NameNode's Hadoop RPC edge: messages in, operations, messages out.
 
+mod absent;
 mod attributes;
 mod cluster;
 mod datanodes;
+mod events;
 mod ha;
+mod meta_info;
 mod namespace;
+mod upkeep;
+mod users;
 mod writes;
 
 use std::sync::Arc;
@@ -12,18 +17,21 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use prost::Message;
+use staddle_config::Config;
 use staddle_proto::TxId;
-use staddle_proto::hadoop::{Empty, GetGroupsForUserRequestProto, GetGroupsForUserResponseProto};
+use staddle_proto::hadoop::Empty;
 use staddle_rpc::{Call, CallError, Service, protocol};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
+use crate::audit::{Audited, Via};
 use crate::blocks::Membership;
 use crate::clock;
 use crate::edits::CallKey;
+use crate::events::Events;
 use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
 use crate::image::Checkpointer;
 use crate::node::NameNode;
-use crate::ops::{AclChange, Failure, Request};
+use crate::ops::{AclChange, Effect, Failure, Request};
 
 /// Decoding can take a hundred times the bytes, and comes before any check of who asks.
 const MAX_ARGUMENT_BYTES: usize = 256 << 10;
@@ -39,6 +47,9 @@ pub struct Edge {
     pub orders: mpsc::Sender<Order>,
     pub checkpointer: Arc<Checkpointer>,
     pub automatic_failover: bool,
+    pub events: Events,
+    /// Locked during a refresh.
+    pub config: Arc<Mutex<Config>>,
 }
 
 /// One call in progress.
@@ -51,6 +62,30 @@ struct Exchange<'a> {
 
 impl Service for Edge {
     async fn call(self: Arc<Self>, call: Call) -> Reply {
+        self.answer(&call, Via::Rpc).await
+    }
+
+    fn state_id(&self) -> Option<i64> {
+        Some(self.node.shown.load(Ordering::SeqCst) as i64)
+    }
+}
+
+impl Edge {
+    /// Runs and audits a call, whichever way it came.
+    pub async fn answer(&self, call: &Call, via: Via) -> Reply {
+        let mut audited = None;
+        if let Some(log) = &self.node.audit {
+            if &*call.protocol == protocol::CLIENT {
+                log.room().await;
+            }
+            audited = Some(Audited::new(log, call, via));
+        }
+        let reply = self.dispatch(call, audited.as_ref().map(|it| it.effect.clone())).await;
+        audited.iter_mut().for_each(|audited| audited.finish(&reply));
+        reply
+    }
+
+    async fn dispatch(&self, call: &Call, effect: Option<Arc<Effect>>) -> Reply {
         let limit = if &*call.method == "concat" { MAX_CONCAT_BYTES } else { MAX_ARGUMENT_BYTES };
         check_limit(call.arguments.len(), limit, "bytes of arguments")?;
         let id = u32::try_from(call.call_id).ok().filter(|_| call.retry_count >= 0);
@@ -61,21 +96,26 @@ impl Service for Edge {
             retry_count: call.retry_count.try_into().unwrap_or(0),
             seen: call.state_id.map(|id| TxId(id.max(0) as u64)),
             bytes: call.arguments.len(),
+            effect,
         };
-        let exchange = Exchange { edge: &self, node: &self.node, call: &call, request: &request };
+        if let Some(proxy) = &call.caller.real_user {
+            self.node.users.check_proxy(proxy, &request.user, call.caller.address.ip())?;
+        }
+        let exchange = Exchange { edge: self, node: &self.node, call, request: &request };
         match (&*call.protocol, &*call.method) {
             (protocol::CLIENT, method) => exchange.client_protocol(method).await,
             (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
-            (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => exchange.groups().await,
+            (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => Box::pin(exchange.groups()).await,
+            (protocol::REFRESH_USER_MAPPINGS, method) => Box::pin(exchange.refresh_protocol(method)).await,
+            (protocol::NAMENODE, "versionRequest") => exchange.version(),
+            (protocol::META_INFO, _) => meta_info::answer(call),
             (PROBE_PROTOCOL, HOLDS_LEASE) => exchange.holds_lease(),
             (PROBE_PROTOCOL, COULD_LEAD) => exchange.could_lead(),
-            (protocol::GET_USER_MAPPINGS | PROBE_PROTOCOL, _) => Err(CallError::NoSuchMethod),
+            (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | PROBE_PROTOCOL, _) => {
+                Err(CallError::NoSuchMethod)
+            }
             _ => Err(CallError::NoSuchProtocol),
         }
-    }
-
-    fn state_id(&self) -> Option<i64> {
-        Some(self.node.shown.load(Ordering::SeqCst) as i64)
     }
 }
 
@@ -149,18 +189,14 @@ impl Exchange<'_> {
             "rollEdits" => Box::pin(self.roll_edits()).await,
             "msync" => empty(self.node.sync(self.request).await?),
             "getHAServiceState" => self.ha_service_state(),
-            // Clients probe for these features on their own, and an empty answer means "none".
-            "getEZForPath" | "getErasureCodingPolicy" | "getDelegationToken" | "getDataEncryptionKey" => {
-                self.node.read(self.request, |_| Ok(())).await.and_then(empty)
-            }
-            _ => Err(CallError::NoSuchMethod),
+            "getCurrentEditLogTxid" => Box::pin(self.current_txid()).await,
+            "getEditsFromTxid" => Box::pin(self.edits_from_txid()).await,
+            "listCorruptFileBlocks" => Box::pin(self.corrupt_file_blocks()).await,
+            "metaSave" => Box::pin(self.meta_save()).await,
+            "restoreFailedStorage" => self.restore_failed_storage(),
+            "upgradeStatus" | "finalizeUpgrade" | "rollingUpgrade" => Box::pin(self.upgrade(method)).await,
+            _ => Box::pin(self.absent_feature(method)).await,
         }
-    }
-
-    async fn groups(&self) -> Reply {
-        let asked: GetGroupsForUserRequestProto = self.call.decode()?;
-        let groups = self.node.users.get(&asked.user, clock::now()).await.groups.clone();
-        reply(GetGroupsForUserResponseProto { groups })
     }
 }
 

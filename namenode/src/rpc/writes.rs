@@ -11,6 +11,7 @@ use crate::ops::{CreateMode, FileRef, NewFile, Reading, Writing};
 impl Exchange<'_> {
     pub(super) async fn create(&self) -> Reply {
         let asked: CreateRequestProto = self.call.decode()?;
+        super::absent::check_not_erasure_coded(asked.ec_policy_name())?;
         let new = NewFile {
             path: &asked.src,
             holder: &asked.client_name,

@@ -5,11 +5,13 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::mem;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{Query, State};
+use axum::extract::{ConnectInfo, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
@@ -18,10 +20,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 use staddle_config::Config;
 use staddle_proto::InodeId;
-use staddle_rpc::CallError;
+use staddle_rpc::{CallError, Caller, exception};
 
 use super::fsck_check::{Check, Flags};
 use super::fsck_salvage;
+use crate::audit::{Entry, Via};
 use crate::clock;
 use crate::ha::Phase;
 use crate::node::NameNode;
@@ -40,11 +43,33 @@ struct Page {
     flags: Flags,
     started: Duration,
     mishaps: Mutex<Vec<String>>,
+    caller: Caller,
+    /// The path, or the blocks that are asked about.
+    subject: String,
+    is_denied: AtomicBool,
+}
+
+/// A check is audited when it ends, even if its reader has hung up.
+impl Drop for Page {
+    fn drop(&mut self) {
+        let Some(log) = &self.node.audit else { return };
+        log.record(&Entry {
+            allowed: !*self.is_denied.get_mut(),
+            caller: &self.caller,
+            command: "fsck",
+            source: Some(&self.subject),
+            destination: None,
+            permissions: None,
+            via: Via::Page,
+            context: None,
+        });
+    }
 }
 
 pub async fn page(
     State((node, config)): State<(Arc<NameNode>, Arc<Config>)>,
     Query(mut query): Query<BTreeMap<String, String>>,
+    ConnectInfo(address): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
 ) -> Response {
     let flags = Flags::take_from(&mut query);
@@ -71,7 +96,14 @@ pub async fn page(
             ("text/plain; charset=utf-8", format!("FSCK started by {name} for path {path} at {}\n", date()))
         }
     };
+    if let Some(log) = &node.audit {
+        log.room().await;
+    }
+    let blocks = |names: &String| format!("blocksIds=[{}]", names.replace(' ', ", "));
     let page = Arc::new(Page {
+        caller: Caller { user: name.into(), real_user: None, address },
+        subject: block_names.as_ref().map_or_else(|| path.clone(), blocks),
+        is_denied: AtomicBool::new(false),
         node,
         config,
         request,
@@ -134,7 +166,10 @@ impl Page {
                 return (text, Some(check));
             }
             Ok(true) => mishaps().map_or_else(|| check.conclusion(&self.ended()), |it| self.failure(&it)),
-            Err(CallError::Remote(error)) => self.failure(&error.message),
+            Err(CallError::Remote(error)) => {
+                self.is_denied.store(error.class == exception::ACCESS_CONTROL, Ordering::SeqCst);
+                self.failure(&error.message)
+            }
             Err(_) => self.failure("This NameNode stopped being the active."),
         };
         (text + &ending, None)

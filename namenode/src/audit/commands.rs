@@ -1,0 +1,245 @@
+//! Which calls are audited, and under which of HDFS's names.
+//!
+//! As in HDFS, a call is logged if it succeeds or is denied, and not if it fails for another reason.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use staddle_proto::hadoop::*;
+use staddle_rpc::{Call, CallError, exception};
+
+use super::{AuditLog, Entry, Via};
+use crate::ops::Effect;
+
+/// What `setQuota` is given to leave a quota alone, and to remove it.
+const QUOTA_KEPT: i64 = i64::MAX;
+const QUOTA_CLEARED: i64 = -1;
+
+/// A call under way. If it takes effect, it is logged even when its caller hangs up before the answer.
+pub struct Audited<'a> {
+    log: &'a AuditLog,
+    call: &'a Call,
+    via: Via,
+    pub effect: Arc<Effect>,
+    is_logged: bool,
+}
+
+struct Command {
+    name: Cow<'static, str>,
+    source: Option<String>,
+    destination: Option<String>,
+    shows_permissions: bool,
+}
+
+impl<'a> Audited<'a> {
+    pub fn new(log: &'a AuditLog, call: &'a Call, via: Via) -> Self {
+        Self { log, call, via, effect: Arc::default(), is_logged: false }
+    }
+
+    pub fn finish(&mut self, reply: &Result<Bytes, CallError>) {
+        let is_denial = |class: &str| [exception::ACCESS_CONTROL, exception::AUTHORIZATION].contains(&class);
+        let said_no = |answer| RenameResponseProto::decode(answer).is_ok_and(|answer| !answer.result);
+        match (reply, &*self.call.method) {
+            (Ok(answer), "rename" | "setReplication") if said_no(&answer[..]) => {}
+            (Ok(answer), "delete") => self.write(!said_no(&answer[..]), None),
+            (Ok(answer), _) => self.write(true, Some(answer)),
+            (Err(CallError::Remote(error)), _) if is_denial(&error.class) => self.write(false, None),
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, allowed: bool, answer: Option<&[u8]>) {
+        self.is_logged = true;
+        let Self { log, call, via, effect, .. } = &*self;
+        let record = |command: Command| {
+            log.record(&Entry {
+                allowed,
+                caller: &call.caller,
+                command: &command.name,
+                source: command.source.as_deref(),
+                destination: command.destination.as_deref(),
+                permissions: effect.get().and_then(Option::as_deref).filter(|_| command.shows_permissions),
+                via: *via,
+                context: call.context.as_deref(),
+            });
+        };
+        if &*call.method == "getBatchedListing" {
+            let asked = call.decode::<GetBatchedListingRequestProto>().unwrap_or_default();
+            asked.paths.into_iter().map(|path| Command::new("listStatus").on(path)).for_each(record);
+        } else if let Ok(Some(command)) = describe(call, answer) {
+            record(command);
+        }
+    }
+}
+
+impl Drop for Audited<'_> {
+    fn drop(&mut self) {
+        if !self.is_logged && self.effect.get().is_some() {
+            self.write(true, None);
+        }
+    }
+}
+
+impl Command {
+    fn new(name: impl Into<Cow<'static, str>>) -> Self {
+        Self { name: name.into(), source: None, destination: None, shows_permissions: false }
+    }
+
+    fn on(self, source: String) -> Self {
+        Self { source: Some(source), ..self }
+    }
+
+    fn to(self, destination: String) -> Self {
+        Self { destination: Some(destination), ..self }
+    }
+
+    fn with_permissions(self) -> Self {
+        Self { shows_permissions: true, ..self }
+    }
+}
+
+/// `None` for a call that HDFS does not audit.
+fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallError> {
+    let method = &*call.method;
+    // Every request about one path has it as its first field.
+    let path = || call.decode::<GetFileInfoRequestProto>().map(|asked| asked.src);
+    let own_name = || Command::new(method.to_owned());
+    Ok(Some(match method {
+        "getFileInfo" | "getFileLinkInfo" | "getLinkTarget" => Command::new("getfileinfo").on(path()?),
+        "getBlockLocations" => Command::new("open").on(path()?),
+        "getLocatedFileInfo" => {
+            let asked: GetLocatedFileInfoRequestProto = call.decode()?;
+            Command::new(if asked.need_block_token() { "open" } else { "getfileinfo" }).on(path()?)
+        }
+        "getListing" => Command::new("listStatus").on(path()?),
+        "getContentSummary" => Command::new("contentSummary").on(path()?),
+        "getQuotaUsage" => Command::new("quotaUsage").on(path()?),
+        "getSnapshotListing" => Command::new("ListSnapshot").on(path()?),
+        "append"
+        | "delete"
+        | "setReplication"
+        | "isFileClosed"
+        | "checkAccess"
+        | "getAclStatus"
+        | "getXAttrs"
+        | "listXAttrs"
+        | "allowSnapshot"
+        | "disallowSnapshot"
+        | "getEZForPath"
+        | "getErasureCodingPolicy" => own_name().on(path()?),
+        "create"
+        | "mkdirs"
+        | "truncate"
+        | "setPermission"
+        | "setOwner"
+        | "setTimes"
+        | "setAcl"
+        | "modifyAclEntries"
+        | "removeAclEntries"
+        | "removeDefaultAcl"
+        | "removeAcl"
+        | "setXAttr"
+        | "removeXAttr"
+        | "setStoragePolicy"
+        | "unsetStoragePolicy"
+        | "satisfyStoragePolicy" => own_name().on(path()?).with_permissions(),
+        "rename" => {
+            let RenameRequestProto { src, dst } = call.decode()?;
+            own_name().on(src).to(dst).with_permissions()
+        }
+        "rename2" => {
+            let asked: Rename2RequestProto = call.decode()?;
+            let name = match (asked.overwrite_dest, asked.move_to_trash()) {
+                (false, false) => "rename (options=[NONE])",
+                (true, false) => "rename (options=[OVERWRITE])",
+                (false, true) => "rename (options=[TO_TRASH])",
+                (true, true) => "rename (options=[OVERWRITE, TO_TRASH])",
+            };
+            Command::new(name).on(asked.src).to(asked.dst).with_permissions()
+        }
+        "concat" => {
+            let asked: ConcatRequestProto = call.decode()?;
+            own_name().on(format!("[{}]", asked.srcs.join(", "))).to(asked.trg).with_permissions()
+        }
+        "setQuota" => {
+            let asked: SetQuotaRequestProto = call.decode()?;
+            let name = match (asked.namespace_quota as i64, asked.storagespace_quota as i64) {
+                (QUOTA_CLEARED, QUOTA_KEPT) => "clearQuota",
+                (QUOTA_KEPT, QUOTA_CLEARED) => "clearSpaceQuota",
+                (_, QUOTA_KEPT) => "setQuota",
+                _ => "setSpaceQuota",
+            };
+            Command::new(name).on(asked.path)
+        }
+        "createSnapshot" => {
+            let made = answer.and_then(|answer| CreateSnapshotResponseProto::decode(answer).ok());
+            Command { destination: made.map(|made| made.snapshot_path), ..own_name().on(path()?) }
+        }
+        "deleteSnapshot" => {
+            let asked: DeleteSnapshotRequestProto = call.decode()?;
+            own_name().on(in_snapshot(&asked.snapshot_root, &asked.snapshot_name))
+        }
+        // These start with a directory and two snapshots' names.
+        "renameSnapshot" | "getSnapshotDiffReport" | "getSnapshotDiffReportListing" => {
+            let asked: RenameSnapshotRequestProto = call.decode()?;
+            let command =
+                if method == "renameSnapshot" { own_name() } else { Command::new("computeSnapshotDiff") };
+            let path = |name| in_snapshot(&asked.snapshot_root, name);
+            command.on(path(&asked.snapshot_old_name)).to(path(&asked.snapshot_new_name))
+        }
+        "getSnapshottableDirListing" => Command::new("listSnapshottableDirectory"),
+        "getDatanodeReport" => Command::new("datanodeReport"),
+        "getSlowDatanodeReport" => Command::new("slowDataNodesReport"),
+        "rollEdits" => Command::new("rollEditLog"),
+        "setSafeMode" => {
+            Command::new(call.decode::<SetSafeModeRequestProto>()?.action().as_str_name().to_lowercase())
+        }
+        "restoreFailedStorage" => {
+            Command::new(match &*call.decode::<RestoreFailedStorageRequestProto>()?.arg {
+                "check" => "checkRestoreFailedStorage",
+                "true" => "enableRestoreFailedStorage",
+                _ => "disableRestoreFailedStorage",
+            })
+        }
+        "getDatanodeStorageReport"
+        | "saveNamespace"
+        | "refreshNodes"
+        | "setBalancerBandwidth"
+        | "metaSave"
+        | "finalizeUpgrade"
+        | "listOpenFiles"
+        | "reportBadBlocks"
+        | "refreshUserToGroupsMappings"
+        | "refreshSuperUserGroupsConfiguration"
+        | "listCachePools"
+        | "listCacheDirectives"
+        | "listEncryptionZones"
+        | "listReencryptionStatus"
+        | "getErasureCodingPolicies"
+        | "getErasureCodingCodecs"
+        | "getECTopologyResultForPolicies" => own_name(),
+        // Only a denial of these is logged.
+        "listCorruptFileBlocks" if answer.is_none() => own_name().on(path()?),
+        "getCurrentEditLogTxid"
+        | "getEditsFromTxid"
+        | "transitionToActive"
+        | "transitionToStandby"
+        | "transitionToObserver"
+        | "rollingUpgrade"
+            if answer.is_none() =>
+        {
+            own_name()
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// An empty name means the directory as it is now.
+fn in_snapshot(directory: &str, name: &str) -> String {
+    match name {
+        "" => directory.into(),
+        _ => format!("{}/.snapshot/{name}", directory.trim_end_matches('/')),
+    }
+}
