@@ -28,7 +28,7 @@ pub struct FileChecksum {
 
 impl FileChecksum {
     pub fn hex(&self) -> String {
-        self.bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::notation::hex(&self.bytes)
     }
 }
 

@@ -8,6 +8,7 @@ mod datanode;
 mod error;
 mod failover;
 mod namespace;
+pub mod notation;
 pub mod path;
 mod read;
 mod write;
