@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
-    BlockSettings, ClientSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings,
-    JournalSettings, NameNodeSettings, Nameservice, ZkfcSettings, set_property,
+    BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings, JournalSettings,
+    NameNodeSettings, Nameservice, WebSettings, ZkfcSettings, set_property,
 };
 
 use super::layout::{Cluster, Node, Role, loopback};
@@ -19,7 +19,7 @@ pub type Settings = Vec<(String, String)>;
 const CORE_SITE: &str = "core-site.xml";
 const HDFS_SITE: &str = "hdfs-site.xml";
 
-const FIXED: [(&str, &str); 13] = [
+const FIXED: [(&str, &str); 17] = [
     ("fs.defaultFS", "hdfs://local"),
     ("dfs.nameservices", "local"),
     ("dfs.ha.automatic-failover.enabled", "true"),
@@ -32,6 +32,10 @@ const FIXED: [(&str, &str); 13] = [
     ("dfs.client.failover.sleep.max.millis", "200"),
     ("dfs.client.failover.max.attempts", "400"),
     ("dfs.client.retry.max.attempts", "400"),
+    ("dfs.http.client.failover.sleep.base.millis", "10"),
+    ("dfs.http.client.failover.sleep.max.millis", "200"),
+    ("dfs.http.client.failover.max.attempts", "400"),
+    ("dfs.http.client.retry.max.attempts", "400"),
     // Only this timeout frees a Java client from a frozen NameNode, and it is checked at each ping.
     ("ipc.client.rpc-timeout.ms", "5000"),
     ("ipc.ping.interval", "1000"),
@@ -134,7 +138,7 @@ fn check(role: Role, config: &Config) -> Result<()> {
             NameNodeSettings::from_config(config)?;
             BlockSettings::from_config(config)?;
             JournalSettings::from_config(config)?;
-            ClientSettings::from_config(config)?;
+            WebSettings::from_config(config)?;
         }
         Role::JournalNode => drop(JournalNodeSettings::from_config(config)?),
         Role::DataNode => drop(DataNodeSettings::from_config(config)?),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use staddle_config::{Config, DataNodeSettings, Nameservice};
+use staddle_config::{Config, DataNodeSettings, Nameservice, WebSettings};
 use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
 use staddle_rpc::listen;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +43,9 @@ impl Node {
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = DataNodeSettings::from_config(&config)?;
     let nameservice = Nameservice::from_config(&config)?;
+    let mut web = WebSettings::from_config(&config)?;
+    web.client.use_datanode_hostname = settings.use_host_names;
+    let webhdfs = staddle_webhdfs::datanode::routes(nameservice.clone(), web);
     let identity = unblock({
         let settings = settings.clone();
         move || Identity::open(&settings)
@@ -67,7 +70,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         let (membership, failures) = (membership.clone(), identity.failures.clone());
         move || membership.status(&failures.lock())
     };
-    let status = staddle_rpc::status::serve(http, axum::Router::new(), status, shutdown.clone());
+    let status = staddle_rpc::status::serve(http, webhdfs, status, shutdown.clone());
 
     let serve = async {
         let node = unblock(move || {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use staddle_config::{
-    BlockSettings, Config, JournalSettings, NameNodeSettings, Nameservice, journal_addresses,
+    BlockSettings, Config, JournalSettings, NameNodeSettings, Nameservice, WebSettings, journal_addresses,
 };
 use staddle_journalnode::Journal;
 use staddle_rpc::status;
@@ -56,6 +56,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
 
     // Dropping the tasks ends them, after the handover below.
     let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
+    let mut webhdfs = axum::Router::new();
     let http_listener = if let Some(own) = own {
         let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
         let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
@@ -68,6 +69,8 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
             events: Events::new(journal.clone()),
             config: Arc::new(config.clone().into()),
         });
+        webhdfs =
+            web::webhdfs::routes(edge.clone(), nameservice.id.clone(), WebSettings::from_config(&config)?);
         tasks.forever(edge.clone(), trash::empty_periodically);
         node.audit.iter().for_each(|log| tasks.forever(log.clone(), AuditLog::write_behind));
         tasks.0.spawn(staddle_rpc::serve(
@@ -93,7 +96,12 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
     };
     let (pages, shown) = (web::routes(node.clone(), images.clone(), config.clone()), node.clone());
-    tasks.0.spawn(status::serve(http_listener, pages, move || web::status(&shown, is_member), never));
+    tasks.0.spawn(status::serve(
+        http_listener,
+        pages.merge(webhdfs),
+        move || web::status(&shown, is_member),
+        never,
+    ));
     tasks.forever(node.clone(), housekeeping::free_deleted_trees);
     let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);
     let schedule = Schedule::new(settings.checkpoints.clone(), rank, namenodes.len() as u32);

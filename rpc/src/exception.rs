@@ -2,6 +2,7 @@
 
 pub const IO: &str = "java.io.IOException";
 pub const FILE_NOT_FOUND: &str = "java.io.FileNotFoundException";
+pub const EOF: &str = "java.io.EOFException";
 pub const ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
 pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
 pub const HADOOP_ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException";

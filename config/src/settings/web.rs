@@ -1,6 +1,6 @@
 //! What WebHDFS reads from the configuration, on NameNodes and DataNodes alike.
 
-use crate::{ClientSettings, Config, ConfigError};
+use crate::{ClientSettings, Config, ConfigError, TrashSettings};
 
 #[derive(Clone, Debug)]
 pub struct WebSettings {
@@ -14,11 +14,9 @@ pub struct WebSettings {
 
 impl WebSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let absolute = |path: &str| path.starts_with('/').then(|| path.trim_end_matches('/').to_owned());
-        let homes = config.parsed("dfs.user.home.dir.prefix", "an absolute path", absolute)?;
         Ok(Self {
             anonymous_user: config.get("hadoop.http.staticuser.user").unwrap_or_else(|| "dr.who".into()),
-            homes: homes.unwrap_or_else(|| "/user".into()),
+            homes: TrashSettings::from_config(config)?.homes,
             client: ClientSettings::from_config(config)?,
         })
     }

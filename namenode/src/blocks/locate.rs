@@ -225,7 +225,7 @@ impl BlockManager {
         self.registry.topology.racks_in_use
     }
 
-    fn identify(&self, node: &Node) -> DatanodeInfoProto {
+    pub(super) fn identify(&self, node: &Node) -> DatanodeInfoProto {
         let address = &node.address;
         let id = DatanodeIdProto {
             ip_addr: address.ip.clone(),

@@ -9,6 +9,7 @@ mod census;
 mod complaints;
 mod coverage;
 mod duty;
+mod gateway;
 mod inbound;
 mod locate;
 mod manager;

@@ -8,6 +8,7 @@ mod fsck_summary;
 mod fsck_text;
 mod image;
 mod status;
+pub mod webhdfs;
 
 use std::sync::Arc;
 
