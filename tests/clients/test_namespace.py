@@ -311,6 +311,19 @@ def test_file_system_statistics(fs, top):
     assert fs.getMissingBlocksCount() == 0
 
 
+def test_a_directory_can_be_marked_as_replicated(fs, connect, top):
+    """MapReduce does so before it submits any job."""
+    build(fs, top, "file")
+    fs.setErasureCodingPolicy(top, "replication")
+    assert fs.getErasureCodingPolicy(top) is None
+    with throws(NOT_FOUND):
+        fs.setErasureCodingPolicy(f"{top}/missing", "replication")
+    with throws(IO, "for a file"):
+        fs.setErasureCodingPolicy(f"{top}/file", "replication")
+    with throws(ACCESS_CONTROL):
+        connect("alice").setErasureCodingPolicy(top, "replication")
+
+
 def test_the_probes_that_clients_make(fs, namenode, top):
     defaults = fs.getServerDefaults()
     assert (defaults.getBlockSize(), defaults.getReplication()) == (BLOCK, 3)

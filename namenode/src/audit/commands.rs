@@ -128,6 +128,7 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
         | "allowSnapshot"
         | "disallowSnapshot"
         | "getEZForPath"
+        | "setErasureCodingPolicy"
         | "getErasureCodingPolicy" => own_name().on(path()?),
         "create"
         | "mkdirs"

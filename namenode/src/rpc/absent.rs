@@ -32,8 +32,15 @@ impl Exchange<'_> {
             "getECTopologyResultForPolicies" => return self.erasure_coding_topology().await,
             "getLinkTarget" => return self.link_target().await,
             "createSymlink" => "Symlinks not supported",
-            "setErasureCodingPolicy"
-            | "unsetErasureCodingPolicy"
+            "setErasureCodingPolicy" => {
+                // It has the same two fields.
+                let SetStoragePolicyRequestProto { src, policy_name } = self.call.decode()?;
+                if is_plain_replication(&policy_name) {
+                    return self.keep_replicated(&src).await;
+                }
+                NO_ERASURE_CODING
+            }
+            "unsetErasureCodingPolicy"
             | "addErasureCodingPolicies"
             | "removeErasureCodingPolicy"
             | "enableErasureCodingPolicy"
@@ -65,6 +72,18 @@ impl Exchange<'_> {
         empty(check.await?)
     }
 
+    /// MapReduce asks this of every job's directory. All are replicated already, so nothing is stored.
+    async fn keep_replicated(&self, path: &str) -> Reply {
+        let check = self.node.read(self.request, |view| {
+            view.check_access(path, Access::WRITE)?;
+            if view.resolve(path)?.target().is_some_and(|inode| inode.is_directory()) {
+                return Ok(());
+            }
+            Err(Failure::Io.because(format!("Attempt to set an erasure coding policy for a file {path}")))
+        });
+        empty(check.await?)
+    }
+
     async fn empty_page(&self, check: fn(Reading<'_>) -> Outcome<()>) -> Reply {
         self.node.read(self.request, check).await?;
         reply(EmptyPageProto { has_more: false })
@@ -90,11 +109,15 @@ impl Exchange<'_> {
 
 /// For the policy that a `create` names.
 pub(super) fn check_not_erasure_coded(policy: &str) -> Result<(), CallError> {
-    if policy.is_empty() || policy == PLAIN_REPLICATION {
+    if policy.is_empty() || is_plain_replication(policy) {
         Ok(())
     } else {
         Err(unsupported(NO_ERASURE_CODING))
     }
+}
+
+fn is_plain_replication(policy: &str) -> bool {
+    policy.eq_ignore_ascii_case(PLAIN_REPLICATION)
 }
 
 pub(super) fn unsupported(message: &str) -> CallError {

@@ -45,7 +45,8 @@ const METHODS: [(&str, &str, &str); 10] = [
     (
         CLIENT,
         "hdfs.protocol.proto.ErasureCodingProtos",
-        "getECTopologyResultForPolicies getErasureCodingCodecs getErasureCodingPolicies getErasureCodingPolicy",
+        "getECTopologyResultForPolicies getErasureCodingCodecs getErasureCodingPolicies getErasureCodingPolicy \
+         setErasureCodingPolicy",
     ),
     (
         "ha.protocolPB.HAServiceProtocolPB",
