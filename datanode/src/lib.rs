@@ -1,6 +1,7 @@
 //! The DataNode: stores replicas, moves their bytes, and reports them to every NameNode. Knows no paths.
 
 pub mod files;
+mod host_name;
 mod namenode;
 mod node;
 pub mod recovery;

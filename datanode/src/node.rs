@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::{
+    host_name::host_name,
     namenode::{self, Commands, Membership},
     recovery::Holder,
     rpc::ClientService,
@@ -46,9 +47,9 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
     let webhdfs = staddle_webhdfs::datanode::routes(nameservice.clone(), web);
-    let identity = unblock({
+    let (identity, host_name) = unblock({
         let settings = settings.clone();
-        move || Identity::open(&settings)
+        move || Identity::open(&settings).map(|identity| (identity, host_name(&settings)))
     })
     .await?;
     let transfers = listen(&settings.transfer_address, DataNodeSettings::TRANSFER_ADDRESS_KEY).await?;
@@ -60,7 +61,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let address = DataNodeAddress {
         uuid: identity.uuid.clone(),
         ip,
-        host_name: settings.host_name.clone().unwrap_or_default(),
+        host_name: host_name.unwrap_or_default(),
         transfer_port: port.into(),
         ipc_port: ipc.local_addr()?.port().into(),
         http_port: settings.advertised_http_port.unwrap_or(http.local_addr()?.port()).into(),
