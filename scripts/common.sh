@@ -61,7 +61,7 @@ create_venv() {
 
 # Hadoop's jars name files and annotations that they do not ship, which is no fault of this code.
 compile_java() {
-    javac --release 17 -encoding UTF-8 -Xlint:all,-path,-classfile -Werror -cp "$tools/jars/*" -d "$1" "${@:3}"
+    javac --release 17 -encoding UTF-8 -Xlint:all,-path,-classfile -Werror -cp "$tools/${jars:-jars}/*" -d "$1" "${@:3}"
 }
 
 # Hadoop and ZooKeeper, the Java drivers, and a Python with hdfs-native and pytest.
@@ -70,4 +70,17 @@ prepare_tools() {
     make_tool jars fetch_jars "$pom"
     make_tool classes compile_java "$pom" "$root"/{tests/harness,tests/clients,benches/compare}/java/*.java
     make_tool venv create_venv "$root/tests/harness/requirements.txt"
+}
+
+# Where the Python of prepare_tools can import them.
+install_packages() {
+    "$tools/venv/bin/python" -m pip install --quiet --no-compile --target "$1" --requirement "$2"
+}
+
+# YARN, MapReduce, DistCp and Spark, which only tests/engines needs.
+prepare_engines() {
+    local engines=$root/tests/engines
+    make_tool engine-jars fetch_jars "$engines/pom.xml"
+    jars=engine-jars make_tool engine-classes compile_java "$engines/pom.xml" "$engines"/java/*.java
+    make_tool spark install_packages "$engines/requirements.txt"
 }
