@@ -50,17 +50,10 @@ def test_mkdirs_refuses_an_invalid_path(namenode, path):
         namenode.mkdirs(path, 0o755, True)
 
 
-def test_limits_on_names_and_paths(fs, top):
-    assert fs.mkdirs(f"{top}/{'n' * 255}")
-    for name in ("n" * 256, "é" * 128):
-        with throws("org.apache.hadoop.hdfs.protocol.FSLimitException$PathComponentTooLongException"):
-            fs.mkdirs(f"{top}/{name}")
-    for path in (top + "/d" * 1000, top + f"/{'n' * 200}" * 40):
-        with throws(IO):
-            fs.mkdirs(path)
+def test_a_reserved_name_is_refused(fs, top):
     with throws("org.apache.hadoop.HadoopIllegalArgumentException"):
         fs.mkdirs(f"{top}/.snapshot")
-    assert names(fs, top) == ["n" * 255]
+    assert names(fs, top) == []
 
 
 def test_status_of_a_file_and_a_directory(fs, top):

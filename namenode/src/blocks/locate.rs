@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::seq::SliceRandom;
 use staddle_proto::hadoop::datanode_info_proto::AdminState;
-use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, DatanodeReportTypeProto};
+use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, DatanodeReportTypeProto, StorageTypeProto};
 
 use super::census::{Census, Verdict};
 use super::duty::Duty;
@@ -20,6 +20,7 @@ use crate::namespace::{BlockInfo, BlockSlot, BlockState};
 pub struct ReplicaView {
     pub datanode: DatanodeInfoProto,
     pub storage_id: String,
+    pub storage_type: StorageTypeProto,
     /// Damaged, or out of date.
     pub is_corrupt: bool,
     /// Its deletion has been ordered.
@@ -125,16 +126,28 @@ impl BlockManager {
         Census::of(&holdings, info)
     }
 
+    /// A replica on this disk against which nothing is known.
+    pub fn view_of(&self, disk: DiskId) -> ReplicaView {
+        let ((datanode, storage_id), storage_type) = (self.describe(disk), self.storage_type(disk));
+        ReplicaView {
+            datanode,
+            storage_id,
+            storage_type,
+            is_corrupt: false,
+            is_excess: false,
+            is_silent: false,
+        }
+    }
+
     pub fn replicas_of(&self, slot: BlockSlot, info: &BlockInfo, now: Duration) -> Vec<ReplicaView> {
         let holdings = self.replicas.load(slot, info).into_iter().filter(|it| !self.registry[it.disk].lost);
         let views = holdings.map(|holding| {
-            let ((datanode, storage_id), verdict) = (self.describe(holding.disk), holding.verdict(info));
+            let verdict = holding.verdict(info);
             ReplicaView {
-                datanode,
-                storage_id,
                 is_corrupt: matches!(verdict, Verdict::Corrupt | Verdict::Stale),
                 is_excess: verdict == Verdict::Doomed,
                 is_silent: !self.is_responsive(self.registry.owner(holding.disk), now),
+                ..self.view_of(holding.disk)
             }
         });
         views.collect()

@@ -6,6 +6,7 @@ use serde_json::json;
 use staddle_proto::{BlockId, InodeId};
 
 use super::fsck_findings::{BlockFinding, FileFinding};
+use super::fsck_policies::PolicyTally;
 use super::fsck_summary::Summary;
 use super::fsck_text;
 use crate::namespace::{BlockCatalog, Inode, Walk};
@@ -24,6 +25,7 @@ pub struct Flags {
     pub replica_details: bool,
     pub maintenance: bool,
     open_files: bool,
+    policies: bool,
     pub list_corrupt: bool,
     pub moves: bool,
     pub deletes: bool,
@@ -45,6 +47,7 @@ impl Flags {
             replica_details: take("replicadetails"),
             maintenance: take("maintenance"),
             open_files: take("openforwrite"),
+            policies: take("storagepolicies"),
             list_corrupt: take("listcorruptfileblocks"),
             moves: take("move"),
             deletes: take("delete"),
@@ -71,6 +74,7 @@ pub struct Check {
     /// What the last slice of the walk found. A file may have thousands of blocks, so they take turns.
     unchecked: VecDeque<InodeId>,
     summary: Summary,
+    policies: Option<PolicyTally>,
     is_absent: bool,
     has_listed: bool,
     /// Written and not yet sent.
@@ -88,6 +92,7 @@ impl Check {
             walk: None,
             unchecked: VecDeque::new(),
             summary: Summary::default(),
+            policies: flags.policies.then(PolicyTally::default),
             is_absent: false,
             has_listed: false,
             text: String::new(),
@@ -147,14 +152,19 @@ impl Check {
             } else {
                 "HEALTHY"
             };
-            let summary = json!(self.walk.as_ref().map(|_| &self.summary));
+            let mut summary = json!(self.walk.as_ref().map(|_| &self.summary));
+            if let Some(tally) = self.policies.as_ref().filter(|_| self.walk.is_some()) {
+                summary["storage_policies"] = json!(tally.rows());
+            }
             return format!("\n],\n\"summary\":{summary},\n\"status\":\"{status}\"}}\n");
         }
+        let totals =
+            || self.summary.render() + &self.policies.as_ref().map(PolicyTally::render).unwrap_or_default();
         let (summary, verdict) = match (self.flags.list_corrupt, is_corrupt) {
             _ if self.block_names.is_some() => return String::new(),
             _ if self.is_absent => return format!("{ended}\n\nPath '{path}' does not exist\n"),
-            (false, false) => (self.summary.render(), "is HEALTHY"),
-            (false, true) => (self.summary.render(), "is CORRUPT"),
+            (false, false) => (totals(), "is HEALTHY"),
+            (false, true) => (totals(), "is CORRUPT"),
             (true, false) => (String::new(), "has no CORRUPT files"),
             (true, true) => (String::new(), "has no more CORRUPT files"),
         };
@@ -169,6 +179,9 @@ impl Check {
             return self.summary.open.add(inode.length(), inode.blocks().len());
         } else {
             self.summary.checked.add(inode.length(), inode.blocks().len());
+            if let Some(tally) = &mut self.policies {
+                tally.add(inode, reading);
+            }
         }
         let with_replicas = flags.lists_blocks() && (flags.locations || flags.racks || flags.replica_details);
         let blocks = inode

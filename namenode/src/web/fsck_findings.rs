@@ -61,6 +61,7 @@ pub struct ReplicaFinding {
     pub host_name: String,
     pub rack: String,
     pub storage_id: String,
+    pub storage_type: &'static str,
     pub state: ReplicaState,
 }
 
@@ -115,10 +116,7 @@ impl BlockFinding {
         let mut replicas: Vec<ReplicaFinding> = Vec::new();
         if !is_complete {
             let writers = blocks.locate(slot, &info, reading.now).disks.into_iter();
-            replicas.extend(writers.map(|disk| blocks.describe(disk)).map(|(datanode, storage_id)| {
-                ReplicaView { datanode, storage_id, is_corrupt: false, is_excess: false, is_silent: false }
-                    .into()
-            }));
+            replicas.extend(writers.map(|disk| blocks.view_of(disk).into()));
         } else if with_replicas || coverage.leaving + coverage.resting > 0 {
             replicas.extend(blocks.replicas_of(slot, &info, reading.now).into_iter().map(Into::into));
         }
@@ -179,6 +177,13 @@ impl From<ReplicaView> for ReplicaFinding {
         };
         let (id, rack) = (view.datanode.id, view.datanode.location.unwrap_or_default());
         let address = format!("{}:{}", id.ip_addr, id.xfer_port);
-        Self { address, host_name: id.host_name, rack, storage_id: view.storage_id, state }
+        Self {
+            address,
+            host_name: id.host_name,
+            rack,
+            storage_id: view.storage_id,
+            storage_type: view.storage_type.as_str_name(),
+            state,
+        }
     }
 }

@@ -66,11 +66,11 @@ fn listing(block: &BlockFinding, flags: &Flags, pool: &str) -> String {
         }
         _ => format!("{line} Live_repl={}", block.good_replicas.live),
     };
-    let place = |ReplicaFinding { address, rack, storage_id, state, .. }: &ReplicaFinding| {
+    let place = |ReplicaFinding { address, rack, storage_id, storage_type, state, .. }: &ReplicaFinding| {
         let detail = if flags.replica_details { format!("({})", label(*state)) } else { String::new() };
         match flags.racks {
             true => format!("{rack}/{address}{detail}"),
-            false => format!("DatanodeInfoWithStorage[{address},{storage_id},DISK]{detail}"),
+            false => format!("DatanodeInfoWithStorage[{address},{storage_id},{storage_type}]{detail}"),
         }
     };
     let places: Vec<_> = block.replicas.iter().map(place).collect();

@@ -3,6 +3,7 @@
 mod fsck;
 mod fsck_check;
 mod fsck_findings;
+mod fsck_policies;
 mod fsck_salvage;
 mod fsck_summary;
 mod fsck_text;

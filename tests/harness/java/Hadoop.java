@@ -9,6 +9,8 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.CreateFlag;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.XAttrSetFlag;
+import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.client.HdfsDataOutputStream;
 import org.apache.hadoop.hdfs.tools.DFSck;
@@ -69,6 +71,22 @@ public final class Hadoop {
 
   public static void hsyncWithLength(HdfsDataOutputStream out) throws IOException {
     out.hsync(EnumSet.of(HdfsDataOutputStream.SyncFlag.UPDATE_LENGTH));
+  }
+
+  public static void changeAcl(FileSystem fs, String method, Path path, String spec) throws IOException {
+    List<AclEntry> entries = AclEntry.parseAclSpec(spec, !method.equals("remove"));
+    switch (method) {
+      case "modify" -> fs.modifyAclEntries(path, entries);
+      case "remove" -> fs.removeAclEntries(path, entries);
+      case "set" -> fs.setAcl(path, entries);
+      default -> throw new IllegalArgumentException(method);
+    }
+  }
+
+  public static EnumSet<XAttrSetFlag> xattrFlags(XAttrSetFlag[] flags) {
+    var set = EnumSet.noneOf(XAttrSetFlag.class);
+    set.addAll(List.of(flags));
+    return set;
   }
 
   public static EnumSetWritable<CreateFlag> createFlags(CreateFlag[] flags) {

@@ -16,6 +16,8 @@ pub struct Catalog {
     by_id: BTreeMap<BlockId, BlockSlot>,
     last_id: BlockId,
     last_stamp: GenStamp,
+    /// Every block's.
+    pub policy: u8,
 }
 
 impl Catalog {
@@ -53,6 +55,10 @@ impl BlockCatalog for Catalog {
 
     fn block_info(&self, slot: BlockSlot) -> Option<BlockInfo> {
         self.slots[slot.0 as usize]
+    }
+
+    fn storage_policy(&self, _: BlockSlot) -> u8 {
+        self.policy
     }
 
     fn block_slots(&self) -> u32 {

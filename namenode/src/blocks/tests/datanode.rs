@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use staddle_proto::digest::{Digest, Replica, bucket_of};
+use staddle_proto::hadoop::StorageTypeProto;
 use staddle_proto::peer::{
     CopyResult, DataNodeAddress, Digests, DiskUsage, Heartbeat, ReplicaStatus, SendReport, ToDataNode,
     VerifyResult,
@@ -31,6 +32,7 @@ pub struct Stream {
 pub struct DataNode {
     pub address: DataNodeAddress,
     pub storage_ids: Vec<String>,
+    pub storage_type: StorageTypeProto,
     pub free: u64,
     pub transfers: u32,
     pub replicas: BTreeMap<BlockId, Replica>,
@@ -58,6 +60,7 @@ impl DataNode {
                 ..Default::default()
             },
             storage_ids: (0..DISKS).map(|disk| format!("DS-{number}-{disk}")).collect(),
+            storage_type: StorageTypeProto::Disk,
             free: 1 << 40,
             transfers: 0,
             replicas: BTreeMap::new(),

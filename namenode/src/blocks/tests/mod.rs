@@ -9,4 +9,5 @@ mod random;
 mod recovery;
 mod repair;
 mod reports;
+mod storage_types;
 mod world;

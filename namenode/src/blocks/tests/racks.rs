@@ -98,7 +98,7 @@ fn the_default_timers_make_a_datanode_stale_after_30_seconds() {
     assert_eq!(choose(&mut world, 2, Wishes::default()), [1]);
 }
 
-fn balance(
+pub fn balance(
     world: &mut World,
     balancer: u64,
     round: u64,

@@ -278,6 +278,7 @@ impl World {
         self.streams += 1;
         let session =
             blocks.register(self.streams, node.address.clone(), node.storage_ids.clone(), self.now).unwrap();
+        blocks.set_storage_types(session, &vec![node.storage_type.into(); node.storage_ids.len()]);
         blocks.heartbeat(session, &node.heartbeat(), self.now, 0).unwrap();
         node.streams[namenode] = Some(Stream { session, up: VecDeque::new(), down: VecDeque::new() });
         true

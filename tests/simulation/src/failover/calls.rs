@@ -5,9 +5,12 @@ use std::{rc::Rc, sync::atomic::Ordering, time::Duration};
 use staddle_journalnode::Writer;
 use staddle_namenode::{
     guarded::Attempt,
-    ops::{FileRef, NewFile, Outcome, Reading, RenameOptions, Request, Writing},
+    ops::{AclChange, FileRef, NewFile, Outcome, Reading, RenameOptions, Request, Writing},
 };
-use staddle_proto::{InodeId, TxId};
+use staddle_proto::{
+    InodeId, StoragePolicy, TxId,
+    hadoop::{AclEntryProto, XAttrProto, XAttrSetFlagProto},
+};
 use staddle_rpc::CallError;
 
 use super::{Sabotage, history::fingerprint, namenode::NameNode};
@@ -25,6 +28,10 @@ pub enum Call {
     Rename(String, String),
     Delete(String),
     SetPermission(String, u32),
+    /// One entry, attribute or policy, which the number picks.
+    ModifyAcl(String, usize),
+    SetXAttr(String, usize),
+    SetStoragePolicy(String, usize),
     SetOwner(String, &'static str),
     SetTimes(String, i64),
     SetReplication(String, u32),
@@ -108,6 +115,22 @@ impl Call {
                 writing.rename2(from, to, RenameOptions { overwrite: true, to_trash: false })?
             }
             Self::SetPermission(path, mode) => writing.set_permission(path, *mode)?,
+            &Self::ModifyAcl(ref path, number) => {
+                let (scope, permissions) = ((number % 2) as i32, (number / 2 % 8) as i32);
+                let entry = AclEntryProto { r#type: 0, scope, permissions, name: Some("ann".into()) };
+                writing.change_acl(path, AclChange::Modify(&[entry]))?
+            }
+            Self::SetXAttr(path, number) => {
+                // Creating fails the second time, and so does removing: only the retry cache answers a resend.
+                let xattr =
+                    XAttrProto { name: "a".into(), value: Some(number.to_string().into()), namespace: 0 };
+                match number % 3 {
+                    0 => writing.remove_xattr(path, &xattr)?,
+                    _ => writing.set_xattr(path, &xattr, XAttrSetFlagProto::XattrCreate as u32)?,
+                }
+            }
+            Self::SetStoragePolicy(path, number) => writing
+                .set_storage_policy(path, StoragePolicy::ALL.get(number % 9).map(|policy| policy.name))?,
             Self::SetOwner(path, owner) => writing.set_owner(path, Some(owner), None)?,
             Self::SetTimes(path, time) => writing.set_times(path, Some(*time), None)?,
             _ => unreachable!("{self:?} does not pass through the retry cache"),

@@ -91,7 +91,12 @@ impl Client {
             2..5 => Call::Create { path: path(), overwrite: sim.chance(0.7) },
             5..7 => Call::Rename(path(), path()),
             7..9 => Call::Delete(path()),
-            9 => Call::SetPermission(path(), sim.number(0..0o1000) as u32),
+            9 => match (path(), sim.number(0..0o4000) as usize) {
+                (path, mode @ ..0o1000) => Call::SetPermission(path, mode as u32),
+                (path, number @ ..0o2000) => Call::ModifyAcl(path, number),
+                (path, number @ ..0o3000) => Call::SetXAttr(path, number),
+                (path, number) => Call::SetStoragePolicy(path, number),
+            },
             10 => Call::SetOwner(path(), if sim.chance(0.5) { "ann" } else { "bob" }),
             11 => Call::SetTimes(path(), sim.number(0..1 << 40) as i64),
             12 => Call::SetReplication(path(), sim.number(1..5) as u32),
