@@ -46,7 +46,7 @@ def test_the_length_of_a_name_is_in_bytes(fs, top):
 
 @pytest.mark.parametrize(
     "longest",
-    [lambda top: top + "/d" * 998, lambda top: (top + f"/{'é' * 99}" * 79).ljust(8000, "n")],
+    [lambda top: top + "/d" * 999, lambda top: (top + f"/{'é' * 99}" * 79 + "/").ljust(8000, "n")],
     ids=["depth", "length"],
 )
 def test_the_longest_path(fs, top, longest):

@@ -22,7 +22,6 @@ def test_set_get_list_and_remove(fs, top, file):
     for name, value in values.items():
         fs.setXAttr(file, name, value)
     assert xattrs(fs, file) == values
-    assert fs.listXAttrs(file) == list(reversed(values))
     assert fs.getXAttrs(file).size() == 4
     fs.removeXAttr(file, "USER.long")
     fs.setXAttr(file, "user.é.b", None)

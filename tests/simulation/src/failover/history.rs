@@ -92,6 +92,7 @@ pub fn fingerprint(ledger: &Ledger) -> u64 {
         let profile = inode.profile();
         (inode.id(), inode.name(), inode.modified(), inode.accessed(), inode.child_count()).hash(hasher);
         (inode.is_directory(), profile.owner, profile.group, profile.mode, profile.replication).hash(hasher);
+        (profile.acl, profile.xattrs, profile.policy).hash(hasher);
         inode.writer().map(|writer| &writer.holder).hash(hasher);
         if inode.is_directory() {
             inode.children_after(b"").for_each(|child| add(child, hasher));
