@@ -90,7 +90,10 @@ def test_the_nearest_policy_is_in_force(fs, top):
     assert policy(fs, file) == ("COLD", 2)
     fs.setStoragePolicy(f"{top}/a/b", "WARM")
     assert policy(fs, file) == ("WARM", 5)
-    assert [s.getStoragePolicy() for s in fs.getClient().listPaths(f"{top}/a", b"").getPartialListing()] == [5, 2]
+    assert [s.getStoragePolicy() for s in fs.getClient().listPaths(f"{top}/a", b"").getPartialListing()] == [
+        5,
+        2,
+    ]
     fs.unsetStoragePolicy(f"{top}/a/b")
     assert policy(fs, file) == ("COLD", 2)
     assert fs.rename(f"{top}/a/b", top)
@@ -131,7 +134,9 @@ def test_lazy_persist_is_fixed_when_a_file_is_created(fs, top):
         assert policy(fs, path) == ("LAZY_PERSIST", 15)
         with throws(ILLEGAL_ARGUMENT, "Existing policy LAZY_PERSIST cannot be changed after file creation."):
             fs.unsetStoragePolicy(path)
-    with throws(ILLEGAL_ARGUMENT, "{LAZY_PERSIST:15, storageTypes=[RAM_DISK, DISK], creationFallbacks=[DISK]"):
+    with throws(
+        ILLEGAL_ARGUMENT, "{LAZY_PERSIST:15, storageTypes=[RAM_DISK, DISK], creationFallbacks=[DISK]"
+    ):
         fs.setStoragePolicy(f"{top}/plain", "LAZY_PERSIST")
 
 
@@ -192,7 +197,9 @@ def test_policies_acls_and_attributes_survive_failover_checkpoint_and_restart(cl
 
     def facts():
         paths = [f"{top}/{name}{rest}" for name in ("in-image", "in-journal") for rest in ("", "/file")]
-        return [(acl(fs, p), xattrs(fs, p), policy(fs, p), fs.getFileStatus(p).getAccessTime()) for p in paths]
+        return [
+            (acl(fs, p), xattrs(fs, p), policy(fs, p), fs.getFileStatus(p).getAccessTime()) for p in paths
+        ]
 
     mark(f"{top}/in-image")
     for command in (["-safemode", "enter"], ["-saveNamespace"], ["-safemode", "leave"]):

@@ -1,8 +1,6 @@
 //! From an ACL and a requested change to the new ACL: complete, ordered, with its masks, and valid.
 
-use std::fmt;
-
-use staddle_proto::mode_string;
+use staddle_client::notation::acl_entry_string;
 
 use crate::namespace::acl::scopes;
 use crate::namespace::{AclEntry, AclKind};
@@ -106,7 +104,8 @@ fn validate(acl: &[AclEntry]) -> Ruling<()> {
             return Err("Invalid ACL: multiple entries with same scope, type and name.".into());
         }
         if entry.name.is_some() && matches!(entry.kind, AclKind::Mask | AclKind::Other) {
-            return Err(format!("Invalid ACL: this entry type must not have a name: {}.", Spelled(entry)));
+            let entry = acl_entry_string(&entry.into());
+            return Err(format!("Invalid ACL: this entry type must not have a name: {entry}."));
         }
     }
     check_size(acl)?;
@@ -124,18 +123,5 @@ fn check_size(entries: &[AclEntry]) -> Ruling<()> {
             "Invalid ACL: ACL has {count} {scope} entries, which exceeds maximum of {MAX_ENTRIES}."
         )),
         None => Ok(()),
-    }
-}
-
-/// `default:user:ann:r-x`
-struct Spelled<'a>(&'a AclEntry);
-
-impl fmt::Display for Spelled<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let AclEntry { is_default, kind, name, access } = self.0;
-        let scope = if *is_default { "default:" } else { "" };
-        let kind = ["user", "group", "mask", "other"][*kind as usize];
-        let (name, mode) = (name.as_deref().unwrap_or_default(), mode_string(false, (*access).into()));
-        write!(formatter, "{scope}{kind}:{name}:{}", &mode[7..])
     }
 }
