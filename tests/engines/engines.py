@@ -22,7 +22,6 @@ def configure_yarn(cluster):
         "yarn.minicluster.yarn.nodemanager.resource.memory-mb": "16384",
         "yarn.resourcemanager.hostname": "localhost",
         "yarn.resourcemanager.connect.retry-interval.ms": "500",
-        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": "500",
         "yarn.resourcemanager.recovery.enabled": "true",
         "yarn.resourcemanager.store.class": store,
         "yarn.resourcemanager.fs.state-store.uri": RECOVERY_STATE,
@@ -55,6 +54,14 @@ def configure_yarn(cluster):
         mapreduce[f"mapreduce.{task}.java.opts"] = options
         mapreduce[f"mapreduce.{task}.maxattempts"] = "1"
         mapreduce[f"mapreduce.{task}.speculative"] = "false"
+    # The mini cluster's own file never waits for the right worker.
+    scheduler = {
+        "yarn.scheduler.capacity.root.queues": "default",
+        "yarn.scheduler.capacity.root.default.capacity": "100",
+        # The wait is counted in offers, so each worker must make only one for each heartbeat.
+        "yarn.scheduler.capacity.schedule-asynchronously.enable": "false",
+    }
+    write_settings(cluster.conf_dir / "capacity-scheduler.xml", scheduler)
     write_settings(cluster.conf_dir / "yarn-site.xml", yarn)
     write_settings(cluster.conf_dir / "mapred-site.xml", mapreduce)
 

@@ -103,7 +103,7 @@ def test_a_write_goes_on_when_the_active_is_killed_in_the_middle(spark, cluster,
             assert sum(name.startswith("task_") for name in names(fs, f"{table}/_temporary/0")) >= tasks - 2
             [unfinished] = fs.globStatus(f"{table}/_temporary/0/_temporary/*/part-00003-*")
             assert not fs.isFileClosed(unfinished.getPath())
-            assert blocks(fs, unfinished.getPath())
+            wait_for("its second block", lambda: len(blocks(fs, unfinished.getPath())) > 1)
             with active_killed(cluster):
                 gate.open()
                 job.result(PATIENCE_SECONDS)
