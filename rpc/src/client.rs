@@ -69,6 +69,8 @@ pub struct CallTag {
     pub client_id: [u8; 16],
     pub call_id: i32,
     pub retry_count: i32,
+    /// With this, an observer may answer, once it has reached the txid.
+    pub seen_txid: Option<i64>,
 }
 
 impl CallTag {
@@ -79,7 +81,7 @@ impl CallTag {
         // Call ids have 31 bits. Each time they run out, the client id changes.
         let number = CALLS.fetch_add(1, Ordering::Relaxed);
         let client_id = (*PROCESS_ID ^ u128::from(number >> 31)).to_be_bytes();
-        Self { client_id, call_id: number as i32 & i32::MAX, retry_count: 0 }
+        Self { client_id, call_id: number as i32 & i32::MAX, retry_count: 0, seen_txid: None }
     }
 
     /// The tag to send the same call again with.
@@ -96,7 +98,7 @@ impl CallTag {
             client_id: Bytes::copy_from_slice(&self.client_id),
             retry_count: Some(self.retry_count),
             caller_context: None,
-            state_id: None,
+            state_id: self.seen_txid,
         }
     }
 }

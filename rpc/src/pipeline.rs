@@ -54,7 +54,12 @@ pub struct Pipeline {
 impl Pipeline {
     pub async fn open(address: &str, protocol: &str, user: &str) -> io::Result<Self> {
         let stream = socket::connect(address).await?;
-        let tag = CallTag { client_id: uuid::Uuid::new_v4().into_bytes(), call_id: 0, retry_count: 0 };
+        let tag = CallTag {
+            client_id: uuid::Uuid::new_v4().into_bytes(),
+            call_id: 0,
+            retry_count: 0,
+            seen_txid: None,
+        };
         let mut outbox = Outbox::default();
         greet(&mut outbox, tag, protocol, user, None);
         Ok(Self { stream, inbox: Inbox::default(), outbox, header: tag.header() })

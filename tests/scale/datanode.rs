@@ -1,7 +1,8 @@
 //! DataNodes that store nothing, and speak the real protocol about a share of the blocks.
 
+use std::collections::HashSet;
 use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ type Outbox = mpsc::Sender<FromDataNode>;
 struct DataNode {
     /// Positions in the fleet's blocks.
     held: Mutex<Vec<u32>>,
+    /// Those of them that it has deleted.
+    gone: Mutex<HashSet<u32>>,
     /// A real DataNode has them ready too.
     digests: Mutex<Option<Vec<DiskDigest>>>,
     outbox: Mutex<Option<Outbox>>,
@@ -41,6 +44,9 @@ pub struct Fleet {
     pub streams: AtomicUsize,
     pub reported: AtomicU64,
     pub copied: AtomicU64,
+    /// Until this is set, a deletion is a failure.
+    pub expects_deletions: AtomicBool,
+    pub deleted: AtomicU64,
 }
 
 /// Nothing ever connects to it.
@@ -66,8 +72,19 @@ impl Fleet {
                 .into_iter()
                 .for_each(|node| nodes[node].held.get_mut().unwrap().push(index as u32));
         }
-        let (chunks, streams, reported, copied) = Default::default();
-        Self { blocks, nodes, disks, cut_at_chunk: None, chunks, streams, reported, copied }
+        let (chunks, streams, reported, copied, expects_deletions, deleted) = Default::default();
+        Self {
+            blocks,
+            nodes,
+            disks,
+            cut_at_chunk: None,
+            chunks,
+            streams,
+            reported,
+            copied,
+            expects_deletions,
+            deleted,
+        }
     }
 
     /// Each block is on three neighbours of eleven DataNodes.
@@ -76,7 +93,15 @@ impl Fleet {
     }
 
     pub fn held_by(&self, datanode: usize) -> Vec<u32> {
-        self.nodes[datanode].held.lock().unwrap().clone()
+        let gone = self.nodes[datanode].gone.lock().unwrap();
+        self.nodes[datanode]
+            .held
+            .lock()
+            .unwrap()
+            .iter()
+            .copied()
+            .filter(|block| !gone.contains(block))
+            .collect()
     }
 
     /// Each DataNode reconnects until its task is aborted.
@@ -98,7 +123,7 @@ impl Fleet {
         blocks.map(|block| (self.disk_of(block), Replica::new(block, ReplicaStatus::Finalized)))
     }
 
-    /// Runs until the stream ends. No block ever has too many replicas, so a deletion is a failure.
+    /// Runs until the stream ends.
     async fn attach(&self, number: usize, namenode: &str) -> Option<()> {
         let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
         let (uuid, ip) = (number.to_string(), address_of(number).to_string());
@@ -128,6 +153,9 @@ impl Fleet {
                     Incoming::SendDigests(_) => self.digests(number, request.epoch),
                     Incoming::SendReport(report) => self.report(number, &report, &outbox).await?,
                     Incoming::Copy(order) => self.copy(&order).await,
+                    Incoming::Delete(order) if self.expects_deletions.load(Relaxed) => {
+                        self.delete(number, &order)
+                    }
                     command => panic!("DataNode {number} was sent {command:?}"),
                 };
                 send(&outbox, answer).await;
@@ -169,6 +197,21 @@ impl Fleet {
             }
         }
         Some(Outgoing::ReportEnd(ReportEnd {}))
+    }
+
+    fn delete(&self, number: usize, order: &DeleteReplicas) -> Outgoing {
+        let mut changes = Vec::new();
+        for id in &order.block_ids {
+            let index = self.blocks.binary_search_by_key(id, |block| block.id.0).unwrap();
+            if self.nodes[number].gone.lock().unwrap().insert(index as u32) {
+                let block = self.blocks[index];
+                let replica = Some(Replica::new(block, ReplicaStatus::Deleted).into());
+                changes.push(ReplicaChange { disk: self.disk_of(block), replica });
+            }
+        }
+        self.nodes[number].digests.lock().unwrap().take();
+        self.deleted.fetch_add(changes.len() as u64, Relaxed);
+        Outgoing::Changes(ReplicaChanges { changes })
     }
 
     async fn copy(&self, order: &CopyReplica) -> Outgoing {

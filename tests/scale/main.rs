@@ -5,6 +5,8 @@
 //! a million files or fewer it is printed, and then found too high.
 
 mod datanode;
+mod deletion;
+mod probe;
 mod processes;
 mod seed;
 mod site;

@@ -19,6 +19,11 @@ pub async fn wait_for(what: &str, holds: impl AsyncFn() -> bool) {
     }
 }
 
+fn free_addresses<const N: usize>() -> [String; N] {
+    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    listeners.map(|listener| listener.local_addr().unwrap().to_string())
+}
+
 pub struct Daemons {
     settings: Vec<(&'static str, String)>,
     pub journal: String,
@@ -28,8 +33,7 @@ pub struct Daemons {
 
 impl Daemons {
     pub fn new(root: &Path) -> Self {
-        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [journal, rpc, http] = listeners.map(|listener| listener.local_addr().unwrap().to_string());
+        let [journal, rpc, http] = free_addresses();
         let directory = |name: &str| root.join(name).display().to_string();
         let settings = vec![
             ("fs.defaultFS", format!("hdfs://{rpc}")),
@@ -45,6 +49,23 @@ impl Daemons {
             ("dfs.journalnode.http-address", "127.0.0.1:0".into()),
         ];
         Self { settings, journal, rpc, http }
+    }
+
+    /// A second NameNode on the same journal.
+    pub fn observer(&self, directory: &Path) -> Self {
+        let [rpc, http] = free_addresses();
+        let own = [
+            ("fs.defaultFS", "hdfs://scale".into()),
+            ("dfs.nameservices", "scale".into()),
+            ("dfs.ha.namenodes.scale", "nn1,nn2".into()),
+            ("dfs.ha.namenode.id", "nn2".into()),
+            ("dfs.namenode.rpc-address.scale.nn1", self.rpc.clone()),
+            ("dfs.namenode.rpc-address.scale.nn2", rpc.clone()),
+            ("dfs.namenode.http-address.scale.nn2", http.clone()),
+            ("dfs.namenode.name.dir", directory.display().to_string()),
+            ("dfs.namenode.observer.enabled", "true".into()),
+        ];
+        Self { settings: [&self.settings[..], &own].concat(), journal: self.journal.clone(), rpc, http }
     }
 
     pub fn config(&self) -> Config {

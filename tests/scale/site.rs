@@ -1,8 +1,6 @@
 //! A NameNode that has just loaded a generated namespace, and a client that times it.
 
-use std::sync::mpsc::{self, TryRecvError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use staddle_client::Client;
 use staddle_namenode::synthetic::Workload;
@@ -11,10 +9,9 @@ use staddle_proto::hadoop::{Empty, GetFsStatsResponseProto};
 use staddle_rpc::status;
 use tempfile::TempDir;
 
+use crate::probe::Probe;
 use crate::processes::{Daemons, Process, wait_for};
 use crate::seed::{FILES_PER_DIRECTORY, create_journal};
-
-const CALL_PAUSE: Duration = Duration::from_millis(2);
 
 pub fn size(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().expect(variable))
@@ -26,7 +23,7 @@ pub struct Site {
     pub daemons: Daemons,
     pub client: Client,
     files: u64,
-    _root: TempDir,
+    pub root: TempDir,
 }
 
 impl Site {
@@ -56,7 +53,7 @@ impl Site {
         })
         .await;
         let client = Client::from_config(&daemons.config()).unwrap();
-        (Self { namenode, _journalnode: journalnode, daemons, client, files, _root: root }, blocks)
+        (Self { namenode, _journalnode: journalnode, daemons, client, files, root }, blocks)
     }
 
     /// Until safe mode is over, no block is missing, and exactly this many are short of replicas.
@@ -72,33 +69,14 @@ impl Site {
 
     /// Runs `work` while one client on a thread of its own calls getFileInfo, and prints the figures.
     pub async fn timed(&self, what: &str, work: impl Future<Output = ()>) {
-        let (config, files) = (self.daemons.config(), self.files);
-        let (running, watch) = mpsc::channel::<()>();
-        let caller = thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            let client = runtime.block_on(async { Client::from_config(&config) }).unwrap();
-            let mut times = Vec::new();
-            while times.is_empty() || watch.try_recv() == Err(TryRecvError::Empty) {
-                let file = rand::random_range(0..files);
-                let path = format!("/d{}/{}", file / FILES_PER_DIRECTORY, Workload::file_name(file));
-                let called = Instant::now();
-                assert!(runtime.block_on(client.status(&path)).unwrap().is_some());
-                times.push(called.elapsed());
-                thread::sleep(CALL_PAUSE);
-            }
-            times
+        let files = self.files;
+        let probe = Probe::start(&self.daemons.rpc, move || {
+            let file = rand::random_range(0..files);
+            format!("/d{}/{}", file / FILES_PER_DIRECTORY, Workload::file_name(file))
         });
         let started = Instant::now();
         work.await;
-        let elapsed = started.elapsed();
-        drop(running);
-        let mut times = caller.join().unwrap();
-        times.sort_unstable();
-        let [median, p99, most] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
-        println!(
-            "{what}: {elapsed:.2?}, resident {} MiB; {} getFileInfo calls: median {median:.2?}, p99 {p99:.2?}, most {most:.2?}",
-            self.namenode.resident_bytes() >> 20,
-            times.len()
-        );
+        let (elapsed, resident) = (started.elapsed(), self.namenode.resident_bytes() >> 20);
+        println!("{what}: {elapsed:.2?}, resident {resident} MiB; {}", probe.finish());
     }
 }

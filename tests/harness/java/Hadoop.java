@@ -2,6 +2,7 @@ import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
@@ -13,7 +14,6 @@ import org.apache.hadoop.fs.XAttrSetFlag;
 import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.client.HdfsDataOutputStream;
-import org.apache.hadoop.hdfs.tools.DFSck;
 import org.apache.hadoop.io.EnumSetWritable;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.util.ToolRunner;
@@ -40,7 +40,10 @@ public final class Hadoop {
     System.setErr(new PrintStream(err, true, StandardCharsets.UTF_8));
     try {
       Class<? extends Tool> type = Class.forName(name).asSubclass(Tool.class);
-      Tool tool = type == DFSck.class ? new DFSck(conf) : type.getConstructor().newInstance();
+      boolean needsConf = Arrays.stream(type.getConstructors()).noneMatch(it -> it.getParameterCount() == 0);
+      Tool tool = needsConf
+          ? type.getConstructor(Configuration.class).newInstance(conf)
+          : type.getConstructor().newInstance();
       int code = ToolRunner.run(conf, tool, arguments);
       return List.of(code, out.toString(StandardCharsets.UTF_8), err.toString(StandardCharsets.UTF_8));
     } finally {
