@@ -1,6 +1,7 @@
 //! Clusters of real `staddle` processes, started as a user starts them. Needs nothing but Rust.
 
 mod arguments;
+mod audit;
 mod backups;
 mod bench;
 mod checkpoints;

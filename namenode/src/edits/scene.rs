@@ -103,3 +103,32 @@ fn push_path(inode: Inode<'_>, buffer: &mut Vec<u8>) {
         end -= name.len() + 1;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::edits::{NewPath, Record};
+    use crate::namespace::ROOT_ID;
+    use crate::synthetic::{Workload, apply};
+
+    #[test]
+    fn a_path_past_the_limit_is_given_by_its_inode() {
+        let (mut ledger, depth) = (Workload::start(), MAX_PATH_BYTES as u64 / 128);
+        let names = vec!["n".repeat(127); depth as usize + 1].join("/");
+        let (ancestor, first_id) = (ROOT_ID, ROOT_ID.next());
+        let path =
+            NewPath { ancestor, names: &names, first_id, owner: "ann", mode: 0, parents_mode: 0, policy: 0 };
+        apply(
+            &mut ledger,
+            &Record { time: 0, call: None, edit: Edit::Mkdirs(path), scene: Scene::default() },
+        );
+        let path_at = |depth| {
+            let edit = Edit::Delete { inode: InodeId(ROOT_ID.0 + depth) };
+            String::from_utf8(Scene::of(&edit, false, &ledger.namespace, &mut Vec::new()).path.into())
+                .unwrap()
+        };
+        assert_eq!(path_at(0), "");
+        assert_eq!(path_at(depth), format!("/{}", &names[..MAX_PATH_BYTES - 1]));
+        assert_eq!(path_at(depth + 1), format!("/.reserved/.inodes/{}", ROOT_ID.0 + depth + 1));
+    }
+}
