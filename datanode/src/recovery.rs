@@ -3,13 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use staddle_proto::{
-    BlockId, GenStamp,
-    peer::{
-        DataNodeAddress, FinishAnswer, FinishRecovery, FreezeAnswer, RecoverBlock, RecoveredReplica,
-        RecoveryResult, RecoveryTarget, recovery_service_client::RecoveryServiceClient,
-        recovery_service_server::RecoveryService,
-    },
+use staddle_proto::peer::{
+    DataNodeAddress, FinishAnswer, FinishRecovery, FreezeAnswer, RecoverBlock, RecoveredReplica,
+    RecoveryResult, RecoveryTarget, recovery_service_client::RecoveryServiceClient,
+    recovery_service_server::RecoveryService,
 };
 use tonic::{Request, Response, Status, transport::Channel};
 
@@ -31,12 +28,12 @@ impl Holder {
     async fn with_store<T: Send + 'static>(
         &self,
         target: RecoveryTarget,
-        work: impl FnOnce(&Store, BlockId, GenStamp) -> Result<T, StoreError> + Send + 'static,
+        work: impl FnOnce(&Store, &RecoveryTarget) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<Response<T>, Status> {
         let node = self.0.clone();
         let done = unblock(move || {
             node.store.check_pool(&target.block_pool_id)?;
-            work(&node.store, BlockId(target.block_id), GenStamp(target.recovery_stamp))
+            work(&node.store, &target)
         });
         done.await.map(Response::new).map_err(|error| Status::failed_precondition(error.to_string()))
     }
@@ -45,15 +42,13 @@ impl Holder {
 #[tonic::async_trait]
 impl RecoveryService for Holder {
     async fn freeze(&self, request: Request<RecoveryTarget>) -> Result<Response<FreezeAnswer>, Status> {
-        let stamp = GenStamp(request.get_ref().stamp);
-        self.with_store(request.into_inner(), move |store, id, recovery| store.freeze(id, stamp, recovery))
-            .await
+        self.with_store(request.into_inner(), Store::freeze_target).await
     }
 
     async fn finish(&self, request: Request<FinishRecovery>) -> Result<Response<FinishAnswer>, Status> {
         let FinishRecovery { target, length, truncating } = request.into_inner();
-        self.with_store(target.unwrap_or_default(), move |store, id, recovery| {
-            Ok(FinishAnswer { storage_id: store.finish_recovery(id, recovery, length, truncating)? })
+        self.with_store(target.unwrap_or_default(), move |store, target| {
+            Ok(FinishAnswer { storage_id: store.finish_target(target, length, truncating)? })
         })
         .await
     }

@@ -55,7 +55,7 @@ impl Guarded {
     ) -> Option<Attempt<T>> {
         let Self { state, role } = self;
         let (writer, rests_on) = (role.writer().cloned(), state.ledger.txid);
-        let view = Reading { state, request, now, is_observer: writer.is_none() };
+        let view = Reading { state, request, now, is_observer: writer.is_none(), is_changing: false };
         let outcome = match (role, request.seen) {
             (Role::Active(_), _) => work(view),
             (Role::Observer, Some(seen)) if seen <= rests_on => work(view),

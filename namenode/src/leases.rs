@@ -18,7 +18,7 @@ const SOFT_LIMIT: Duration = Duration::from_secs(60);
 const FIRST_RECOVERY_LIMIT: Duration = Duration::from_secs(15);
 const LAST_RECOVERY_LIMIT: Duration = Duration::from_secs(70);
 /// About a millisecond of work. The rest wait for the next check.
-const MAX_FILES_PER_EXPIRY: usize = 1_024;
+pub const MAX_FILES_PER_EXPIRY: usize = 1_024;
 /// How many holders without an open file may linger.
 const SPARE_HOLDERS: usize = 100_000;
 

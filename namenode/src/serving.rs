@@ -97,10 +97,10 @@ impl NameNode {
     pub async fn walk(
         &self,
         request: &Request,
-        top: InodeId,
+        top: impl Into<Walk>,
         mut visit: impl FnMut(Inode<'_>) -> Outcome<()>,
     ) -> Result<(), CallError> {
-        let mut walk = Walk::new(top);
+        let mut walk = top.into();
         let mut first_epoch = None;
         loop {
             let slice = self.attempt_read(request, |view| walk.advance(view.namespace(), &mut visit));

@@ -50,7 +50,11 @@ impl State {
 
     /// Frees one slice of what has been deleted.
     pub fn reclaim(&mut self) {
-        self.ledger.namespace.reclaim(RECLAIM_SLICE_STEPS);
+        self.reclaim_steps(RECLAIM_SLICE_STEPS);
+    }
+
+    pub fn reclaim_steps(&mut self, steps: usize) {
+        self.ledger.namespace.reclaim(steps);
         self.pass_on_block_changes();
     }
 

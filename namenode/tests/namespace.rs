@@ -1,5 +1,7 @@
 //! The operations, run with no socket or journal: against a plain model, a follower and images.
 
+mod snapshots;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,7 +30,11 @@ struct Active {
 
 impl Active {
     fn new(ledger: Ledger) -> Self {
-        let config = Config::from_pairs([("dfs.namenode.fs-limits.max-directory-items", "5000")]);
+        let config = Config::from_pairs([
+            ("dfs.namenode.fs-limits.max-directory-items", "5000"),
+            ("dfs.namenode.snapshot.max.limit", "6"),
+            ("dfs.namenode.snapshot.filesystem.limit", "7"),
+        ]);
         let settings = Arc::new(NameNodeSettings::from_config(&config).unwrap());
         let blocks = BlockSettings::from_config(&config).unwrap();
         let mut state =

@@ -8,6 +8,7 @@ mod damage;
 mod deletion;
 mod identity;
 mod map;
+mod recovery_target;
 mod suspects;
 mod volume;
 mod volumes;

@@ -12,10 +12,7 @@ use staddle_rpc::{Call, CallError, exception};
 
 use super::{AuditLog, Entry, Via};
 use crate::ops::Effect;
-
-/// What `setQuota` is given to leave a quota alone, and to remove it.
-const QUOTA_KEPT: i64 = i64::MAX;
-const QUOTA_CLEARED: i64 = -1;
+use crate::ops::{QUOTA_CLEARED, QUOTA_KEPT};
 
 /// A call under way. If it takes effect, it is logged even when its caller hangs up before the answer.
 pub struct Audited<'a> {

@@ -8,7 +8,7 @@ use rand::seq::IteratorRandom;
 use smallvec::SmallVec;
 use staddle_proto::hadoop::DatanodeIdProto;
 use staddle_proto::peer::to_data_node::Message;
-use staddle_proto::peer::{RecoverBlock, RecoveryResult};
+use staddle_proto::peer::{Original, RecoverBlock, RecoveryResult};
 use staddle_proto::{Block, BlockId, GenStamp};
 
 use super::census::{Census, Verdict};
@@ -101,7 +101,7 @@ impl BlockManager {
             bystanders: if writer.pipeline.is_empty() { 0 } else { (holders.len() - members) as u32 },
             recovery_stamp: recovery_stamp.0,
             truncate_to: writer.is_truncating.then_some(info.block.length),
-            original: None,
+            original: writer.original.map(|id| Original { block_id: id.0, stamp: info.block.stamp.0 }),
             others: others.map(|&node| self.registry[node].address.clone()).collect(),
         };
         let link = self.registry[primary].link.as_mut().expect("a responsive DataNode is connected");

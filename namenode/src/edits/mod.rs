@@ -12,7 +12,7 @@ use staddle_proto::{BlockId, GenStamp, InodeId};
 
 pub use scene::Scene;
 
-use crate::namespace::{AclEntry, XAttr};
+use crate::namespace::{AclEntry, Quota, XAttr};
 
 const FORMAT_VERSION: u8 = 1;
 
@@ -133,6 +133,8 @@ pub enum Edit<'a> {
         file: InodeId,
         kept_blocks: usize,
         cut: Option<(u64, GenStamp, &'a str)>,
+        /// The new block that takes the cut one's place, if a snapshot holds that.
+        copy: Option<BlockId>,
     },
     Concat {
         file: InodeId,
@@ -157,6 +159,30 @@ pub enum Edit<'a> {
     SetStoragePolicy {
         inode: InodeId,
         policy: u8,
+    },
+    /// All of the directory's quotas.
+    SetQuota {
+        directory: InodeId,
+        quota: Box<Quota>,
+    },
+    SetSnapshottable {
+        directory: InodeId,
+        is_allowed: bool,
+    },
+    /// Ids rise, across all directories.
+    CreateSnapshot {
+        directory: InodeId,
+        id: u32,
+        name: &'a str,
+    },
+    RenameSnapshot {
+        directory: InodeId,
+        old: &'a str,
+        new: &'a str,
+    },
+    DeleteSnapshot {
+        directory: InodeId,
+        name: &'a str,
     },
     /// A resend was answered without a change, so copies of the call that were sent before it must not run.
     NoEffect {

@@ -90,7 +90,7 @@ impl<'a> Scene<'a> {
 }
 
 fn push_path(inode: Inode<'_>, buffer: &mut Vec<u8>) {
-    let names = || std::iter::successors(Some(inode), |inode| inode.parent()).map(Inode::name);
+    let names = || inode.ancestry().map(Inode::name);
     let names = || names().take_while(|name| !name.is_empty());
     let add = |bytes: usize, name: &[u8]| Some(bytes + 1 + name.len()).filter(|&sum| sum <= MAX_PATH_BYTES);
     let Some(bytes) = names().try_fold(0, add) else {

@@ -87,6 +87,7 @@ sections!(
     block_lists,
     open_files,
     profiles,
+    snapshots,
     totals
 );
 

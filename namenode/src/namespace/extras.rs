@@ -47,8 +47,7 @@ impl Namespace {
         if !self.profile_index.has_policies() {
             return 0;
         }
-        let ancestry = std::iter::successors(Some(inode), |inode| inode.parent());
-        ancestry.map(|inode| inode.profile().policy).find(|&policy| policy != 0).unwrap_or(0)
+        inode.ancestry().map(|inode| inode.profile().policy).find(|&policy| policy != 0).unwrap_or(0)
     }
 
     /// A new inode's profile, once it has what its parent's default ACL hands down.
@@ -75,6 +74,7 @@ impl Namespace {
     }
 
     pub(super) fn set_policy(&mut self, slot: u32, policy: u8) {
-        self.set_profile(slot, self.want(Profile { policy, ..self.at(slot).profile() }));
+        let wanted = self.want(Profile { policy, ..self.at(slot).profile() });
+        self.recounting(slot, |namespace| namespace.set_profile(slot, wanted));
     }
 }

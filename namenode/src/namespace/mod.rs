@@ -7,11 +7,17 @@
 pub mod acl;
 mod apply;
 mod catalog;
+mod children;
 mod extras;
+mod history;
 mod inode;
 mod mutation;
+mod old_blocks;
 mod profiles;
+mod reclaim;
 mod records;
+mod snapshots;
+mod usage;
 mod walk;
 
 use std::sync::Arc;
@@ -21,12 +27,15 @@ use staddle_proto::{Block, BlockId, Epoch, GenStamp, InodeId};
 
 pub use acl::{AclEntry, AclKind};
 pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
+pub use children::{Children, Entries, Entry};
 pub use extras::XAttr;
-pub use inode::Inode;
+pub use inode::{DOT_SNAPSHOT, Handle, Inode};
 pub use profiles::Profile;
 use profiles::{ProfileIndex, Profiles};
 pub use records::MAX_BLOCK_BYTES;
-use records::{BlockRecord, InodeRecord, OpenFile};
+use records::{BlockRecord, Directory, InodeRecord, OpenFile};
+use snapshots::Snapshots;
+pub use usage::{QUOTA_TYPES, Quota, Tally, Usage};
 pub use walk::Walk;
 
 use crate::edits::{CallKey, Pipeline};
@@ -50,6 +59,8 @@ pub struct Writer {
     pub recoveries: u32,
     /// The recovery is to cut the last block to the length that it has here.
     pub is_truncating: bool,
+    /// The block, kept by a snapshot, that the last one is to be cut from.
+    pub original: Option<BlockId>,
     /// Where the last block was sent. Only these DataNodes can tell that it was never written.
     pub pipeline: Pipeline,
     /// How much of the last block was on disk when its pipeline was set up. No recovery settles for less.
@@ -64,10 +75,11 @@ pub(crate) struct Stored {
     pub names: Names,
     pub inodes_by_id: SlotSet,
     pub blocks_by_id: SlotSet,
-    pub directories: Table<SlotSet>,
+    pub directories: Table<Directory>,
     pub block_lists: Table<Arc<[u32]>>,
     pub open_files: Table<OpenFile>,
     pub profiles: Profiles,
+    pub snapshots: Snapshots,
     pub totals: Totals,
 }
 
@@ -77,9 +89,11 @@ pub(crate) struct Totals {
     last_block_id: BlockId,
     last_stamp: GenStamp,
     complete_blocks: u64,
+    /// Directories with a quota.
+    quotas: u32,
     /// Each rebuild from a backup: the last block id and stamp that it knew, and where both went on.
     rebuilds: Vec<(BlockId, GenStamp, u64)>,
-    /// Deleted inodes that still hold memory. A child is above its parent, and is freed first.
+    /// Deleted inodes that still hold memory, and that no snapshot holds. The last is freed first.
     garbage: Vec<u32>,
 }
 
@@ -87,6 +101,7 @@ pub struct Namespace {
     stored: Stored,
     profile_index: ProfileIndex,
     block_changes: Vec<BlockChange>,
+    reclaims_in_edits: bool,
 }
 
 impl Namespace {
@@ -102,11 +117,13 @@ impl Namespace {
             block_lists: Table::default(),
             open_files: Table::default(),
             profiles: Table::default(),
+            snapshots: Snapshots::default(),
             totals: Totals {
                 last_inode_id: InodeId(ROOT_ID.0 - 1),
                 last_block_id: BLOCK_ID_BEFORE_FIRST,
                 last_stamp: STAMP_BEFORE_FIRST,
                 complete_blocks: 0,
+                quotas: 0,
                 rebuilds: Vec::new(),
                 garbage: Vec::new(),
             },
@@ -116,7 +133,12 @@ impl Namespace {
     }
 
     pub(crate) fn from_stored(stored: Stored) -> Self {
-        Self { profile_index: ProfileIndex::of(&stored.profiles), stored, block_changes: Vec::new() }
+        Self {
+            profile_index: ProfileIndex::of(&stored.profiles),
+            stored,
+            block_changes: Vec::new(),
+            reclaims_in_edits: true,
+        }
     }
 
     pub(crate) fn stored(&self) -> &Stored {
@@ -132,10 +154,13 @@ impl Namespace {
         self.slot_of(id).map(|slot| self.at(slot)).filter(|inode| self.is_linked(*inode))
     }
 
-    /// The file that a block belongs to.
+    /// The file that a block belongs to, unless that is deleted and needs no recovery.
     pub fn file_of(&self, block: BlockSlot) -> Option<Inode<'_>> {
         let record: &BlockRecord = self.stored.blocks.get(block.0);
-        record.state().map(|_| self.at(record.inode)).filter(|inode| self.is_linked(*inode))
+        record
+            .state()
+            .map(|_| self.at(record.inode))
+            .filter(|it| self.is_linked(*it) || self.is_orphan(it.slot))
     }
 
     pub fn open_files(&self) -> impl Iterator<Item = (Inode<'_>, &Writer)> {
@@ -147,7 +172,7 @@ impl Namespace {
         self.stored.open_files.len()
     }
 
-    /// Files and directories, with deleted ones that are not yet freed.
+    /// Files and directories, with deleted ones that snapshots hold or that are not yet freed.
     pub fn inode_count(&self) -> usize {
         self.stored.inodes_by_id.len()
     }
@@ -155,6 +180,12 @@ impl Namespace {
     /// Blocks, with deleted ones that are not yet freed.
     pub fn block_count(&self) -> usize {
         self.stored.blocks_by_id.len()
+    }
+
+    /// What else takes memory: distinct profiles, names, and histories with their departures.
+    pub fn side_counts(&self) -> [usize; 3] {
+        let Stored { profiles, names, snapshots, .. } = &self.stored;
+        [profiles.len(), names.count(), snapshots.histories.len() + snapshots.departures.len()]
     }
 
     pub fn last_inode_id(&self) -> InodeId {
@@ -177,10 +208,6 @@ impl Namespace {
         Epoch(epoch.0 + self.stored.totals.rebuilds.last().map_or(0, |&(.., resume)| resume))
     }
 
-    pub fn has_garbage(&self) -> bool {
-        !self.stored.totals.garbage.is_empty()
-    }
-
     /// Hands over, in order, what has happened to blocks since the last call.
     pub fn drain_block_changes(&mut self, mut observe: impl FnMut(&BlockChange, &Self)) {
         self.block_changes.iter().for_each(|change| observe(change, self));
@@ -188,8 +215,8 @@ impl Namespace {
     }
 
     #[inline]
-    fn at(&self, slot: u32) -> Inode<'_> {
-        Inode::new(self, slot)
+    fn record(&self, slot: u32) -> &InodeRecord {
+        self.stored.inodes.get(slot)
     }
 
     fn slot_of(&self, id: InodeId) -> Option<u32> {
@@ -197,7 +224,7 @@ impl Namespace {
     }
 
     fn is_linked(&self, inode: Inode<'_>) -> bool {
-        !self.has_garbage() || inode.is_within(ROOT_ID)
+        (!self.has_garbage() && self.stored.snapshots.departures.len() == 0) || inode.is_within(ROOT_ID)
     }
 }
 
@@ -227,11 +254,7 @@ impl BlockCatalog for Namespace {
         }
         let record: &BlockRecord = self.stored.blocks.get(slot.0);
         let state = record.state()?;
-        Some(BlockInfo {
-            block: record.block(),
-            state,
-            replication: self.at(record.inode).profile().replication,
-        })
+        Some(BlockInfo { block: record.block(), state, replication: self.replication_of(record.inode) })
     }
 
     fn block_slots(&self) -> u32 {

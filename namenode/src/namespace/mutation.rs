@@ -1,18 +1,18 @@
 //! The small steps that edits are made of.
 //!
 //! An existing inode, with its children or blocks, changes only after [`Namespace::inode_mut`] was
-//! called for it, so that is the one place where a snapshot has to save the old version.
+//! called for it, which is the one place where the old version is saved for snapshots.
 
 use smallvec::SmallVec;
 use staddle_proto::{Block, InodeId};
 
 use super::profiles::Wanted;
-use super::records::{BlockRecord, InodeRecord, LowTime, OpenFile, kind};
+use super::records::{BlockRecord, Directory, InodeRecord, LowTime, OpenFile, flag, kind};
 use super::{
     BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState, NO_SLOT, Namespace, Profile, ROOT_ID,
     Stored, Writer, block_id_of, inode_id_of, name_of,
 };
-use crate::store::{SlotSet, id_key};
+use crate::store::id_key;
 
 /// What a new inode starts with, besides its name and place.
 pub(super) struct Birth<'a> {
@@ -50,7 +50,15 @@ impl Birth<'_> {
 }
 
 impl Namespace {
-    fn inode_mut(&mut self, slot: u32) -> &mut InodeRecord {
+    #[inline]
+    pub(super) fn inode_mut(&mut self, slot: u32) -> &mut InodeRecord {
+        self.save(slot);
+        self.record_mut(slot)
+    }
+
+    /// For a change that no snapshot can see.
+    #[inline]
+    pub(super) fn record_mut(&mut self, slot: u32) -> &mut InodeRecord {
         self.stored.inodes.get_mut(slot)
     }
 
@@ -76,7 +84,7 @@ impl Namespace {
         let (name_length, name_slot) = stored.names.add(name);
         let (kind, content) = match birth.file {
             Some(_) => (kind::EMPTY, NO_SLOT),
-            None => (kind::DIRECTORY, stored.directories.insert(SlotSet::default())),
+            None => (kind::DIRECTORY, stored.directories.insert(Directory::default())),
         };
         let slot = stored.inodes.allocate();
         *stored.inodes.get_mut(slot) = InodeRecord {
@@ -88,38 +96,42 @@ impl Namespace {
             modified: LowTime::split(birth.time).1,
             accessed: LowTime::split(birth.accessed()).1,
             name_length,
-            kind,
+            kind_and_flags: kind,
         };
         stored.inodes_by_id.insert(&id_key(birth.id.0), slot, inode_id_of(&stored.inodes));
         slot
     }
 
     pub(super) fn link(&mut self, slot: u32, parent: u32, time: i64) {
-        self.inode_mut(slot).parent = parent;
         self.set_times(parent, Some(time), None);
-        let directory = self.at(parent).record.content;
+        self.record_mut(slot).parent = parent;
+        let directory = self.record(parent).content;
         let Stored { directories, inodes, names, .. } = &mut self.stored;
         let name_of = name_of(inodes, names);
-        directories[directory].insert(name_of(slot), slot, name_of);
+        directories[directory].children.insert(name_of(slot), slot, name_of);
+        self.count_in(slot);
     }
 
-    pub(super) fn unlink(&mut self, slot: u32, time: i64) {
-        let parent = self.at(slot).record.parent;
-        self.inode_mut(slot).parent = NO_SLOT;
-        self.set_times(parent, Some(time), None);
-        self.remove_child(parent, slot);
+    /// Says whether a snapshot holds the inode in the place that it leaves.
+    pub(super) fn unlink(&mut self, slot: u32, time: i64, is_deleted: bool) -> bool {
+        self.set_times(self.record(slot).parent, Some(time), None);
+        let is_held = self.depart(slot, is_deleted);
+        self.remove_child(slot);
+        self.cut_loose(slot);
+        is_held
     }
 
-    fn remove_child(&mut self, parent: u32, slot: u32) {
-        let directory = self.inode_mut(parent).content;
+    /// Takes the inode out of its parent's children, and does nothing else.
+    pub(super) fn remove_child(&mut self, slot: u32) {
+        let directory = self.record(self.record(slot).parent).content;
         let Stored { directories, inodes, names, .. } = &mut self.stored;
-        directories[directory].remove(name_of(inodes, names)(slot), slot);
+        directories[directory].children.remove(name_of(inodes, names)(slot), slot);
     }
 
     /// The inode must be unlinked, since its directory is ordered by name.
     pub(super) fn set_name(&mut self, slot: u32, name: &[u8]) {
         let (name_length, name_slot) = self.stored.names.add(name);
-        let record = self.inode_mut(slot);
+        let record = self.record_mut(slot);
         let old = *record;
         (record.name_length, record.name_slot) = (name_length, name_slot);
         self.stored.names.remove(old.name_length, old.name_slot);
@@ -154,19 +166,14 @@ impl Namespace {
         self.profile_index.release(&mut self.stored.profiles, old);
     }
 
+    /// Counts one more user of a profile.
+    pub(super) fn retain_profile(&mut self, profile: u32) {
+        self.profile_index.acquire(&mut self.stored.profiles, Wanted::Known(profile));
+    }
+
     pub(super) fn set_replication(&mut self, slot: u32, replication: u16) {
-        let file = self.at(slot);
-        let wanted = self.want(Profile { replication, ..file.profile() });
-        let changes: Vec<_> = file
-            .blocks()
-            .map(|(slot, info)| BlockChange {
-                slot,
-                before: Some(info),
-                after: Some(BlockInfo { replication, ..info }),
-            })
-            .collect();
-        self.block_changes.extend(changes);
-        self.set_profile(slot, wanted);
+        let wanted = self.want(Profile { replication, ..self.at(slot).profile() });
+        self.replicating(slot, |namespace| namespace.set_profile(slot, wanted));
     }
 
     pub(super) fn open(&mut self, slot: u32, writer: Writer) {
@@ -187,27 +194,34 @@ impl Namespace {
     }
 
     pub(super) fn open_file_mut(&mut self, slot: u32) -> &mut OpenFile {
-        let InodeRecord { kind, content, .. } = *self.inode_mut(slot);
-        assert!(kind == kind::OPEN, "an edit for an open file names one that is not");
-        &mut self.stored.open_files[content]
+        let record = *self.inode_mut(slot);
+        assert!(record.kind() == kind::OPEN, "an edit for an open file names one that is not");
+        &mut self.stored.open_files[record.content]
     }
 
     /// Leaves the file closed and empty.
-    fn take_blocks(&mut self, slot: u32) -> SmallVec<[u32; 4]> {
-        let InodeRecord { kind, content, .. } = *self.inode_mut(slot);
+    pub(super) fn take_blocks(&mut self, slot: u32) -> SmallVec<[u32; 4]> {
+        let record = self.inode_mut(slot);
+        let (kind, content) = (record.kind(), record.content);
+        if let Some(original) = self.original_of(slot) {
+            self.release_original(slot, original);
+        }
         self.set_content(slot, kind::EMPTY, NO_SLOT);
         match kind {
             kind::EMPTY => SmallVec::new(),
             kind::ONE_BLOCK => SmallVec::from_slice(&[content]),
             kind::MANY_BLOCKS => SmallVec::from_slice(&self.stored.block_lists.remove(content)),
-            kind::OPEN => self.stored.open_files.remove(content).blocks,
+            kind::OPEN => {
+                self.stored.snapshots.orphans.remove(&slot);
+                self.stored.open_files.remove(content).blocks
+            }
             _ => unreachable!("an edit for a file names a directory"),
         }
     }
 
     fn set_content(&mut self, slot: u32, kind: u8, content: u32) {
-        let record = self.inode_mut(slot);
-        (record.kind, record.content) = (kind, content);
+        let record = self.record_mut(slot);
+        (record.kind_and_flags, record.content) = (record.kind_and_flags & flag::ALL | kind, content);
     }
 
     pub(super) fn add_block(&mut self, file: u32, block: Block) {
@@ -227,6 +241,7 @@ impl Namespace {
     ) {
         let slot =
             *self.open_file_mut(file).blocks.last().expect("an edit names the last block of an empty file");
+        self.note_last_block(file);
         let mut block = self.stored.blocks.get::<BlockRecord>(slot).block();
         update(&mut block);
         self.write_block(slot, Some(BlockRecord::new(block, state, file)));
@@ -264,35 +279,5 @@ impl Namespace {
         if before != after {
             self.block_changes.push(BlockChange { slot: BlockSlot(slot), before, after });
         }
-    }
-
-    /// Frees deleted inodes, the latest first, in about `steps` small steps.
-    pub fn reclaim(&mut self, mut steps: usize) {
-        while steps > 0
-            && let Some(&slot) = self.stored.totals.garbage.last()
-        {
-            steps -= 1;
-            if let Some(child) = self.at(slot).children().and_then(SlotSet::first) {
-                self.remove_child(slot, child);
-                self.stored.totals.garbage.push(child);
-            } else {
-                steps = steps.saturating_sub(self.at(slot).blocks().len());
-                self.stored.totals.garbage.pop();
-                self.free_inode(slot);
-            }
-        }
-    }
-
-    fn free_inode(&mut self, slot: u32) {
-        let record = *self.inode_mut(slot);
-        if record.kind == kind::DIRECTORY {
-            self.stored.directories.remove(record.content);
-        } else {
-            self.take_blocks(slot).into_iter().for_each(|block| self.remove_block(block));
-        }
-        self.profile_index.release(&mut self.stored.profiles, record.profile);
-        self.stored.names.remove(record.name_length, record.name_slot);
-        self.stored.inodes_by_id.remove(&id_key(record.id), slot);
-        self.stored.inodes.free(slot);
     }
 }

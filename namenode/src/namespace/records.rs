@@ -1,11 +1,14 @@
 //! The fixed records of the arenas, and the side tables' entries. Images hold them as they are.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use staddle_proto::{Block, BlockId, GenStamp};
 
-use super::{BlockState, Writer};
+use super::{BlockState, Quota, Tally, Writer};
+use crate::store::SlotSet;
 
 /// What an inode's `content` means. Zero marks a free record.
 pub mod kind {
@@ -21,11 +24,21 @@ pub mod kind {
     pub const OPEN: u8 = 5;
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
+/// The bits that share a byte with an inode's kind.
+pub mod flag {
+    /// It has a history.
+    pub const HISTORY: u8 = 0x10;
+    pub const SNAPSHOTTABLE: u8 = 0x20;
+    /// It is the top of a deleted tree that a snapshot holds, and its parent does not list it.
+    pub const DELETED: u8 = 0x40;
+    pub const ALL: u8 = 0xf0;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C, packed)]
 pub struct InodeRecord {
     pub id: u64,
-    /// `NO_SLOT` for the root, and for the top of a deleted tree.
+    /// `NO_SLOT` for the root, and for the top of a deleted tree that counts in no directory.
     pub parent: u32,
     pub name_slot: u32,
     pub profile: u32,
@@ -33,11 +46,36 @@ pub struct InodeRecord {
     pub modified: LowTime,
     pub accessed: LowTime,
     pub name_length: u8,
-    pub kind: u8,
+    pub kind_and_flags: u8,
+}
+
+impl InodeRecord {
+    #[inline]
+    pub fn kind(&self) -> u8 {
+        self.kind_and_flags & !flag::ALL
+    }
+
+    /// Whether it has any of these.
+    #[inline]
+    pub fn has(&self, flags: u8) -> bool {
+        self.kind_and_flags & flags != 0
+    }
+
+    pub fn set(&mut self, flag: u8, is_set: bool) {
+        self.kind_and_flags = self.kind_and_flags & !flag | if is_set { flag } else { 0 };
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Directory {
+    pub children: SlotSet,
+    /// The sum of the children's shares, and of what snapshots hold here.
+    pub tally: Tally,
+    pub quota: Option<Arc<Quota>>,
 }
 
 /// The low 40 bits of a time in milliseconds. The rest changes every 35 years, and is in the profile.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct LowTime([u8; 5]);
 

@@ -2,7 +2,7 @@
 
 use staddle_proto::InodeId;
 
-use super::{Inode, Namespace};
+use super::{Handle, Inode, Namespace};
 
 /// About 50 µs of work under the lock. A file counts once for each of its blocks.
 const SLICE_INODES: usize = 2_048;
@@ -10,15 +10,28 @@ const SLICE_INODES: usize = 2_048;
 /// Visits a tree in listing order, each directory before its children.
 ///
 /// What stays in place is visited once. What moves during the walk may be missed or seen twice.
+#[derive(Default)]
 pub struct Walk {
-    unvisited_top: Option<InodeId>,
+    unvisited_top: Option<Handle>,
     /// The directories being listed, each with the last name visited in it.
-    open: Vec<(InodeId, Vec<u8>)>,
+    open: Vec<(Handle, Vec<u8>)>,
+    only_directories: bool,
+}
+
+impl From<InodeId> for Walk {
+    fn from(top: InodeId) -> Self {
+        Self::new(top)
+    }
 }
 
 impl Walk {
-    pub fn new(top: InodeId) -> Self {
-        Self { unvisited_top: Some(top), open: Vec::new() }
+    pub fn new(top: impl Into<Handle>) -> Self {
+        Self { unvisited_top: Some(top.into()), open: Vec::new(), only_directories: false }
+    }
+
+    /// Visits no file below the top, and does not list a directory that has only files.
+    pub fn of_directories(top: Handle) -> Self {
+        Self { only_directories: true, ..Self::new(top) }
     }
 
     /// Visits the next slice, and says whether the walk is finished.
@@ -27,40 +40,39 @@ impl Walk {
         namespace: &'a Namespace,
         mut visit: impl FnMut(Inode<'a>) -> Result<(), E>,
     ) -> Result<bool, E> {
-        if let Some(top) = self.unvisited_top.take().and_then(|id| namespace.find(id)) {
+        let only_directories = self.only_directories;
+        let is_to_list = |inode: Inode<'_>| {
+            inode.child_count() > 0 && (!only_directories || inode.tally().current.directories > 1)
+        };
+        if let Some(top) = self.unvisited_top.take().and_then(|top| namespace.view(top)) {
             visit(top)?;
-            self.enter(top);
+            self.open.extend(is_to_list(top).then(|| (top.handle(), Vec::new())));
         }
         let mut budget = SLICE_INODES;
-        while let Some((id, last_name)) = self.open.last_mut() {
-            if budget == 0 {
-                return Ok(false);
-            }
-            let mut stopped_at = None;
-            for child in
-                namespace.find(*id).into_iter().flat_map(|directory| directory.children_after(last_name))
-            {
-                visit(child)?;
-                budget = budget.saturating_sub(child.blocks().len().max(1));
-                if budget == 0 || child.child_count() > 0 {
-                    stopped_at = Some(child);
-                    break;
+        'directories: while let Some((handle, last_name)) = self.open.last_mut() {
+            if let Some(directory) = namespace.view(*handle) {
+                let mut entries = directory.entries_after(last_name).peekable();
+                while let Some(entry) = entries.next() {
+                    let child =
+                        entry.seen_from(directory).filter(|it| !only_directories || it.is_directory());
+                    child.map_or(Ok(()), &mut visit)?;
+                    budget = budget.saturating_sub(child.map_or(0, |it| it.blocks().len()).max(1));
+                    let below = child.filter(|&child| is_to_list(child));
+                    // It goes on after a name, so it cannot stop between two entries of one.
+                    let is_spent =
+                        budget == 0 && entries.peek().is_none_or(|next| next.name() != entry.name());
+                    if below.is_some() || is_spent {
+                        entry.name().clone_into(last_name);
+                        self.open.extend(below.map(|child| (child.handle(), Vec::new())));
+                        if budget == 0 {
+                            return Ok(false);
+                        }
+                        continue 'directories;
+                    }
                 }
             }
-            match stopped_at {
-                Some(child) => {
-                    child.name().clone_into(last_name);
-                    self.enter(child);
-                }
-                None => drop(self.open.pop()),
-            }
+            self.open.pop();
         }
         Ok(true)
-    }
-
-    fn enter(&mut self, inode: Inode<'_>) {
-        if inode.child_count() > 0 {
-            self.open.push((inode.id(), Vec::new()));
-        }
     }
 }

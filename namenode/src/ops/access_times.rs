@@ -12,6 +12,7 @@ impl Reading<'_> {
         let precision = self.state.settings.attributes.access_time_precision.as_millis() as i64;
         precision > 0
             && time.saturating_sub(file.accessed()) > precision
+            && !file.is_in_snapshot()
             && !self.is_observer
             && self.state.blocks.safe_mode().is_none()
     }

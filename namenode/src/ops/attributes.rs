@@ -1,17 +1,21 @@
 //! Changing a mode, an owner, times and replication.
 
 use super::access::{MODE_BITS, check_principal};
+use super::reserved::check_not_reserved;
 use super::{Access, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
+use crate::namespace::Usage;
 
 impl Writing<'_> {
     pub fn set_permission(&mut self, path: &str, mode: u32) -> Outcome<()> {
+        check_not_reserved(path)?;
         let inode = self.read().resolve(path)?.existing()?;
         self.request.user.check_owner(inode)?;
         self.commit(Edit::SetPermission { inode: inode.id(), mode: (mode & MODE_BITS) as u16 })
     }
 
     pub fn set_owner(&mut self, path: &str, owner: Option<&str>, group: Option<&str>) -> Outcome<()> {
+        check_not_reserved(path)?;
         check_principal("user", owner.unwrap_or_default())?;
         check_principal("group", group.unwrap_or_default())?;
         let (inode, user) = (self.read().resolve(path)?.existing()?, &self.request.user);
@@ -41,6 +45,10 @@ impl Writing<'_> {
         if inode.is_directory() {
             return Ok(false);
         }
+        self.read().check_space_quota(inode, || {
+            let (bytes, before) = (inode.tally().total().first_space, inode.block_replication());
+            (Usage::of_space(bytes, replication.max(before)), Usage::of_space(bytes, before))
+        })?;
         self.commit(Edit::SetReplication { file: inode.id(), replication })?;
         Ok(true)
     }

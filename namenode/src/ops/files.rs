@@ -4,7 +4,7 @@ use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
 use staddle_proto::{Block, InodeId};
 
 use super::access::{MODE_BITS, check_principal};
-use super::rename::last_name;
+use super::quotas::space_of;
 use super::{Access, CreateMode, Failure, Fault, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
@@ -42,6 +42,7 @@ impl Writing<'_> {
         let replication = view.check_replication(path, new.replication)?;
         view.check_block_size(new.block_size)?;
 
+        let name = resolved.name();
         let (ancestor, names) = match resolved.target().map(|old| (old, old.parent())) {
             Some((old, Some(parent))) if !old.is_directory() => {
                 if !new.overwrite {
@@ -50,7 +51,7 @@ impl Writing<'_> {
                         .because(format!("{path} for client {} already exists", self.machine())));
                 }
                 view.user().check(old, Access::WRITE)?;
-                (parent, last_name(path))
+                (parent, &*name)
             }
             Some(_) => {
                 return Err(Failure::AlreadyExists.because(format!("{path} already exists as a directory")));
@@ -69,6 +70,8 @@ impl Writing<'_> {
         let mode = view.unmasked_under(ancestor, new.mode).unwrap_or((new.mode.masked & MODE_BITS) as u16);
         let mut path = view.new_path(ancestor, names, owner, mode, ancestor.profile().mode)?;
         path.policy = view.policy_of_new(new, ancestor)?;
+        let is_exchange = || resolved.target().is_some_and(|old| !old.is_held_here());
+        view.check_name_quota(ancestor, || if is_exchange() { 0 } else { names.split('/').count() })?;
         let replaced = resolved.target().map(Inode::id);
         self.commit_with(
             Edit::Create { path, replaced, replication, block_size: new.block_size, holder: new.holder },
@@ -97,6 +100,10 @@ impl Writing<'_> {
 
         let inode = self.read().known(file);
         let partial = partial_block(inode);
+        if let Some((_, last)) = partial {
+            let growth = || (space_of(inode, inode.profile().block_size), space_of(inode, last.block.length));
+            self.read().check_space_quota(inode, growth)?;
+        }
         let reopened = partial
             .filter(|_| !new_block)
             .map(|(slot, info)| (slot, self.state.blocks.locate(slot, &info, self.now)));
@@ -175,7 +182,7 @@ impl<'a> Reading<'a> {
 
     /// An inode that this operation has just seen.
     pub(super) fn known(self, id: InodeId) -> Inode<'a> {
-        self.namespace().find(id).expect("the lock has been held since the inode was seen")
+        self.namespace().find_recoverable(id).expect("the lock has been held since the inode was seen")
     }
 
     pub(super) fn held_file(self, file: FileRef<'_>) -> Outcome<Inode<'a>> {

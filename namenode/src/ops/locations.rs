@@ -42,21 +42,27 @@ impl<'a> Reading<'a> {
     ) -> Outcome<LocatedBlocksProto> {
         let mut located =
             LocatedBlocksProto { under_construction: file.writer().is_some(), ..Default::default() };
-        let mut blocks = file.blocks();
-        while let Some((slot, info)) = blocks.next() {
+        let mut blocks = file.extents();
+        while let Some((slot, info, bytes)) = blocks.next() {
             let (start, is_last) = (located.file_length, blocks.len() == 0);
             let is_wanted = match located.blocks.is_empty() {
-                true => start + info.block.length > offset,
+                true => start + bytes > offset,
                 false => start < offset.saturating_add(length),
             };
-            let is_complete = info.state == BlockState::Complete;
-            located.file_length += if is_complete { info.block.length } else { 0 };
+            // A snapshot has the length that the block had then, whatever is being written to it now.
+            let is_complete = info.state == BlockState::Complete || file.is_in_snapshot();
+            let locate = || {
+                let mut block = self.locate(slot, &info, start);
+                block.b.num_bytes = Some(bytes);
+                block
+            };
+            located.file_length += if is_complete { bytes } else { 0 };
             if is_last {
-                let block = self.locate(slot, &info, start);
+                let block = locate();
                 located.blocks.extend(is_wanted.then(|| block.clone()));
                 (located.last_block, located.is_last_block_complete) = (Some(block), is_complete);
             } else if is_wanted {
-                located.blocks.push(self.locate(slot, &info, start));
+                located.blocks.push(locate());
             }
         }
         // An observer's reports can lag, and it is not told of pipelines.

@@ -4,20 +4,23 @@ use bytes::Bytes;
 use staddle_proto::hadoop::hdfs_file_status_proto::{FileType, Flags};
 use staddle_proto::hadoop::{DirectoryListingProto, FsPermissionProto, HdfsFileStatusProto};
 
-use super::{Access, Failure, Fault, Outcome, Reading, User};
-use crate::namespace::{BlockState, Inode};
+use super::{Access, Failure, Fault, Outcome, Reading};
+use crate::namespace::Inode;
 
 /// Where clients before Hadoop 3 look for `HAS_ACL`: in the mode.
 const ACL_BIT: u32 = 1 << 12;
 
 impl Reading<'_> {
     pub fn file_info(self, path: &str, with_locations: bool) -> Outcome<Option<HdfsFileStatusProto>> {
-        let target = match self.resolve(path) {
+        let resolved = match self.resolve(path) {
             // Only a file in the way can stop the superuser, for whom HDFS calls that absent.
-            Err(Fault::Failed(Failure::AccessDenied, _)) if self.user().is_superuser => None,
-            resolved => resolved?.target(),
+            Err(Fault::Failed(Failure::AccessDenied, _)) if self.user().is_superuser => return Ok(None),
+            resolved => resolved?,
         };
-        target.map(|inode| self.entry(inode, Bytes::new(), with_locations)).transpose()
+        match resolved.target() {
+            Some(inode) => self.entry(inode, Bytes::new(), with_locations).map(Some),
+            None => Ok(self.reserved_status(resolved)),
+        }
     }
 
     /// One page of a directory, or a file alone under an empty name.
@@ -27,7 +30,8 @@ impl Reading<'_> {
         after: &[u8],
         with_locations: bool,
     ) -> Outcome<Option<DirectoryListingProto>> {
-        let Some(inode) = self.resolve(path)?.target() else { return Ok(None) };
+        let (resolved, after) = (self.resolve(path)?, self.name_to_list_after(after)?);
+        let Some(inode) = resolved.target() else { return self.reserved_listing(resolved, after) };
         if !inode.is_directory() {
             let partial_listing = vec![self.entry(inode, Bytes::new(), with_locations)?];
             return Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: 0 }));
@@ -35,7 +39,7 @@ impl Reading<'_> {
         self.user().check(inode, Access::LIST)?;
         let limit = self.state.settings.limits.listing_page;
         let mut children = inode.children_after(after);
-        let mut partial_listing = Vec::with_capacity(children.len().min(limit));
+        let mut partial_listing = Vec::with_capacity(inode.child_count().min(limit));
         let mut locations = 0;
         while partial_listing.len() < limit
             && locations < limit
@@ -46,7 +50,7 @@ impl Reading<'_> {
                 locations += child.blocks().len() * usize::from(child.profile().replication);
             }
         }
-        Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: children.len() as u32 }))
+        Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: children.remaining() as u32 }))
     }
 
     pub fn check_access(self, path: &str, access: Access) -> Outcome<()> {
@@ -82,37 +86,10 @@ impl Reading<'_> {
             file_id: Some(inode.id().0),
             children_num: Some(inode.child_count() as i32),
             storage_policy: Some(self.namespace().policy_of(inode).into()),
-            flags: Some(has_acl * Flags::HasAcl as u32),
+            flags: Some(
+                (has_acl * Flags::HasAcl as u32)
+                    | (u32::from(inode.is_snapshottable()) * Flags::SnapshotEnabled as u32),
+            ),
         }
-    }
-}
-
-/// What `du` and `count` add up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub files: u64,
-    pub directories: u64,
-    pub length: u64,
-    pub space: u64,
-}
-
-impl Usage {
-    pub fn add(&mut self, inode: Inode<'_>, user: &User) -> Outcome<()> {
-        if inode.is_directory() {
-            self.directories += 1;
-            return user.check(inode, Access::LIST);
-        }
-        self.files += 1;
-        for (_, info) in inode.blocks() {
-            // A block being written has its full size set aside.
-            let reserved = if info.state == BlockState::Complete {
-                info.block.length
-            } else {
-                inode.profile().block_size
-            };
-            self.length += info.block.length;
-            self.space = self.space.saturating_add(reserved * u64::from(info.replication));
-        }
-        Ok(())
     }
 }

@@ -16,9 +16,13 @@ mod lookup;
 mod path;
 mod pipeline;
 mod policies;
+mod quotas;
 mod recovery;
 mod rename;
+mod reserved;
 mod reshape;
+mod snapshot_diff;
+mod snapshots;
 mod tree;
 mod xattrs;
 
@@ -32,8 +36,9 @@ pub use access::{Access, MAX_PRINCIPAL_BYTES, User};
 pub use acls::{AclChange, CreateMode};
 pub use fault::{Failure, Fault};
 pub use files::{FileRef, NewFile};
-pub use lookup::Usage;
+pub use quotas::{QUOTA_CLEARED, QUOTA_KEPT};
 pub use rename::RenameOptions;
+pub use snapshot_diff::{Comparison, DIFF_START, diff_report, extend_diff};
 
 use crate::edits::{CallKey, Edit, Record, Scene};
 use crate::namespace::{Inode, Namespace};
@@ -83,6 +88,8 @@ pub struct Reading<'a> {
     pub request: &'a Request,
     pub now: Duration,
     pub is_observer: bool,
+    /// It is part of a change, so no path may lead into a snapshot.
+    pub is_changing: bool,
 }
 
 pub struct Writing<'a> {
@@ -109,7 +116,13 @@ impl<'a> Reading<'a> {
 
 impl Writing<'_> {
     pub fn read(&self) -> Reading<'_> {
-        Reading { state: self.state, request: self.request, now: self.now, is_observer: false }
+        Reading {
+            state: self.state,
+            request: self.request,
+            now: self.now,
+            is_observer: false,
+            is_changing: true,
+        }
     }
 
     /// Whether this very call took effect before.

@@ -1,9 +1,12 @@
 //! From a path to as much of it as exists, and the rules for new names.
 
+use std::borrow::Cow;
+
 use super::access::check_principal;
+use super::reserved::{DOT_RESERVED, is_by_inode, is_reserved, split_name};
 use super::{Access, Failure, Fault, Outcome, Reading};
 use crate::edits::NewPath;
-use crate::namespace::{Inode, ROOT_ID};
+use crate::namespace::{DOT_SNAPSHOT, Inode, ROOT_ID};
 
 const MAX_PATH_CHARACTERS: usize = 8_000;
 const MAX_PATH_DEPTH: usize = 1_000;
@@ -17,7 +20,7 @@ pub struct Resolved<'a, 'p> {
     pub missing: &'p str,
 }
 
-impl<'a> Resolved<'a, '_> {
+impl<'a, 'p> Resolved<'a, 'p> {
     pub fn target(self) -> Option<Inode<'a>> {
         self.missing.is_empty().then_some(self.deepest)
     }
@@ -47,6 +50,22 @@ impl<'a> Resolved<'a, '_> {
         }
     }
 
+    pub fn directory(self) -> Outcome<Inode<'a>> {
+        match self.target() {
+            Some(inode) if inode.is_directory() => Ok(inode),
+            Some(_) => Err(Failure::NotDirectory.because(format!("`{}': Is not a directory", self.path))),
+            None => Err(Failure::NotFound.because(format!("Directory does not exist: {}", self.path))),
+        }
+    }
+
+    /// The target's own name, which a path through `/.reserved` may not end in.
+    pub fn name(self) -> Cow<'p, str> {
+        match self.target().filter(|_| is_reserved(self.path)) {
+            Some(target) => String::from_utf8_lossy(target.name()).into_owned().into(),
+            None => self.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().into(),
+        }
+    }
+
     pub fn check_parent_exists(self) -> Outcome<()> {
         if self.target().is_some() || self.parent().is_some() {
             return Ok(());
@@ -66,7 +85,7 @@ impl<'a> Reading<'a> {
     pub(super) fn resolve_new<'p>(self, path: &'p str) -> Outcome<Resolved<'a, 'p>> {
         check_length(path)?;
         let names = path.strip_prefix('/').map(|names| names.strip_suffix('/').unwrap_or(names));
-        let is_name = |name| !matches!(name, "" | "." | "..");
+        let is_name = |name| !matches!(name, "" | ".") && (name != ".." || is_by_inode(path));
         if path.contains(':') || !names.is_some_and(|names| names.is_empty() || names.split('/').all(is_name))
         {
             return Err(Failure::InvalidPath.because(format!("Invalid path name Invalid file name: {path}")));
@@ -80,14 +99,28 @@ impl<'a> Reading<'a> {
         }
         let mut deepest = self.namespace().root();
         let mut missing = path.trim_matches('/');
+        if let Some(names) = missing.strip_prefix(".reserved/") {
+            let start = self.follow_reserved(path, names.trim_start_matches('/'))?;
+            (deepest, missing) = start.unwrap_or((deepest, missing));
+        }
         while !missing.is_empty() {
             if !deepest.is_directory() {
                 return Err(through_file.because(format!("{} (is not a directory)", deepest.path())));
             }
             self.user().check(deepest, Access::EXECUTE)?;
-            let (name, rest) = missing.split_once('/').unwrap_or((missing, ""));
-            let Some(child) = deepest.child(name.as_bytes()) else { break };
-            (deepest, missing) = (child, rest.trim_start_matches('/'));
+            let next = match split_name(missing) {
+                (DOT_SNAPSHOT, _) if self.is_changing && deepest.is_snapshottable() => {
+                    return Err(Failure::SnapshotReadOnly
+                        .because("Modification on a read-only snapshot is disallowed"));
+                }
+                (DOT_SNAPSHOT, rest) if deepest.is_snapshottable() => {
+                    let (name, rest) = split_name(rest);
+                    deepest.snapshot(name.as_bytes()).zip(Some(rest))
+                }
+                (name, rest) => deepest.child(name.as_bytes()).zip(Some(rest)),
+            };
+            let Some(next) = next else { break };
+            (deepest, missing) = next;
         }
         Ok(Resolved { path, deepest, missing })
     }
@@ -127,8 +160,11 @@ impl<'a> Reading<'a> {
     /// Checks a name that will be `depth` directories below `ancestor`.
     pub(super) fn check_name(self, ancestor: Inode<'_>, depth: usize, name: &str) -> Outcome<()> {
         let limit = self.state.settings.limits.name_bytes;
-        if name == ".snapshot" || (name == ".reserved" && depth == 0 && ancestor.id() == ROOT_ID) {
+        if name == DOT_SNAPSHOT || (name == DOT_RESERVED && depth == 0 && ancestor.id() == ROOT_ID) {
             Err(Failure::IllegalArgument.because(format!("\"{name}\" is a reserved name.")))
+        } else if name == ".." {
+            // A path by inode may hold one, and HDFS would make a directory of that name.
+            Err(Failure::InvalidPath.because("Invalid path name Invalid file name: .."))
         } else if name.len() > limit {
             Err(Failure::NameTooLong.because(format!(
                 "The maximum path component name limit of {name} in directory {} is exceeded: limit={limit} length={}",

@@ -5,6 +5,7 @@ use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProt
 use staddle_proto::{Block, InodeId};
 
 use super::files::{check_holder, same_version};
+use super::quotas::space_of;
 use super::{Failure, FileRef, Outcome, Reading, Writing};
 use crate::blocks::{DiskId, TargetRequest, Wishes, fingerprint};
 use crate::edits::Edit;
@@ -47,6 +48,11 @@ impl Writing<'_> {
                 "File has reached the limit on maximum number of blocks (dfs.namenode.fs-limits.max-blocks-per-file): {limit}"
             )));
         }
+        // The block before this one gives back what was set aside for it and not used.
+        view.check_space_quota(inode, || {
+            let unused = previous_length.map_or(0, |length| profile.block_size.saturating_sub(length));
+            (space_of(inode, profile.block_size), space_of(inode, unused))
+        })?;
         let (block, stamp) = (view.namespace().last_block_id().next(), view.namespace().last_stamp().next());
         let disks = self.choose(&wanted, file.path)?;
         let pipeline = self.state.blocks.fingerprints(&disks);
@@ -203,7 +209,8 @@ impl Reading<'_> {
 
     fn held_block(self, block: Block, holder: &str) -> Outcome<(InodeId, BlockSlot, Block)> {
         let namespace = self.namespace();
-        let file = namespace.find_block(block.id).and_then(|slot| namespace.file_of(slot));
+        let file =
+            namespace.find_block(block.id).and_then(|slot| namespace.find(namespace.file_of(slot)?.id()));
         let last = file.and_then(unfinished_block).filter(|(_, last)| last.block.id == block.id);
         let Some((file, (slot, last))) = file.zip(last) else {
             return Err(

@@ -6,7 +6,8 @@ use super::pipeline::unfinished_block;
 use super::{Access, Failure, Outcome, Writing};
 use crate::blocks::DiskId;
 use crate::edits::Edit;
-use crate::namespace::{BlockCatalog, MAX_BLOCK_BYTES};
+use crate::leases::MAX_FILES_PER_EXPIRY;
+use crate::namespace::{BlockCatalog, Inode, MAX_BLOCK_BYTES, Writer};
 use crate::state::State;
 
 impl Writing<'_> {
@@ -19,9 +20,16 @@ impl Writing<'_> {
         Ok(!is_under_way && self.take_over(file.id()))
     }
 
-    /// Recovers the files of writers that are past the hard limit.
+    /// Recovers the files of writers that are past the hard limit, and the deleted files that snapshots hold open.
     pub fn expire_leases(&mut self) {
         for file in self.state.leases.expire(&self.state.ledger.namespace, self.now) {
+            self.take_over(file);
+        }
+        // A deleted file's writer can never close it, so its lease protects nothing.
+        let is_due =
+            |writer: &Writer| writer.recovery.is_none() || !self.state.leases.protects(writer, self.now);
+        let orphans = self.state.namespace().orphans().filter(|file| file.writer().is_some_and(is_due));
+        for file in orphans.map(Inode::id).take(MAX_FILES_PER_EXPIRY).collect::<Vec<_>>() {
             self.take_over(file);
         }
     }
@@ -84,9 +92,18 @@ impl Writing<'_> {
     /// Asks DataNodes for the recovery that an edit has just begun.
     pub(super) fn order_recovery(&mut self, file: InodeId) {
         let State { ledger, blocks, leases, .. } = &mut *self.state;
-        let file = ledger.namespace.find(file).and_then(|file| file.writer().zip(unfinished_block(file)));
+        let file = ledger
+            .namespace
+            .find_recoverable(file)
+            .and_then(|file| file.writer().zip(unfinished_block(file)));
         let (writer, (slot, last)) = file.expect("a file in recovery is open, with an unfinished block");
         leases.grant(writer, None, self.now);
+        // A copy is made where its original is.
+        if let Some(original) = writer.original.and_then(|id| ledger.namespace.find_block(id)) {
+            let info = ledger.namespace.block_info(original).expect("it was just found");
+            let holders = blocks.locate(original, &info, self.now).disks;
+            blocks.expect_replicas(slot, &holders);
+        }
         blocks.start_recovery(slot, &last, writer, self.now);
     }
 }

@@ -1,6 +1,8 @@
 //! HDFS's two renames: the old one that answers false, and the one that says why.
 
 use super::path::Resolved;
+use super::reserved::check_not_reserved;
+use super::snapshots::{check_no_nesting, check_no_snapshots};
 use super::{Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::Inode;
@@ -17,12 +19,11 @@ impl Writing<'_> {
     pub fn rename(&mut self, source: &str, destination: &str) -> Outcome<bool> {
         let view = self.read();
         let from = view.resolve(source)?;
-        let mut to = view.resolve_new(destination)?;
+        let (mut to, name) = (view.resolve_new(destination)?, from.name());
         if let Some(directory) = to.target().filter(|inode| inode.is_directory()) {
-            let name = last_name(source);
             to = match directory.child(name.as_bytes()) {
                 Some(child) => Resolved { deepest: child, ..to },
-                None => Resolved { missing: name, ..to },
+                None => Resolved { missing: &name, ..to },
             };
             view.user().check(directory, super::Access::EXECUTE)?;
         }
@@ -30,6 +31,8 @@ impl Writing<'_> {
         view.check_ancestor_writable(to)?;
 
         let Some(inode) = from.target().filter(|inode| inode.parent().is_some()) else { return Ok(false) };
+        check_no_snapshots(inode)?;
+        check_not_reserved(destination)?;
         if let Some(existing) = to.target() {
             return Ok(existing.id() == inode.id());
         }
@@ -56,7 +59,10 @@ impl Writing<'_> {
         let replaced = to.target();
         if inode.parent().is_none() {
             return refuse(Failure::Io, "rename source cannot be the root".into());
-        } else if replaced.is_some_and(|old| old.id() == inode.id()) {
+        }
+        check_no_snapshots(inode)?;
+        check_not_reserved(destination)?;
+        if replaced.is_some_and(|old| old.id() == inode.id()) {
             return refuse(
                 Failure::AlreadyExists,
                 format!("The source {source} and destination {destination} are the same"),
@@ -68,11 +74,13 @@ impl Writing<'_> {
         }
         if let Some(old) = replaced {
             view.check_replaceable(inode, old, options.overwrite)?;
+            check_no_snapshots(old)?;
         }
         let Some(parent) = to.parent() else {
             return refuse(Failure::NotFound, format!("rename destination parent {destination} not found."));
         };
-        self.commit(view.plan_move(inode, parent, last_name(destination), replaced)?)
+        let name = to.name();
+        self.commit(view.plan_move(inode, parent, &name, replaced)?)
     }
 }
 
@@ -102,14 +110,12 @@ impl Reading<'_> {
         name: &'p str,
         replaced: Option<Inode<'_>>,
     ) -> Outcome<Edit<'p>> {
+        check_no_nesting(inode, parent)?;
         self.check_name(parent, 0, name)?;
         if replaced.is_none() && inode.parent().map(Inode::id) != Some(parent.id()) {
             self.check_room(parent)?;
         }
+        self.check_move_quota(inode, parent, replaced)?;
         Ok(Edit::Rename { inode: inode.id(), parent: parent.id(), name, replaced: replaced.map(Inode::id) })
     }
-}
-
-pub(super) fn last_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }

@@ -2,10 +2,13 @@
 
 use ahash::HashSet;
 
+use super::quotas::space_of;
 use super::recovery::recovery_holder;
+use super::reserved::is_reserved;
+use super::snapshots::refuse;
 use super::{Access, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
-use crate::namespace::{BlockCatalog, Inode};
+use crate::namespace::{BlockCatalog, Inode, Usage};
 
 impl Writing<'_> {
     /// Says whether it is done. A cut inside a block leaves the file open until the DataNodes have made it.
@@ -53,7 +56,17 @@ impl Writing<'_> {
         let stamp = self.state.namespace().last_stamp().next();
         let holder = recovery_holder(stamp);
         let cut = (end > length).then_some((end - length, stamp, holder.as_str()));
-        self.commit(Edit::Truncate { file, kept_blocks, cut })?;
+        let first_changed = kept_blocks - usize::from(cut.is_some());
+        // The cut block has its full size set aside until it is cut, and what snapshots hold is not released.
+        self.read().check_space_quota(inode, || {
+            let changed = inode.blocks().skip(first_changed).zip(inode.held_blocks(first_changed));
+            let released =
+                changed.filter(|(_, is_held)| !is_held).map(|((_, info), _)| info.block.length).sum();
+            (space_of(inode, cut.map_or(0, |_| inode.profile().block_size)), space_of(inode, released))
+        })?;
+        let is_held = cut.is_some() && inode.held_blocks(first_changed).next() == Some(true);
+        let copy = is_held.then(|| self.state.namespace().last_block_id().next());
+        self.commit(Edit::Truncate { file, kept_blocks, cut, copy })?;
         if cut.is_some() {
             self.order_recovery(file);
         }
@@ -65,6 +78,12 @@ impl Writing<'_> {
         let view = self.read();
         if sources.is_empty() {
             return Err(Failure::IllegalArgument.because("No sources given"));
+        }
+        if let Some(path) =
+            [target].into_iter().chain(sources.iter().map(|it| &**it)).find(|it| is_reserved(it))
+        {
+            let message = format!("Concat operation doesn't support .reserved relative path : {path}");
+            return Err(Failure::Io.because(message));
         }
         let resolved = view.resolve(target)?;
         resolved.target().map_or(Ok(()), |inode| view.user().check(inode, Access::WRITE))?;
@@ -91,6 +110,12 @@ impl Writing<'_> {
                 Failure::IllegalArgument.because("concat: at least two of the source files are the same")
             );
         }
+        view.check_space_quota(file, || {
+            let sources = || ids.iter().map(|&id| view.known(id).tally().current);
+            let (first_space, space) =
+                (sources().map(|it| it.length).sum(), sources().map(|it| it.space).sum());
+            (space_of(file, first_space), Usage { space, first_space, ..Usage::default() })
+        })?;
         self.commit(Edit::Concat { file: file.id(), sources: ids })
     }
 }
@@ -103,6 +128,8 @@ impl<'a> Reading<'a> {
         let source = resolved.file()?;
         let problem = if source.parent().map(Inode::id) != target.parent().map(Inode::id) {
             "is not in the same directory with the target"
+        } else if source.is_held() {
+            return refuse(format!("Concat: the source file {path} is in snapshot"));
         } else if source.id() == target.id() {
             "is the same with the target file"
         } else if source.writer().is_some() || source.blocks().len() == 0 {

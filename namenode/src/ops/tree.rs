@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::access::MODE_BITS;
+use super::reserved::check_not_reserved;
+use super::snapshots::check_no_snapshots;
 use super::{CreateMode, Failure, Fault, Outcome, Writing};
 use crate::edits::Edit;
 use crate::namespace::{Inode, Walk};
@@ -29,11 +31,13 @@ impl Writing<'_> {
         if let Some(unmasked) = view.unmasked_under(resolved.deepest, mode) {
             (path.mode, path.parents_mode) = (unmasked, unmasked);
         }
+        view.check_name_quota(resolved.deepest, || path.names.split('/').count())?;
         self.commit(Edit::Mkdirs(path))
     }
 
     /// False if there is nothing to delete, or it is the root.
     pub fn delete(&mut self, path: &str, recursive: bool) -> Outcome<bool> {
+        check_not_reserved(path)?;
         let resolved = self.read().resolve(path)?;
         self.read().check_removable(resolved)?;
         let Some(target) = resolved.target() else { return Ok(false) };
@@ -46,6 +50,7 @@ impl Writing<'_> {
         if target.parent().is_none() {
             return Ok(false);
         }
+        check_no_snapshots(target)?;
         self.commit(Edit::Delete { inode: target.id() })?;
         Ok(true)
     }

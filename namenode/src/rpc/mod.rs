@@ -8,6 +8,7 @@ mod events;
 mod ha;
 mod meta_info;
 mod namespace;
+mod snapshots;
 mod upkeep;
 mod users;
 mod writes;
@@ -126,8 +127,8 @@ impl Exchange<'_> {
             "getLocatedFileInfo" => self.file_info(true).await,
             "getBlockLocations" => self.block_locations().await,
             "getListing" => self.listing().await,
-            "getContentSummary" => self.content_summary().await,
-            "getQuotaUsage" => self.quota_usage().await,
+            "getContentSummary" => Box::pin(self.content_summary()).await,
+            "getQuotaUsage" => Box::pin(self.quota_usage()).await,
             "getPreferredBlockSize" => self.preferred_block_size().await,
             "getEnclosingRoot" => self.enclosing_root().await,
             "checkAccess" => self.check_access().await,
@@ -157,6 +158,17 @@ impl Exchange<'_> {
             "satisfyStoragePolicy" => self.satisfy_storage_policy().await,
             "getDatanodeStorageReport" => self.datanode_storage_report(),
             "getBatchedListing" => self.batched_listing().await,
+
+            "setQuota" => Box::pin(self.set_quota()).await,
+            "allowSnapshot" => Box::pin(self.allow_snapshot()).await,
+            "disallowSnapshot" => Box::pin(self.disallow_snapshot()).await,
+            "createSnapshot" => Box::pin(self.create_snapshot()).await,
+            "renameSnapshot" => Box::pin(self.rename_snapshot()).await,
+            "deleteSnapshot" => Box::pin(self.delete_snapshot()).await,
+            "getSnapshottableDirListing" => Box::pin(self.snapshottable_directories()).await,
+            "getSnapshotListing" => Box::pin(self.snapshot_listing()).await,
+            "getSnapshotDiffReport" => Box::pin(self.snapshot_diff()).await,
+            "getSnapshotDiffReportListing" => Box::pin(self.snapshot_diff_listing()).await,
 
             "create" => self.create().await,
             "append" => self.append().await,

@@ -1,14 +1,10 @@
 //! ClientProtocol's calls on paths.
 
 use staddle_proto::hadoop::*;
-use staddle_rpc::CallError;
 
 use super::{Exchange, Reply, empty, reply};
 use crate::clock;
-use crate::ops::{Access, CreateMode, Failure, RenameOptions, Usage};
-
-/// Java's -1.
-const NO_QUOTA: u64 = u64::MAX;
+use crate::ops::{Access, CreateMode, RenameOptions};
 
 impl Exchange<'_> {
     /// The three calls that ask this share their messages' layout.
@@ -45,43 +41,6 @@ impl Exchange<'_> {
         let dir_list =
             self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?;
         reply(GetListingResponseProto { dir_list })
-    }
-
-    pub(super) async fn content_summary(&self) -> Reply {
-        let asked: GetContentSummaryRequestProto = self.call.decode()?;
-        let usage = self.usage(&asked.path).await?;
-        let summary = ContentSummaryProto {
-            length: usage.length,
-            file_count: usage.files,
-            directory_count: usage.directories,
-            quota: NO_QUOTA,
-            space_consumed: usage.space,
-            space_quota: NO_QUOTA,
-            ..Default::default()
-        };
-        reply(GetContentSummaryResponseProto { summary })
-    }
-
-    pub(super) async fn quota_usage(&self) -> Reply {
-        let asked: GetQuotaUsageRequestProto = self.call.decode()?;
-        let usage = self.usage(&asked.path).await?;
-        let usage = QuotaUsageProto {
-            file_and_directory_count: usage.files + usage.directories,
-            quota: NO_QUOTA,
-            space_consumed: usage.space,
-            space_quota: NO_QUOTA,
-            ..Default::default()
-        };
-        reply(GetQuotaUsageResponseProto { usage })
-    }
-
-    async fn usage(&self, path: &str) -> Result<Usage, CallError> {
-        let missing = || Failure::NotFound.because(format!("File does not exist: {path}"));
-        let find =
-            self.node.read(self.request, |view| Ok(view.resolve(path)?.target().ok_or_else(missing)?.id()));
-        let (top, mut usage) = (find.await?, Usage::default());
-        self.node.walk(self.request, top, |inode| usage.add(inode, &self.request.user)).await?;
-        Ok(usage)
     }
 
     pub(super) async fn preferred_block_size(&self) -> Reply {

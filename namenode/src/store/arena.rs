@@ -33,6 +33,13 @@ impl Arena {
         self.slots
     }
 
+    /// The records in use. It walks the free list.
+    pub fn count(&self) -> usize {
+        let is_slot = |slot: &u32| *slot != NO_SLOT;
+        let next = |&slot: &u32| Some(bytemuck::pod_read_unaligned(&self.bytes(slot)[..4])).filter(is_slot);
+        self.slots as usize - std::iter::successors(Some(self.first_free).filter(is_slot), next).count()
+    }
+
     /// Takes a slot, whose content the caller must overwrite.
     pub fn allocate(&mut self) -> u32 {
         if self.first_free != NO_SLOT {

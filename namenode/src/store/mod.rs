@@ -10,7 +10,7 @@ mod table;
 
 pub use arena::Arena;
 pub use names::Names;
-pub use slot_set::{SlotSet, id_key};
+pub use slot_set::{SlotSet, Slots, id_key, order};
 pub use table::Table;
 
 /// Stands for "no slot" wherever one is stored.

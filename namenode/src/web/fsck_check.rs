@@ -9,7 +9,7 @@ use super::fsck_findings::{BlockFinding, FileFinding};
 use super::fsck_policies::PolicyTally;
 use super::fsck_summary::Summary;
 use super::fsck_text;
-use crate::namespace::{BlockCatalog, Inode, Walk};
+use crate::namespace::{BlockCatalog, DOT_SNAPSHOT, Handle, Inode, Walk};
 use crate::ops::{Access, Failure, Outcome, Reading};
 
 /// A slice ends once it has looked at this many files and blocks, or written this much.
@@ -26,6 +26,7 @@ pub struct Flags {
     pub maintenance: bool,
     open_files: bool,
     policies: bool,
+    snapshots: bool,
     pub list_corrupt: bool,
     pub moves: bool,
     pub deletes: bool,
@@ -46,6 +47,7 @@ impl Flags {
             racks: take("racks"),
             replica_details: take("replicadetails"),
             maintenance: take("maintenance"),
+            snapshots: take("includeSnapshots"),
             open_files: take("openforwrite"),
             policies: take("storagepolicies"),
             list_corrupt: take("listcorruptfileblocks"),
@@ -71,8 +73,10 @@ pub struct Check {
     block_names: Option<VecDeque<String>>,
     /// `None` until the path is found.
     walk: Option<Walk>,
+    /// The tops of snapshots that are still to be walked.
+    snapshots: VecDeque<Handle>,
     /// What the last slice of the walk found. A file may have thousands of blocks, so they take turns.
-    unchecked: VecDeque<InodeId>,
+    unchecked: VecDeque<Handle>,
     summary: Summary,
     policies: Option<PolicyTally>,
     is_absent: bool,
@@ -90,6 +94,7 @@ impl Check {
             flags,
             block_names: block_names.map(|names| names.split_whitespace().map(str::to_owned).collect()),
             walk: None,
+            snapshots: VecDeque::new(),
             unchecked: VecDeque::new(),
             summary: Summary::default(),
             policies: flags.policies.then(PolicyTally::default),
@@ -113,28 +118,39 @@ impl Check {
         }
         let walk = match &mut self.walk {
             Some(walk) => walk,
-            None => match reading.file_info(&self.path, false)?.and_then(|status| status.file_id) {
-                Some(top) => self.walk.insert(Walk::new(InodeId(top))),
-                None => {
-                    self.is_absent = true;
-                    return Ok(true);
+            None if reading.file_info(&self.path, false)?.is_none() => {
+                self.is_absent = true;
+                return Ok(true);
+            }
+            None => {
+                let resolved = reading.resolve(&self.path)?;
+                if resolved.missing == DOT_SNAPSHOT {
+                    self.snapshots.extend(resolved.deepest.snapshots_after(b"").map(Inode::handle));
                 }
-            },
+                self.walk.insert(resolved.target().map(|top| Walk::new(top.handle())).unwrap_or_default())
+            }
         };
         if self.unchecked.is_empty() {
-            walk.advance(reading.namespace(), |inode| {
+            let is_finished = walk.advance(reading.namespace(), |inode| {
+                if self.flags.snapshots && inode.allows_snapshots() {
+                    self.snapshots.extend(inode.snapshots_after(b"").map(Inode::handle));
+                }
                 let access = if inode.is_directory() { Access::LIST } else { Access::READ };
-                reading.user().check(inode, access).map(|()| self.unchecked.push_back(inode.id()))
+                reading.user().check(inode, access).map(|()| self.unchecked.push_back(inode.handle()))
             })?;
             self.summary.note_cluster(reading.state);
-            return Ok(self.unchecked.is_empty());
+            if is_finished && let Some(top) = self.snapshots.pop_front() {
+                *walk = Walk::new(top);
+                return Ok(false);
+            }
+            return Ok(is_finished && self.unchecked.is_empty());
         }
         let mut steps = 0;
         while steps < SLICE_STEPS
             && self.text.len() < SLICE_TEXT_BYTES
-            && let Some(id) = self.unchecked.pop_front()
+            && let Some(handle) = self.unchecked.pop_front()
         {
-            let Some(inode) = reading.namespace().find(id) else { continue };
+            let Some(inode) = reading.namespace().view(handle) else { continue };
             steps += 1 + inode.blocks().len();
             self.check_inode(inode, reading);
         }
@@ -195,7 +211,10 @@ impl Check {
             .collect();
         if blocks.iter().any(BlockFinding::is_lost) {
             self.summary.corrupt_files += 1;
-            self.casualties.extend((flags.changes_data() && !is_open).then(|| (inode.id(), inode.path())));
+            self.casualties.extend(
+                (flags.changes_data() && !is_open && !inode.is_in_snapshot())
+                    .then(|| (inode.id(), inode.path())),
+            );
         }
         if !blocks.is_empty() || (flags.files || is_open) && !flags.list_corrupt {
             let file = FileFinding::new(inode, blocks);
@@ -210,8 +229,9 @@ impl Check {
             id.ok_or_else(|| Failure::IllegalArgument.because(format!("Incorrect blockId format: {name}")))?;
         let namespace = reading.namespace();
         let found = namespace.find_block(BlockId(id)).and_then(|slot| {
-            let file = namespace.file_of(slot)?;
-            Some((file, file.blocks().enumerate().find(|(_, block)| block.0 == slot)?))
+            let current = namespace.file_of(slot).and_then(|file| namespace.find(file.id()));
+            let mut files = current.into_iter().chain(namespace.snapshot_files_of(slot));
+            files.find_map(|file| Some((file, file.blocks().enumerate().find(|(_, block)| block.0 == slot)?)))
         });
         let Some((file, (index, block))) = found else {
             self.is_absent = true;

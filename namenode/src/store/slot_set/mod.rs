@@ -11,8 +11,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub use key::id_key;
-use key::{order, tag};
+use key::tag;
+pub use key::{id_key, order};
 use leaf::{Leaf, LeafSlots};
 
 const BRANCH_CAPACITY: usize = 64;
@@ -236,6 +236,7 @@ impl Branch {
     }
 }
 
+#[derive(Clone, Default)]
 pub struct Slots<'a> {
     current: LeafSlots<'a>,
     later: SmallVec<[std::slice::Iter<'a, Node>; 4]>,
