@@ -1,1 +1,1 @@
-"""Measures Staddle and Apache HDFS in turn, with the same work from the same Java client."""
+"""Measures Staddle and Apache HDFS in turn, with the same work from the same clients."""

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from compare.measure import SETTLE_SECONDS, Figure, Sizes
-from harness.cluster import Cluster
+from compare.failover import SETTLE_SECONDS
+from compare.figures import Figure
+from compare.systems import Run
 from harness.jvm import Jvm
 from harness.support import wait_for
 
@@ -20,7 +21,8 @@ SMALL_BYTES = 4096
 POLL_SECONDS = 0.02
 
 
-def measure_repair(cluster: Cluster, sizes: Sizes) -> Iterator[Figure]:
+def repair(run: Run) -> Iterator[Figure]:
+    cluster = run.cluster(SETTINGS, DATANODES)
     with cluster, closing(Jvm(cluster.conf_dir, cluster.directory / "client.log", options=())) as jvm:
         fs, replicas = jvm.file_system(), jvm.java_class("Replicas")
         ports = {node: cluster.http_port(node) for node in cluster.datanodes}
@@ -51,14 +53,14 @@ def measure_repair(cluster: Cluster, sizes: Sizes) -> Iterator[Figure]:
                 kept += 1
             else:
                 fs.delete(path, False)
-        yield Figure(f"repair {SMALL_FILES} small files", "s", kill_and_time_repair("dn1", "/small"))
+        yield Figure("Repair", f"{SMALL_FILES} small files", "s", kill_and_time_repair("dn1", "/small"))
 
         fs.delete("/small", True)
         while True:
-            jvm.java_class("Load").writeLarge(fs, "/large", sizes.mebibytes)
+            jvm.java_class("Streams").new(fs, "/large").write(run.sizes.mebibytes)
             wait_for_reports("/large")
             if lost_bytes := replicas.bytesOn(fs, "/large", ports["dn2"]):
                 break
-            fs.delete("/large", False)
+            fs.delete("/large", True)
         seconds = kill_and_time_repair("dn2", "/large")
-        yield Figure("repair large blocks", "MiB/s", lost_bytes / 2**20 / seconds)
+        yield Figure("Repair", "large blocks", "MiB/s", lost_bytes / 2**20 / seconds)

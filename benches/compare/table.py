@@ -1,33 +1,69 @@
-"""Lays two systems' figures side by side, as a Markdown table."""
+"""Lays the systems' figures side by side, as Markdown tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
-from compare.measure import Figure
+from compare.figures import Figure, is_met, number, ratios, wanted_ratios
 
-# A row of Staddle's with this ending is compared with Apache's plain row: Apache always elects on ZooKeeper.
-ON_ZOOKEEPER = ", on ZooKeeper"
+Figures = Mapping[tuple[str, str], Figure]
+Line = dict[str, str]
 
-
-def render(staddle: Sequence[Figure], apache: Sequence[Figure]) -> str:
-    theirs_by_name = {figure.name: figure for figure in apache}
-    rows = [("Work", "Unit", "Staddle", "Apache HDFS", "Times better")]
-    for ours in staddle:
-        theirs = theirs_by_name.get(ours.name.removesuffix(ON_ZOOKEEPER))
-        comparison = (_number(theirs.value), _ratio(ours, theirs)) if theirs else ("", "")
-        rows.append((ours.name, ours.unit, _number(ours.value), *comparison))
-
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [[f"{cell:{'<<>>>'[i]}{widths[i]}}" for i, cell in enumerate(row)] for row in rows]
-    lines.insert(1, ["-" * (width - 1) + "--:::"[i] for i, width in enumerate(widths)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+TEXT_COLUMNS = ("Work", "Unit", "Limit here", "Target", "Met")
 
 
-def _ratio(ours: Figure, theirs: Figure) -> str:
-    """Empty when a figure is below what the kernel's CPU ticks can show."""
-    if not (ours.value and theirs.value):
-        return ""
-    return f"{ours.value / theirs.value if ours.more_is_better else theirs.value / ours.value:.2f}"
+def against_targets(ours: Figures, theirs: Figures) -> str:
+    tables: dict[str, list[Line]] = {}
+    for key, figure in {**theirs, **ours}.items():
+        line = _comparison(figure, ours.get(key), theirs.get(key))
+        met = is_met(figure, theirs.get(key)) if key in ours else None
+        line |= {"Limit here": figure.limit, "Target": _target(figure)}
+        line["Met"] = {True: "yes", False: "**no**", None: ""}[met]
+        tables.setdefault(figure.table, []).append(line)
+    # In the order measured.
+    titles = dict.fromkeys(title for title, _ in [*ours, *theirs])
+    return "\n\n".join(_table(title, tables[title]) for title in titles)
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def against_defaults(ours: Figures, theirs: Figures) -> str:
+    tables: dict[str, list[Line]] = {}
+    for key, figure in theirs.items():
+        tables.setdefault(figure.table, []).append(_comparison(figure, ours.get(key), figure))
+    return "\n\n".join(
+        _table(f"{title}, with Apache HDFS at its defaults", lines) for title, lines in tables.items()
+    )
+
+
+def _comparison(figure: Figure, ours: Figure | None, theirs: Figure | None) -> Line:
+    found = ratios(ours, theirs) if ours else {}
+
+    def both(field: str) -> list[str]:
+        return [number(getattr(side, field)) if side else "" for side in (ours, theirs)]
+
+    return {
+        "Work": figure.work,
+        "Unit": figure.unit,
+        **dict(zip(("Staddle", "Apache"), both("value"), strict=True)),
+        "Times": number(found.get("times")),
+        "Server CPU, µs": " / ".join(filter(None, both("cpu_us"))),
+        "Times less": number(found.get("cpu_times")),
+        "p50, µs": " / ".join(filter(None, both("p50_us"))),
+        "Times sooner": number(found.get("p50_times")) if figure.target.p50_times else "",
+        "p99, µs": " / ".join(filter(None, both("p99_us"))),
+    }
+
+
+def _target(figure: Figure) -> str:
+    words = {"times": "{:g}x", "cpu_times": "1/{:g} CPU", "p50_times": "1/{:g} p50"}
+    parts = [words[name].format(times) for name, times in wanted_ratios(figure.target).items()]
+    bounds = (("≤", figure.target.at_most), ("≥", figure.target.at_least))
+    return ", ".join(parts + [f"{sign} {number(bound)}" for sign, bound in bounds if bound is not None])
+
+
+def _table(title: str, lines: list[Line]) -> str:
+    columns = [column for column in lines[0] if any(line[column] for line in lines)]
+    is_comparison = "Apache" in columns
+    rows = [
+        ["Result" if column == "Staddle" and not is_comparison else column for column in columns],
+        ["---" if column in TEXT_COLUMNS else "--:" for column in columns],
+        *([line[column] for column in columns] for line in lines),
+    ]
+    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,20 +1,28 @@
 """Runs benches/failover.rs, which times each kind of takeover in a cluster with a million files."""
 
-import os
-import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 
-from compare.measure import Figure
+from compare.figures import Figure, Target
+from compare.processes import build, output
+from compare.systems import Run
+from harness.zookeeper import zookeeper
 
-MANIFEST = Path(__file__).resolve().parents[2] / "Cargo.toml"
+
+def on_journalnodes(run: Run) -> Iterator[Figure]:
+    return _takeovers(run, "Takeover, elected on the JournalNodes", {})
 
 
-def takeovers(zookeeper: str | None) -> Iterator[Figure]:
-    command = ["cargo", "bench", "--locked", "--manifest-path", str(MANIFEST), "--bench", "failover"]
-    environment = os.environ | ({"STADDLE_FAILOVER_ZOOKEEPER": zookeeper} if zookeeper else {})
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, encoding="utf-8", check=True)
-    for line in done.stdout.splitlines():
+def on_zookeeper(run: Run) -> Iterator[Figure]:
+    with zookeeper(run.new_directory()) as server:
+        yield from _takeovers(
+            run, "Takeover, elected on ZooKeeper", {"STADDLE_FAILOVER_ZOOKEEPER": server.address}
+        )
+
+
+def _takeovers(run: Run, table: str, variables: dict[str, str]) -> Iterator[Figure]:
+    for line in output([build(run.profile, "failover", "--bench", "failover")], variables).splitlines():
         fault, count, median, worst, target = line.split("\t")
         for kind, seconds in (("median", median), ("worst", worst)):
-            yield Figure(f"{fault} until a write (target {target} s), {kind} of {count}", "s", float(seconds))
+            yield Figure(
+                table, f"{fault}, {kind} of {count}", "s", float(seconds), Target(at_most=float(target))
+            )

@@ -27,3 +27,4 @@ mod users;
 mod web;
 
 pub use daemon::{Mode, run};
+pub use retry_cache::RetryCache;

@@ -31,15 +31,25 @@ impl Workload {
         format!("{:016x}", file.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
+    /// In the order of their files.
+    pub fn blocks(&self) -> impl Iterator<Item = Block> + use<> {
+        let start = Self::start().namespace;
+        let (last_id, last_stamp) = (start.last_block_id().0, start.last_stamp().0);
+        (0..self.files).map(move |number| Block {
+            id: BlockId(last_id + number + 1),
+            stamp: GenStamp(last_stamp + number + 1),
+            length: 1 + number % (1 << 20),
+        })
+    }
+
     /// What one client's writes would log: a create, an added block and a close for each file.
     pub fn edits(&self, mut each: impl FnMut(&Record<'_>)) {
-        let start = Self::start().namespace;
         let (mut last_id, mut directory) = (ROOT_ID, ROOT_ID);
         let mut emit = |call: Option<u64>, edit: Edit<'_>| {
             let call = call.map(|id| CallKey { client: [7; 16], id: id as u32 >> 1 });
             each(&Record { time: TIME, call, edit, scene: Default::default() });
         };
-        for number in 0..self.files {
+        for (number, Block { id, stamp, length }) in (0..).zip(self.blocks()) {
             if number % self.files_per_directory == 0 {
                 let name = format!("d{}", number / self.files_per_directory);
                 last_id = last_id.next();
@@ -48,11 +58,6 @@ impl Workload {
             }
             last_id = last_id.next();
             let (file, name) = (last_id, Self::file_name(number));
-            let Block { id, stamp, length } = Block {
-                id: BlockId(start.last_block_id().0 + number + 1),
-                stamp: GenStamp(start.last_stamp().0 + number + 1),
-                length: 1 + number % (1 << 20),
-            };
             let (path, holder) =
                 (new_path(directory, &name, file, 0o644), "DFSClient_NONMAPREDUCE_-1234567890_1");
             emit(

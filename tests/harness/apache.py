@@ -47,12 +47,23 @@ class ApacheCluster(Cluster):
     ) -> None:
         super().__init__(directory, settings, datanodes)
         self._jvm_options = jvm_options
+        # Further JVM options for "nn", "jn", "dn" or "zkfc".
+        self.role_options: dict[str, Sequence[str]] = {}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
         self._rpc = {node: free_address() for node in NAMENODES + JOURNALNODES}
         self._http = {node: free_address() for node in NAMENODES + JOURNALNODES + self.datanodes}
 
     def start(self) -> None:
+        self._format()
+        shutil.copytree(self.directory / "nn1" / "data", self.directory / "nn2" / "data")
+        for node in NAMENODES + self.datanodes + ZKFCS:
+            self.restart(node)
+        active, _ = self.roles()
+        wait_for("the DataNodes", lambda: self._is_writable(active))
+
+    def _format(self) -> None:
+        """Leaves ZooKeeper and the JournalNodes running."""
         self._zookeeper = self._cleanup.enter_context(zookeeper(self.directory / "zk"))
         self._configure()
         for node in JOURNALNODES:
@@ -60,11 +71,6 @@ class ApacheCluster(Cluster):
         self._run_to_end("zkfc1", "-formatZK", "-nonInteractive")
         self._wait_until_listening(JOURNALNODES)
         self._run_to_end("nn1", "-format", "-nonInteractive")
-        shutil.copytree(self.directory / "nn1" / "data", self.directory / "nn2" / "data")
-        for node in NAMENODES + self.datanodes + ZKFCS:
-            self.restart(node)
-        active, _ = self.roles()
-        wait_for("the DataNodes", lambda: self._is_writable(active))
 
     def stop(self) -> None:
         for process in self._processes.values():
@@ -78,7 +84,7 @@ class ApacheCluster(Cluster):
     def restart(self, node: str) -> None:
         if node in self._processes:
             self._processes[node].wait()
-        self._processes[node] = self._spawn(node, self._jvm_options)
+        self._processes[node] = self._spawn(node, (*self._jvm_options, *self.role_options.get(node[:-1], ())))
 
     def pids(self) -> dict[str, int]:
         running = {node: process.pid for node, process in self._processes.items() if process.poll() is None}
@@ -93,6 +99,18 @@ class ApacheCluster(Cluster):
 
     def http_port(self, node: str) -> int:
         return int(self._http[node].rpartition(":")[2])
+
+    def rpc_address(self, node: str) -> str:
+        return self._rpc[node]
+
+    def last_txid(self, namenode: str) -> int:
+        """The last one that it wrote or applied."""
+        query = "get=Hadoop:service=NameNode,name=NameNodeInfo::JournalTransactionInfo"
+        found = json.loads(_jmx(self._http[namenode], query)["JournalTransactionInfo"])
+        return int(found["LastAppliedOrWrittenTxId"])
+
+    def used_heap_bytes(self, node: str) -> int:
+        return int(_jmx(self._http[node], "qry=java.lang:type=Memory")["HeapMemoryUsage"]["used"])
 
     def _is_writable(self, active: str) -> bool:
         return _bean(self._http[active], "FSNamesystemState").get("NumLiveDataNodes") == len(self.datanodes)
@@ -195,10 +213,14 @@ def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3) 
 
 
 def _bean(http_address: str, name: str) -> dict[str, Any]:
+    return _jmx(http_address, f"qry=Hadoop:service=NameNode,name={name}")
+
+
+def _jmx(http_address: str, query: str) -> dict[str, Any]:
     """Empty while the NameNode is down or starting."""
     connection = HTTPConnection(http_address, timeout=PATIENCE_SECONDS)
     try:
-        connection.request("GET", f"/jmx?qry=Hadoop:service=NameNode,name={name}")
+        connection.request("GET", f"/jmx?{query}")
         return dict(json.load(connection.getresponse())["beans"][0])
     except (OSError, HTTPException, ValueError, IndexError):
         return {}

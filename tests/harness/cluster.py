@@ -47,6 +47,10 @@ class Cluster(ABC):
     def http_port(self, node: str) -> int:
         """Also tells a client's block locations apart."""
 
+    @abstractmethod
+    def rpc_address(self, node: str) -> str:
+        """Of a NameNode or a JournalNode."""
+
     def roles(self) -> tuple[str, str]:
         """Waits for an active and a standby, and names them in that order."""
 

@@ -13,6 +13,7 @@ from harness.support import PATIENCE_SECONDS, TOOLS, client_environment
 # Trades peak speed for a quick start.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
+LOG_SETTINGS = Path(__file__).with_name("log4j.properties")
 LIBRARIES = f"{TOOLS}/classes:{TOOLS}/jars/*"
 
 
@@ -20,12 +21,11 @@ def java_command(
     conf_dir: Path, options: Sequence[str], main: str, *arguments: str, libraries: str = LIBRARIES
 ) -> list[str]:
     """As in Hadoop's own launcher, the configuration is found on the class path."""
-    logging = Path(__file__).with_name("log4j.properties").as_uri()
     return [
         "java",
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
         "-Djava.net.preferIPv4Stack=true",
-        f"-Dlog4j.configuration={logging}",
+        f"-Dlog4j.configuration={LOG_SETTINGS.as_uri()}",
         *options,
         *("-cp", f"{conf_dir}:{libraries}", main, *arguments),
     ]

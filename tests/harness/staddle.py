@@ -34,10 +34,13 @@ class StaddleCluster(Cluster):
         self._zookeeper = zookeeper
 
     def start(self) -> None:
+        self._start()
+
+    def _start(self, *arguments: str) -> None:
         options = [word for key, value in self.settings.items() for word in ("-D", f"{key}={value}")]
         if self._zookeeper:
             options += ["--zookeeper", self._zookeeper]
-        self._command("start", "--datanodes", str(len(self.datanodes)), *options)
+        self._command("start", "--datanodes", str(len(self.datanodes)), *options, *arguments)
 
     def stop(self) -> None:
         if self.conf_dir.exists():

@@ -42,9 +42,14 @@ def is_listening(address: str) -> bool:
         return probe.connect_ex((host, int(port))) == 0
 
 
-def wait_for(what: str, probe: Callable[[], T | None], pause_seconds: float = 0.1) -> T:
+def wait_for(
+    what: str,
+    probe: Callable[[], T | None],
+    pause_seconds: float = 0.1,
+    patience_seconds: float = PATIENCE_SECONDS,
+) -> T:
     """Polls until `probe` gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience_seconds
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")

@@ -87,9 +87,10 @@ impl Fleet {
         }
     }
 
-    /// Each block is on three neighbours of eleven DataNodes.
+    /// Each block is on three neighbours of eleven DataNodes, or of one for each half million blocks.
     pub fn in_a_ring(blocks: Vec<Block>) -> Self {
-        Self::new(blocks, (11, 3), |block| [0, 1, 2].map(|replica| (block + replica) % 11))
+        let datanodes = (blocks.len() / 500_000).max(11);
+        Self::new(blocks, (datanodes, 3), |block| [0, 1, 2].map(|replica| (block + replica) % datanodes))
     }
 
     pub fn held_by(&self, datanode: usize) -> Vec<u32> {

@@ -18,6 +18,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use staddle_proto::digest::CHUNK_REPLICAS;
+use staddle_proto::hadoop::{SaveNamespaceRequestProto, SaveNamespaceResponseProto};
 
 use datanode::{Fleet, address_of};
 use processes::wait_for;
@@ -98,6 +99,21 @@ async fn a_huge_report_goes_in_chunks() {
     fleet.start(&site.daemons.rpc);
     site.timed(&format!("{replicas} replicas from one DataNode"), site.wait_for_blocks(replicas)).await;
     assert!(fleet.chunks.load(Relaxed) as u64 >= replicas.div_ceil(CHUNK_REPLICAS as u64));
+}
+
+#[tokio::test]
+async fn a_checkpoint_is_saved_beside_the_calls() {
+    let files = size("STADDLE_SCALE_BLOCKS", 10_000);
+    let (site, blocks) = Site::start(files, "").await;
+    Arc::new(Fleet::in_a_ring(blocks)).start(&site.daemons.rpc);
+    site.wait_for_blocks(0).await;
+    site.client.mkdirs("/changed", 0o755).await.unwrap();
+    let save = async {
+        let answer: SaveNamespaceResponseProto =
+            site.client.call("saveNamespace", &SaveNamespaceRequestProto::default()).await.unwrap();
+        assert!(answer.saved());
+    };
+    site.timed(&format!("a checkpoint of {files} files on the active"), save).await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use staddle_journalnode::{Journal, JournalSettings};
 use staddle_namenode::image;
-use staddle_namenode::namespace::{BlockCatalog, BlockSlot};
+use staddle_namenode::namespace::BlockCatalog;
 use staddle_namenode::synthetic::Workload;
 use staddle_proto::{Block, ClusterIdentity, TxId};
 
@@ -13,9 +13,13 @@ pub const FILES_PER_DIRECTORY: u64 = 1_000;
 const ATTEMPTS: u32 = 600;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+pub fn workload(files: u64) -> Workload {
+    Workload { files, files_per_directory: FILES_PER_DIRECTORY }
+}
+
 /// Writes an image at `path`, and creates the journal from it once the JournalNodes are up.
 pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) -> Vec<Block> {
-    let blocks = generate_image(files, path);
+    generate_image(files, path);
     let journal = Journal::new(journalnodes, JournalSettings::default());
     let identity = ClusterIdentity { cluster_id: "CID-scale".into(), block_pool_id: "BP-scale".into() };
     let mut attempts = 0;
@@ -24,15 +28,12 @@ pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) 
         assert!(attempts < ATTEMPTS, "cannot create the journal: {cause}");
         tokio::time::sleep(RETRY_PAUSE).await;
     }
-    blocks
+    workload(files).blocks().collect()
 }
 
-fn generate_image(files: u64, path: &Path) -> Vec<Block> {
-    let mut ledger = Workload { files, files_per_directory: FILES_PER_DIRECTORY }.ledger();
+fn generate_image(files: u64, path: &Path) {
+    let mut ledger = workload(files).ledger();
     ledger.txid = TxId(0);
     image::save(&ledger.freeze(), path).unwrap();
-    let namespace = &ledger.namespace;
-    assert_eq!(namespace.complete_blocks(), files);
-    let blocks = (0..namespace.block_slots()).filter_map(|slot| namespace.block_info(BlockSlot(slot)));
-    blocks.map(|info| info.block).collect()
+    assert_eq!(ledger.namespace.complete_blocks(), files);
 }

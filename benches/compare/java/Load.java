@@ -1,94 +1,72 @@
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.List;
-import java.util.Random;
-import java.util.concurrent.Callable;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.Set;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 
-/** The work that is timed, through Hadoop's FileSystem API alone. A failed call fails the run. */
+/** Work on the numbered items of a tree, through Hadoop's FileSystem API alone. The names are `staddle bench`'s. */
 public final class Load {
-  private static final byte[] SMALL = randomBytes(4096);
-  private static final byte[] MIB = randomBytes(1 << 20);
+  private static final byte[] SMALL = Timing.randomBytes(4096);
+  private static final int PER_DIRECTORY = 1000;
+  private static final int FILLING_THREADS = 16;
+  private static final Set<String> ADDING = Set.of("mkdirs", "create", "small-write");
+  private static final Set<String> USING_UP = Set.of("rename", "delete");
 
-  private Load() {}
+  private final FileSystem fs;
+  private final String top;
+  private int items;
 
-  /**
-   * Does an operation on items 0, 1, 2... of a directory, until `limit` are done or the time is up.
-   * Returns how many were done. Those that only read go round the first `items`.
-   */
-  public static int repeat(FileSystem fs, String operation, Path directory, int threads, int items, int limit, long millis)
-      throws Exception {
-    var next = new AtomicInteger();
-    long deadline = System.nanoTime() + millis * 1_000_000;
-    Callable<Integer> worker = () -> {
-      int done = 0;
-      for (int i; System.nanoTime() < deadline && (i = next.getAndIncrement()) < limit; done++) {
-        perform(fs, operation, directory, i % items);
-      }
-      return done;
+  public Load(FileSystem fs, String top) {
+    this.fs = fs;
+    this.top = top;
+  }
+
+  public void fill(String workload, int count) throws Exception {
+    run(workload, FILLING_THREADS, count, Long.MAX_VALUE);
+  }
+
+  /** A read goes round the items. A rename takes each once, and a delete then those that were renamed. */
+  public List<Number> repeat(String workload, int threads, long millis) throws Exception {
+    return run(workload, threads, USING_UP.contains(workload) ? items : Integer.MAX_VALUE, millis);
+  }
+
+  public void remove() throws IOException {
+    check(fs.delete(new Path(top), true));
+  }
+
+  private List<Number> run(String workload, int threads, int limit, long millis) throws Exception {
+    List<Number> figures = Timing.repeat(threads, limit, millis, operation(workload));
+    if (ADDING.contains(workload)) {
+      items += figures.get(0).intValue();
+    } else if (USING_UP.contains(workload)) {
+      items = figures.get(0).intValue();
+    }
+    return figures;
+  }
+
+  private Timing.Operation operation(String workload) {
+    return switch (workload) {
+      case "mkdirs" -> number -> check(fs.mkdirs(path(items + number, 'x')));
+      case "create" -> number -> fs.create(path(items + number, 'x'), false).close();
+      case "small-write" -> number -> Hadoop.write(fs, path(items + number, 'x'), SMALL);
+      case "rename" -> number -> check(fs.rename(path(number, 'x'), path(number, 'y')));
+      case "delete" -> number -> check(fs.delete(path(number, 'y'), false));
+      case "get-file-info" -> number -> fs.getFileStatus(path(number % items, 'x'));
+      case "get-block-locations" ->
+          number -> check(fs.getFileBlockLocations(path(number % items, 'x'), 0, SMALL.length).length == 1);
+      case "listing" -> number -> check(fs.listStatus(path(0, 'x').getParent()).length == PER_DIRECTORY);
+      case "small-read" -> number -> check(Hadoop.read(fs, path(number % items, 'x')).length == SMALL.length);
+      default -> throw new IllegalArgumentException(workload);
     };
-    ExecutorService pool = Executors.newFixedThreadPool(threads);
-    try {
-      List<Future<Integer>> workers = new ArrayList<>();
-      for (int i = 0; i < threads; i++) {
-        workers.add(pool.submit(worker));
-      }
-      int total = 0;
-      for (Future<Integer> each : workers) {
-        total += each.get();
-      }
-      return total;
-    } finally {
-      pool.shutdownNow();
-    }
   }
 
-  private static void perform(FileSystem fs, String operation, Path directory, int item) throws IOException {
-    Path path = new Path(directory, "item" + item);
-    Path renamed = new Path(directory, "renamed" + item);
-    switch (operation) {
-      case "mkdirs" -> check(fs.mkdirs(path), path);
-      case "create+close" -> fs.create(path, false).close();
-      case "getFileInfo" -> fs.getFileStatus(path);
-      case "rename" -> check(fs.rename(path, renamed), path);
-      case "delete" -> check(fs.delete(renamed, false), renamed);
-      case "write 4 KiB" -> Hadoop.write(fs, path, SMALL);
-      case "read 4 KiB" -> check(Hadoop.read(fs, path).length == SMALL.length, path);
-      default -> throw new IllegalArgumentException(operation);
-    }
+  private Path path(int item, char ending) {
+    return new Path(top + "/" + item / PER_DIRECTORY + "/part-" + (1_000_000_000L + item) + ending);
   }
 
-  public static void writeLarge(FileSystem fs, Path path, int mebibytes) throws IOException {
-    try (var out = fs.create(path)) {
-      for (int i = 0; i < mebibytes; i++) {
-        out.write(MIB);
-      }
+  private static void check(boolean isRight) throws IOException {
+    if (!isRight) {
+      throw new IOException("a wrong answer");
     }
-  }
-
-  public static void readLarge(FileSystem fs, Path path, int mebibytes) throws IOException {
-    byte[] buffer = new byte[MIB.length];
-    try (var in = fs.open(path)) {
-      for (int i = 0; i < mebibytes; i++) {
-        in.readFully(buffer);
-      }
-    }
-  }
-
-  private static void check(boolean succeeded, Path path) throws IOException {
-    if (!succeeded) {
-      throw new IOException("wrong answer for " + path);
-    }
-  }
-
-  private static byte[] randomBytes(int length) {
-    byte[] bytes = new byte[length];
-    new Random(0).nextBytes(bytes);
-    return bytes;
   }
 }
