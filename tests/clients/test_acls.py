@@ -175,6 +175,7 @@ def test_a_snapshot_keeps_the_acl_of_its_time(fs, connect, top, file):
     old = fs.createSnapshot(top, "old") + "/file"
     fs.removeAcl(file)
     assert (acl(fs, old), acl(fs, file)) == ((0o640, "user:bob:r--,group::r--"), (0o640, ""))
+    assert fs.getAclStatus(f"{top}/.snapshot").getEntries() == []
     assert read(connect("bob"), old) == b"text"
     with throws("org.apache.hadoop.hdfs.protocol.SnapshotAccessControlException"):
         fs.removeAcl(old)

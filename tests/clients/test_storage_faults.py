@@ -274,7 +274,7 @@ def test_with_every_replica_damaged_the_read_fails_and_nothing_is_deleted(fs, pa
         flip(file, 999)
     with pytest.raises(JavaError) as caught:
         read(fs, path)
-    # Java gives up with the first if a reshuffle of the locations leads to the DataNode that it has just left.
+    # Java gives up with the first if a reshuffle of the locations leads to the DataNode it has just left.
     assert caught.value.name in (
         "org.apache.hadoop.fs.ChecksumException",
         "org.apache.hadoop.hdfs.BlockMissingException",

@@ -4,9 +4,10 @@ use staddle_config::AttributeSettings;
 use staddle_proto::hadoop::{AclEntryProto, AclStatusProto, FsPermissionProto};
 
 use super::access::{MODE_BITS, STICKY, check_principal};
+use super::path::Resolved;
 use super::{Failure, Outcome, Reading, Writing, acl_rules};
 use crate::edits::Edit;
-use crate::namespace::{AclEntry, AclKind, Inode, acl};
+use crate::namespace::{AclEntry, AclKind, DOT_SNAPSHOT, Inode, acl};
 
 #[derive(Clone, Copy)]
 pub enum AclChange<'a> {
@@ -56,10 +57,14 @@ impl Writing<'_> {
     }
 }
 
-impl<'a> Reading<'a> {
+impl Reading<'_> {
     pub fn acl_status(self, path: &str) -> Outcome<AclStatusProto> {
         self.check_acls_enabled()?;
-        let profile = self.found(path)?.profile();
+        let resolved = self.resolve(path)?;
+        if resolved.missing == DOT_SNAPSHOT && resolved.deepest.is_snapshottable() {
+            return Ok(AclStatusProto::default());
+        }
+        let profile = found(resolved)?.profile();
         Ok(AclStatusProto {
             owner: profile.owner.into(),
             group: profile.group.into(),
@@ -67,11 +72,6 @@ impl<'a> Reading<'a> {
             entries: profile.acl.iter().map(Into::into).collect(),
             permission: Some(FsPermissionProto { perm: profile.mode.into() }),
         })
-    }
-
-    /// The inode, or the error that HDFS's calls on ACLs and attributes give.
-    pub(super) fn found(self, path: &str) -> Outcome<Inode<'a>> {
-        self.resolve(path)?.target().ok_or_else(|| Failure::NotFound.because(format!("cannot find {path}")))
     }
 
     /// The mode before the umask, if that is what counts under `ancestor`: a default ACL takes the umask's place.
@@ -90,6 +90,11 @@ impl<'a> Reading<'a> {
             AttributeSettings::ACLS_KEY
         )))
     }
+}
+
+/// The inode, or the error that HDFS's calls on ACLs and attributes give.
+pub(super) fn found<'a>(resolved: Resolved<'a, '_>) -> Outcome<Inode<'a>> {
+    resolved.target().ok_or_else(|| Failure::NotFound.because(format!("cannot find {}", resolved.path)))
 }
 
 fn entries(spec: &[AclEntryProto]) -> Outcome<Vec<AclEntry>> {

@@ -18,7 +18,7 @@ impl Reading<'_> {
             resolved => resolved?,
         };
         match resolved.target() {
-            Some(inode) => self.entry(inode, Bytes::new(), with_locations).map(Some),
+            Some(inode) => self.with_blocks(self.status(inode), inode, with_locations).map(Some),
             None => Ok(self.reserved_status(resolved)),
         }
     }
@@ -33,19 +33,20 @@ impl Reading<'_> {
         let (resolved, after) = (self.resolve(path)?, self.name_to_list_after(after)?);
         let Some(inode) = resolved.target() else { return self.reserved_listing(resolved, after) };
         if !inode.is_directory() {
-            let partial_listing = vec![self.entry(inode, Bytes::new(), with_locations)?];
+            let partial_listing = vec![self.with_blocks(self.status(inode), inode, with_locations)?];
             return Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: 0 }));
         }
         self.user().check(inode, Access::LIST)?;
         let limit = self.state.settings.limits.listing_page;
         let mut children = inode.children_after(after);
         let mut partial_listing = Vec::with_capacity(inode.child_count().min(limit));
-        let mut locations = 0;
+        let (inherited, mut locations) = (self.namespace().policy_of(inode), 0);
         while partial_listing.len() < limit
             && locations < limit
             && let Some(child) = children.next()
         {
-            partial_listing.push(self.entry(child, Bytes::copy_from_slice(child.name()), with_locations)?);
+            let status = status_of(child, Bytes::copy_from_slice(child.name()), inherited);
+            partial_listing.push(self.with_blocks(status, child, with_locations)?);
             if with_locations {
                 locations += child.blocks().len() * usize::from(child.profile().replication);
             }
@@ -61,35 +62,47 @@ impl Reading<'_> {
         self.user().check(inode, access)
     }
 
-    fn entry(self, inode: Inode<'_>, path: Bytes, with_locations: bool) -> Outcome<HdfsFileStatusProto> {
-        let locate = || self.located_blocks(inode, 0, u64::MAX);
-        let locations = (with_locations && !inode.is_directory()).then(locate).transpose()?;
-        Ok(HdfsFileStatusProto { path, locations, ..self.status(inode) })
+    #[inline]
+    fn with_blocks(
+        self,
+        mut status: HdfsFileStatusProto,
+        inode: Inode<'_>,
+        are_wanted: bool,
+    ) -> Outcome<HdfsFileStatusProto> {
+        if are_wanted && !inode.is_directory() {
+            status.locations = Some(self.located_blocks(inode, 0, u64::MAX)?);
+        }
+        Ok(status)
     }
 
     /// Without a name or locations.
     pub(super) fn status(self, inode: Inode<'_>) -> HdfsFileStatusProto {
-        let profile = inode.profile();
-        let has_acl = u32::from(!profile.acl.is_empty());
-        HdfsFileStatusProto {
-            file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
-            path: Bytes::new(),
-            length: inode.length(),
-            permission: FsPermissionProto { perm: u32::from(profile.mode) | (has_acl * ACL_BIT) },
-            owner: profile.owner.into(),
-            group: profile.group.into(),
-            modification_time: inode.modified() as u64,
-            access_time: inode.accessed() as u64,
-            block_replication: Some(profile.replication.into()),
-            blocksize: Some(profile.block_size),
-            locations: None,
-            file_id: Some(inode.id().0),
-            children_num: Some(inode.child_count() as i32),
-            storage_policy: Some(self.namespace().policy_of(inode).into()),
-            flags: Some(
-                (has_acl * Flags::HasAcl as u32)
-                    | (u32::from(inode.is_snapshottable()) * Flags::SnapshotEnabled as u32),
-            ),
-        }
+        status_of(inode, Bytes::new(), self.namespace().policy_of(inode))
+    }
+}
+
+/// A listing looks for the `inherited` storage policy once, however deep its directory is.
+fn status_of(inode: Inode<'_>, path: Bytes, inherited: u8) -> HdfsFileStatusProto {
+    let profile = inode.profile();
+    let has_acl = u32::from(!profile.acl.is_empty());
+    HdfsFileStatusProto {
+        file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
+        path,
+        length: inode.length(),
+        permission: FsPermissionProto { perm: u32::from(profile.mode) | (has_acl * ACL_BIT) },
+        owner: profile.owner.into(),
+        group: profile.group.into(),
+        modification_time: inode.modified() as u64,
+        access_time: inode.accessed() as u64,
+        block_replication: Some(profile.replication.into()),
+        blocksize: Some(profile.block_size),
+        locations: None,
+        file_id: Some(inode.id().0),
+        children_num: Some(inode.child_count() as i32),
+        storage_policy: Some(if profile.policy == 0 { inherited } else { profile.policy }.into()),
+        flags: Some(
+            (has_acl * Flags::HasAcl as u32)
+                | (u32::from(inode.is_snapshottable()) * Flags::SnapshotEnabled as u32),
+        ),
     }
 }

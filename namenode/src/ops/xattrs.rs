@@ -5,6 +5,7 @@ use staddle_proto::hadoop::x_attr_proto::XAttrNamespaceProto as Space;
 use staddle_proto::hadoop::{XAttrProto, XAttrSetFlagProto};
 
 use super::access::STICKY;
+use super::acls::found;
 use super::{Access, Failure, Fault, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{Inode, XAttr};
@@ -67,7 +68,7 @@ impl<'a> Reading<'a> {
     pub fn xattrs(self, path: &str, wanted: &[XAttrProto]) -> Outcome<Vec<XAttrProto>> {
         self.check_xattrs_enabled()?;
         wanted.iter().try_for_each(|xattr| self.check_namespace(path, xattr))?;
-        let inode = self.found(path)?;
+        let inode = found(self.resolve(path)?)?;
         self.user().check(inode, Access::READ)?;
         let held = inode.profile().xattrs;
         if wanted.is_empty() {
@@ -105,15 +106,15 @@ impl<'a> Reading<'a> {
     /// The inode, if the user may set or remove this attribute on it.
     fn changeable(self, path: &str, xattr: &XAttrProto) -> Outcome<Inode<'a>> {
         self.check_namespace(path, xattr)?;
-        let (inode, user) = (self.found(path)?, self.user());
+        let (inode, user) = (found(self.resolve(path)?)?, self.user());
         match xattr.namespace() {
             _ if user.is_unchecked => {}
             Space::User if inode.is_directory() && inode.profile().mode & STICKY != 0 => {
                 user.check_owner(inode)?
             }
             Space::User => user.check(inode, Access::WRITE)?,
-            Space::Raw => user.check_superuser()?,
-            Space::Trusted | Space::Security | Space::System => {}
+            // Only a superuser gets this far with a trusted one, or with a raw path.
+            _ => {}
         }
         Ok(inode)
     }

@@ -95,18 +95,9 @@ impl Call {
         match self {
             Self::Mkdirs(path) => return writing.mkdirs(path, 0o755, true).map(|()| Value::Done),
             &Self::Create { ref path, overwrite } => {
-                let (mode, replication, block_size, create, create_parent) = (0o644, 3, 1 << 20, true, true);
-                let file = NewFile {
-                    path,
-                    holder,
-                    mode: mode.into(),
-                    replication,
-                    block_size,
-                    create,
-                    overwrite,
-                    create_parent,
-                    ..NewFile::default()
-                };
+                let mut file = NewFile { path, holder, overwrite, mode: 0o644.into(), ..NewFile::default() };
+                (file.replication, file.block_size, file.create, file.create_parent) =
+                    (3, 1 << 20, true, true);
                 return Ok(Value::Created(InodeId(writing.create(&file)?.file_id())));
             }
             Self::Delete(path) => return writing.delete(path, true).map(changed),
