@@ -98,6 +98,33 @@ fn a_write_outlives_two_of_its_datanodes_and_the_active() {
 }
 
 #[test]
+fn appends_start_and_flush_anywhere_and_keep_the_checksum() {
+    let cluster = Cluster::start(OPTIONS);
+    let (client, data) = (cluster.client(), content(2 * BLOCK_BYTES + 700));
+    block_on(block_on(client.create("/file", CreateOptions::default())).unwrap().close()).unwrap();
+    let ends = [0, 0, 1, 1, 9, 512, 700, 1030, BLOCK_BYTES - 1, BLOCK_BYTES, BLOCK_BYTES + 5, data.len()];
+    for pair in ends.windows(2) {
+        let mut writer = block_on(client.append("/file")).unwrap();
+        let middle = pair[0].midpoint(pair[1]);
+        block_on(writer.write(data.slice(pair[0]..middle))).unwrap();
+        block_on(writer.hflush()).unwrap();
+        assert!(read(&client, "/file", 0..usize::MAX) == data[..middle], "flushed to {middle}");
+        block_on(writer.write(data.slice(middle..pair[1]))).unwrap();
+        block_on(writer.close()).unwrap();
+    }
+    let mut writer = block_on(client.append_in_new_block("/file")).unwrap();
+    block_on(writer.write(data.slice(..3))).unwrap();
+    block_on(writer.close()).unwrap();
+    assert_eq!(last_block(&client, "/file").b.num_bytes(), 3);
+
+    let whole = [&data[..], &data[..3]].concat();
+    assert!(read(&client, "/file", 0..usize::MAX) == whole);
+    let composite = block_on(client.checksum("/file", true)).unwrap().unwrap();
+    assert_eq!(composite.algorithm, "COMPOSITE-CRC32C");
+    assert_eq!(composite.bytes, staddle_proto::checksum::Checksum::DEFAULT.crc(&whole).to_be_bytes());
+}
+
+#[test]
 fn damaged_bytes_are_never_returned() {
     let cluster = Cluster::start(OPTIONS);
     let (client, data) = (cluster.client(), content(BLOCK_BYTES));

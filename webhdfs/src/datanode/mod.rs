@@ -78,8 +78,10 @@ impl Gateway {
                             format!("The blocks of {} share no type of checksum", query.path),
                         )
                     })?;
+                // Hadoop shows its whole buffer, of 32 bytes, and scripts compare what it shows.
+                let digits = format!("{:0<64}", checksum.hex());
                 let (algorithm, length) = (&checksum.algorithm, checksum.bytes.len());
-                let checksum = json!({ "algorithm": algorithm, "bytes": checksum.hex(), "length": length });
+                let checksum = json!({ "algorithm": algorithm, "bytes": digits, "length": length });
                 Ok(answer::json(&json!({ "FileChecksum": checksum })))
             }
         }
