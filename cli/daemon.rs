@@ -26,17 +26,23 @@ pub fn all_cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
 }
 
+/// The other half of the cores serves DataNodes. More threads than that only wait for the one lock, and pass
+/// the namespace between their caches.
+pub fn namenode_threads(config: &Config) -> Result<usize> {
+    Ok(config.number("staddle.namenode.threads", all_cores().div_ceil(2), 1..=1_024)?)
+}
+
 /// Runs `daemon` until it fails or SIGTERM or SIGINT stops it.
 pub fn run(
     options: &Options,
-    threads: usize,
+    threads: impl FnOnce(&Config) -> Result<usize>,
     daemon: impl AsyncFnOnce(Config, CancellationToken) -> Result<()>,
 ) -> Result<ExitCode> {
     let config = options.load()?;
     start_log(&config)?;
     raise_file_limit()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads(threads(&config)?)
         .on_thread_park(return_freed_memory)
         .enable_all()
         .build()?;

@@ -95,10 +95,10 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Cluster(args) => block_on(cluster::run(options, args)),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
         Command::Journalnode(more) => {
-            daemon::run(&options.with(more), JOURNALNODE_THREADS, staddle_journalnode::run)
+            daemon::run(&options.with(more), |_| Ok(JOURNALNODE_THREADS), staddle_journalnode::run)
         }
         Command::Datanode(more) => {
-            daemon::run(&options.with(more), daemon::all_cores(), staddle_datanode::run)
+            daemon::run(&options.with(more), |_| Ok(daemon::all_cores()), staddle_datanode::run)
         }
         Command::Namenode(args) => namenode(options, args),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
@@ -125,7 +125,7 @@ fn namenode(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
         }
         other => bail!("namenode takes -observer, -checkpoint, -backup or -importCheckpoint, not {other:?}"),
     };
-    daemon::run(&options, daemon::all_cores(), async |config, shutdown| {
+    daemon::run(&options, daemon::namenode_threads, async |config, shutdown| {
         staddle_namenode::run(config, mode, shutdown).await
     })
 }

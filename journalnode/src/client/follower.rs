@@ -18,7 +18,7 @@ const HEAD_START: Duration = Duration::from_millis(20);
 const FAIR_RACE_EVERY: u32 = 256;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 /// A follower that is up to date asks no more often than this, or each commit would wake it and a node.
-const PACE: Duration = Duration::from_millis(1);
+const PACE: Duration = Duration::from_millis(4);
 /// When one node has purged the position, the others have this long to supply it.
 const PURGED_GRACE: Duration = Duration::from_secs(1);
 

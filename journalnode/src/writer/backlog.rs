@@ -7,7 +7,7 @@ use staddle_proto::TxId;
 use crate::batch::{Draft, Kind};
 
 /// A draft takes no more edits once it holds this much.
-pub(super) const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 const MIN_DRAFT_BYTES: usize = 512;
 
 #[derive(Default)]

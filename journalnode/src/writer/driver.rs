@@ -10,7 +10,10 @@ use std::{
 use futures::{Stream, StreamExt};
 use staddle_proto::peer::{FromJournal, ToJournal, from_journal::Response};
 use staddle_rpc::Messages;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep_until},
+};
 
 use super::{core::Work, engine::WriterEngine};
 use crate::{
@@ -53,7 +56,8 @@ impl Driver {
             }
             tokio::select! {
                 () = poll_fn(|context| poll_sessions(&mut self.sessions, &mut heard, context)) => {}
-                () = self.engine.prompted() => {}
+                // The other calls that have arrived join the batch.
+                () = self.engine.prompted() => yield_now().await,
                 () = &mut timer => timer_due = Time::MAX,
                 Some(addresses) = relocations.next() => {
                     self.engine.relocate(&addresses, lease::now());

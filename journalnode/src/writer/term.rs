@@ -13,7 +13,7 @@ use staddle_proto::{
 };
 
 use super::{
-    backlog::{BATCH_BYTES, Backlog},
+    backlog::Backlog,
     core::{End, Standing, Work},
     link::{Link, Replica},
     membership,
@@ -25,10 +25,9 @@ use crate::{
     members::{includes, is_majority, reached_by_majority},
 };
 
-/// With this many batches uncommitted, edits gather in the next one until a sync ends.
-const BATCHES_IN_FLIGHT: usize = 2;
-/// A batch that is full gains nothing by waiting.
-const FULL_BATCHES_IN_FLIGHT: usize = 16;
+/// A smaller batch costs more in syncs than it gains by leaving before the last one has committed.
+const PIPELINED_BATCH_BYTES: usize = 32 << 10;
+const MAX_BATCHES_IN_FLIGHT: usize = 16;
 /// What a batch costs in memory beyond its length.
 const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const RENEWAL_PERIOD: Duration = Duration::from_millis(50);
@@ -319,8 +318,7 @@ impl Term {
         loop {
             let in_flight = self.retained_after(self.committed).len();
             let mut waiting = backlog.lock();
-            let limit =
-                if waiting.bytes() >= BATCH_BYTES { FULL_BATCHES_IN_FLIGHT } else { BATCHES_IN_FLIGHT };
+            let limit = if waiting.bytes() >= PIPELINED_BATCH_BYTES { MAX_BATCHES_IN_FLIGHT } else { 1 };
             let Some(draft) = (in_flight < limit).then(|| waiting.pop()).flatten() else { break };
             drop(waiting);
             self.seal(draft);
