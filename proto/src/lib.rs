@@ -6,10 +6,12 @@ mod ids;
 mod mode;
 pub mod packet;
 mod policy;
+mod wire;
 
 pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
 pub use mode::mode_string;
 pub use policy::StoragePolicy;
+pub use wire::{Encoded, Wire};
 
 /// Hadoop's wire messages, which clients speak.
 #[allow(clippy::all)]

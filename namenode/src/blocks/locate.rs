@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
+use staddle_proto::Wire;
 use staddle_proto::hadoop::datanode_info_proto::AdminState;
-use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, DatanodeReportTypeProto, StorageTypeProto};
+use staddle_proto::hadoop::{DatanodeInfoProto, DatanodeReportTypeProto, StorageTypeProto};
 
 use super::census::{Census, Verdict};
 use super::duty::Duty;
@@ -117,6 +118,15 @@ impl BlockManager {
     /// A disk's DataNode as a block's location, without its statistics, and the disk's storage id.
     pub fn describe(&self, disk: DiskId) -> (DatanodeInfoProto, String) {
         (self.identify(self.registry.owner(disk)), self.registry[disk].storage_id.clone())
+    }
+
+    /// The same DataNode, as the fields of its message.
+    pub fn write_owner(&self, disk: DiskId, wire: &mut Wire) {
+        self.write_identity(self.registry.owner(disk), wire);
+    }
+
+    pub fn storage_id(&self, disk: DiskId) -> &str {
+        &self.registry[disk].storage_id
     }
 
     /// Counts a block's replicas on working disks.
@@ -239,20 +249,23 @@ impl BlockManager {
     }
 
     pub(super) fn identify(&self, node: &Node) -> DatanodeInfoProto {
+        let mut wire = Wire::with_capacity(0);
+        self.write_identity(node, &mut wire);
+        wire.finish().decode()
+    }
+
+    /// The fields of `DatanodeInfoProto` that are not statistics.
+    fn write_identity(&self, node: &Node, wire: &mut Wire) {
         let address = &node.address;
-        let id = DatanodeIdProto {
-            ip_addr: address.ip.clone(),
-            host_name: address.host_name.clone(),
-            datanode_uuid: address.uuid.clone(),
-            xfer_port: address.transfer_port,
-            info_port: address.http_port,
-            ipc_port: address.ipc_port,
-        };
-        DatanodeInfoProto {
-            id,
-            location: Some(self.registry.topology.name(node.rack).into()),
-            admin_state: Some(node.admin_state().into()),
-            ..Default::default()
-        }
+        wire.nested(1, |id| {
+            id.bytes(1, &address.ip);
+            id.bytes(2, &address.host_name);
+            id.bytes(3, &address.uuid);
+            id.number(4, address.transfer_port);
+            id.number(5, address.http_port);
+            id.number(6, address.ipc_port);
+        });
+        wire.bytes(8, self.registry.topology.name(node.rack));
+        wire.number(10, node.admin_state() as u32);
     }
 }

@@ -2,11 +2,10 @@
 
 use bytes::Bytes;
 use prost::Message;
-use staddle_proto::hadoop::{
-    BatchedDirectoryListingProto, BatchedListingKeyProto, GetBatchedListingResponseProto,
-    RemoteExceptionProto,
-};
+use staddle_proto::hadoop::{BatchedListingKeyProto, GetBatchedListingResponseProto, RemoteExceptionProto};
+use staddle_proto::{Encoded, Wire};
 
+use super::lookup::Page;
 use super::{Failure, Fault, Outcome, Reading};
 
 impl Reading<'_> {
@@ -16,7 +15,7 @@ impl Reading<'_> {
         paths: &[String],
         cursor: &[u8],
         with_locations: bool,
-    ) -> Outcome<GetBatchedListingResponseProto> {
+    ) -> Outcome<Encoded<GetBatchedListingResponseProto>> {
         let settings = &self.state.settings;
         let most = settings.attributes.batched_listing_paths;
         if paths.len() > most {
@@ -34,32 +33,35 @@ impl Reading<'_> {
             _ => return Err(Failure::BadArgument.because("startAfter is not from a listing of these paths")),
         };
 
-        let (mut page, mut entries, mut blocks) = (GetBatchedListingResponseProto::default(), 0, 0);
+        let (mut wire, mut entries, mut blocks, mut next) = (Wire::with_capacity(0), 0, 0, None);
         for (index, path) in paths.iter().enumerate().skip(first) {
-            let missing = || Failure::NotFound.because(format!("Path {path} does not exist"));
-            let listed = self.listing(path, &std::mem::take(&mut after), with_locations);
-            let (listing, exception) = match listed.and_then(|listing| listing.ok_or_else(missing)) {
-                Ok(listing) => (listing, None),
-                Err(Fault::Failed(failure, message)) if failure != Failure::RetryOnActive => {
-                    let class_name = failure.java_class().into();
-                    (Default::default(), Some(RemoteExceptionProto { class_name, message: Some(message) }))
+            let page = wire.nested(1, |wire| {
+                wire.number(2, index as u64);
+                let missing = || Failure::NotFound.because(format!("Path {path} does not exist"));
+                let listed = self.write_page(path, &std::mem::take(&mut after), with_locations, wire);
+                match listed.and_then(|page| page.ok_or_else(missing)) {
+                    Err(Fault::Failed(failure, message)) if failure != Failure::RetryOnActive => {
+                        let class_name = failure.java_class().into();
+                        wire.bytes(
+                            3,
+                            RemoteExceptionProto { class_name, message: Some(message) }.encode_to_vec(),
+                        );
+                        Ok(Page::default())
+                    }
+                    listed => listed,
                 }
-                Err(fault) => return Err(fault),
-            };
-            let (partial_listing, parent_idx) = (listing.partial_listing, index as u32);
-            let start_after = partial_listing.last().map(|last| last.path.clone()).unwrap_or_default();
-            entries += partial_listing.len();
-            blocks +=
-                partial_listing.iter().flat_map(|it| &it.locations).map(|it| it.blocks.len()).sum::<usize>();
-            page.listings.push(BatchedDirectoryListingProto { partial_listing, parent_idx, exception });
+            })?;
+            (entries, blocks) = (entries + page.entries, blocks + page.blocks);
             // Locations can end a directory's page early, and its rest must not be skipped then.
             let is_full = entries.max(blocks) >= settings.limits.listing_page;
-            if listing.remaining_entries > 0 || is_full && index + 1 < paths.len() {
-                let key = BatchedListingKeyProto { checksum, path_index: parent_idx, start_after };
-                (page.has_more, page.start_after) = (true, key.encode_to_vec().into());
+            if page.remaining > 0 || is_full && index + 1 < paths.len() {
+                let start_after = Bytes::copy_from_slice(page.last_name);
+                next = Some(BatchedListingKeyProto { checksum, path_index: index as u32, start_after });
                 break;
             }
         }
-        Ok(page)
+        wire.number(2, next.is_some());
+        wire.bytes(3, next.map(|key| key.encode_to_vec()).unwrap_or_default());
+        Ok(wire.finish())
     }
 }

@@ -1,7 +1,7 @@
 //! Opening a file for writing, and closing it. A file has one writer at a time.
 
 use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
-use staddle_proto::{Block, InodeId};
+use staddle_proto::{Block, Encoded, InodeId};
 
 use super::access::{MODE_BITS, check_principal};
 use super::quotas::space_of;
@@ -34,7 +34,7 @@ pub struct FileRef<'a> {
 }
 
 impl Writing<'_> {
-    pub fn create(&mut self, new: &NewFile<'_>) -> Outcome<HdfsFileStatusProto> {
+    pub fn create(&mut self, new: &NewFile<'_>) -> Outcome<Encoded<HdfsFileStatusProto>> {
         let (view, path, owner) = (self.read(), new.path, &self.request.user.name);
         check_principal("client", new.holder)?;
         let resolved = view.resolve_new(path)?;
@@ -153,7 +153,7 @@ impl Writing<'_> {
 }
 
 /// The file's status, and its last block if that has room.
-pub type Appended = (HdfsFileStatusProto, Option<LocatedBlockProto>);
+pub type Appended = (Encoded<HdfsFileStatusProto>, Option<LocatedBlockProto>);
 
 impl<'a> Reading<'a> {
     /// The answer to a `create` or an `append` that took effect when it was first sent.

@@ -1,57 +1,51 @@
-//! Statuses, listings and sizes.
+//! Finding one entry, and listing a directory.
 
-use bytes::Bytes;
-use staddle_proto::hadoop::hdfs_file_status_proto::{FileType, Flags};
-use staddle_proto::hadoop::{DirectoryListingProto, FsPermissionProto, HdfsFileStatusProto};
+use staddle_proto::hadoop::{GetFileInfoResponseProto, GetListingResponseProto};
+use staddle_proto::{Encoded, Wire};
 
+use super::status::{Entry, STATUS_BYTES};
 use super::{Access, Failure, Fault, Outcome, Reading};
-use crate::namespace::Inode;
 
-/// Where clients before Hadoop 3 look for `HAS_ACL`: in the mode.
-const ACL_BIT: u32 = 1 << 12;
+/// What one page of a listing came to.
+#[derive(Default)]
+pub(super) struct Page<'a> {
+    pub entries: usize,
+    /// Of the files whose locations it gives.
+    pub blocks: usize,
+    pub last_name: &'a [u8],
+    pub remaining: usize,
+}
 
-impl Reading<'_> {
-    pub fn file_info(self, path: &str, with_locations: bool) -> Outcome<Option<HdfsFileStatusProto>> {
+impl<'a> Reading<'a> {
+    pub fn entry(self, path: &str) -> Outcome<Option<Entry<'a>>> {
         let resolved = match self.resolve(path) {
             // Only a file in the way can stop the superuser, for whom HDFS calls that absent.
             Err(Fault::Failed(Failure::AccessDenied, _)) if self.user().is_superuser => return Ok(None),
             resolved => resolved?,
         };
-        match resolved.target() {
-            Some(inode) => self.with_blocks(self.status(inode), inode, with_locations).map(Some),
-            None => Ok(self.reserved_status(resolved)),
-        }
+        Ok(resolved.target().map(|inode| self.entry_of(inode)).or_else(|| self.reserved_entry(resolved)))
     }
 
-    /// One page of a directory, or a file alone under an empty name.
+    pub fn file_info(self, path: &str, with_locations: bool) -> Outcome<Encoded<GetFileInfoResponseProto>> {
+        let mut wire = Wire::with_capacity(STATUS_BYTES);
+        if let Some(entry) = self.entry(path)? {
+            wire.nested(1, |wire| self.write_status(entry, b"", with_locations, wire))?;
+        }
+        Ok(wire.finish())
+    }
+
     pub fn listing(
         self,
         path: &str,
         after: &[u8],
         with_locations: bool,
-    ) -> Outcome<Option<DirectoryListingProto>> {
-        let (resolved, after) = (self.resolve(path)?, self.name_to_list_after(after)?);
-        let Some(inode) = resolved.target() else { return self.reserved_listing(resolved, after) };
-        if !inode.is_directory() {
-            let partial_listing = vec![self.with_blocks(self.status(inode), inode, with_locations)?];
-            return Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: 0 }));
-        }
-        self.user().check(inode, Access::LIST)?;
-        let limit = self.state.settings.limits.listing_page;
-        let mut children = inode.children_after(after);
-        let mut partial_listing = Vec::with_capacity(inode.child_count().min(limit));
-        let (inherited, mut locations) = (self.namespace().policy_of(inode), 0);
-        while partial_listing.len() < limit
-            && locations < limit
-            && let Some(child) = children.next()
-        {
-            let status = status_of(child, Bytes::copy_from_slice(child.name()), inherited);
-            partial_listing.push(self.with_blocks(status, child, with_locations)?);
-            if with_locations {
-                locations += child.blocks().len() * usize::from(child.profile().replication);
-            }
-        }
-        Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: children.remaining() as u32 }))
+    ) -> Outcome<Encoded<GetListingResponseProto>> {
+        let mut wire = Wire::with_capacity(STATUS_BYTES);
+        let exists = wire.nested(1, |wire| {
+            let page = self.write_page(path, after, with_locations, wire)?;
+            Ok::<_, Fault>(page.map(|page| wire.number(2, page.remaining as u64)).is_some())
+        })?;
+        Ok(if exists { wire } else { Wire::with_capacity(0) }.finish())
     }
 
     pub fn check_access(self, path: &str, access: Access) -> Outcome<()> {
@@ -62,47 +56,58 @@ impl Reading<'_> {
         self.user().check(inode, access)
     }
 
-    #[inline]
-    fn with_blocks(
+    /// Writes, as field 1, one page of a directory, or a file alone under an empty name. `None` if there is neither.
+    pub(super) fn write_page(
         self,
-        mut status: HdfsFileStatusProto,
-        inode: Inode<'_>,
-        are_wanted: bool,
-    ) -> Outcome<HdfsFileStatusProto> {
-        if are_wanted && !inode.is_directory() {
-            status.locations = Some(self.located_blocks(inode, 0, u64::MAX)?);
+        path: &str,
+        after: &[u8],
+        with_locations: bool,
+        wire: &mut Wire,
+    ) -> Outcome<Option<Page<'a>>> {
+        let (resolved, after) = (self.resolve(path)?, self.name_to_list_after(after)?);
+        let (limit, mut page) = (self.state.settings.limits.listing_page, Page::default());
+        let Some(inode) = resolved.target() else {
+            let Some((entries, remaining)) = self.reserved_listing(resolved, after)? else { return Ok(None) };
+            for entry in entries {
+                self.add_to_page(entry, entry.name(), false, &mut page, wire)?;
+            }
+            return Ok(Some(Page { remaining, ..page }));
+        };
+        if !inode.is_directory() {
+            self.add_to_page(self.entry_of(inode), b"", with_locations, &mut page, wire)?;
+            return Ok(Some(page));
         }
-        Ok(status)
+        self.user().check(inode, Access::LIST)?;
+        wire.reserve(inode.child_count().min(limit) * STATUS_BYTES);
+        let (mut children, mut locations) = (inode.children_after(after), 0);
+        let policy = self.namespace().policy_of(inode);
+        while page.entries < limit
+            && locations < limit
+            && let Some(child) = children.next()
+        {
+            let blocks =
+                self.add_to_page(Entry::Inode(child, policy), child.name(), with_locations, &mut page, wire)?;
+            locations += blocks * usize::from(child.profile().replication);
+        }
+        Ok(Some(Page { remaining: children.remaining(), ..page }))
     }
 
-    /// Without a name or locations.
-    pub(super) fn status(self, inode: Inode<'_>) -> HdfsFileStatusProto {
-        status_of(inode, Bytes::new(), self.namespace().policy_of(inode))
-    }
-}
-
-/// A listing looks for the `inherited` storage policy once, however deep its directory is.
-fn status_of(inode: Inode<'_>, path: Bytes, inherited: u8) -> HdfsFileStatusProto {
-    let profile = inode.profile();
-    let has_acl = u32::from(!profile.acl.is_empty());
-    HdfsFileStatusProto {
-        file_type: if inode.is_directory() { FileType::IsDir } else { FileType::IsFile }.into(),
-        path,
-        length: inode.length(),
-        permission: FsPermissionProto { perm: u32::from(profile.mode) | (has_acl * ACL_BIT) },
-        owner: profile.owner.into(),
-        group: profile.group.into(),
-        modification_time: inode.modified() as u64,
-        access_time: inode.accessed() as u64,
-        block_replication: Some(profile.replication.into()),
-        blocksize: Some(profile.block_size),
-        locations: None,
-        file_id: Some(inode.id().0),
-        children_num: Some(inode.child_count() as i32),
-        storage_policy: Some(if profile.policy == 0 { inherited } else { profile.policy }.into()),
-        flags: Some(
-            (has_acl * Flags::HasAcl as u32)
-                | (u32::from(inode.is_snapshottable()) * Flags::SnapshotEnabled as u32),
-        ),
+    /// Returns how many blocks it located.
+    #[inline]
+    fn add_to_page(
+        self,
+        entry: Entry<'_>,
+        name: &'a [u8],
+        with_locations: bool,
+        page: &mut Page<'a>,
+        wire: &mut Wire,
+    ) -> Outcome<usize> {
+        wire.nested(1, |wire| self.write_status(entry, name, with_locations, wire))?;
+        let blocks = match entry {
+            Entry::Inode(inode, _) if with_locations => inode.blocks().len(),
+            _ => 0,
+        };
+        (page.entries, page.blocks, page.last_name) = (page.entries + 1, page.blocks + blocks, name);
+        Ok(blocks)
     }
 }

@@ -23,6 +23,7 @@ mod reserved;
 mod reshape;
 mod snapshot_diff;
 mod snapshots;
+mod status;
 mod tree;
 mod xattrs;
 

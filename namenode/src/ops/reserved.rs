@@ -1,11 +1,9 @@
 //! `/.reserved` and `.snapshot`: the names that lead to inodes without being any.
 
-use bytes::Bytes;
 use staddle_proto::InodeId;
-use staddle_proto::hadoop::hdfs_file_status_proto::FileType;
-use staddle_proto::hadoop::{DirectoryListingProto, FsPermissionProto, HdfsFileStatusProto};
 
 use super::path::Resolved;
+use super::status::Entry;
 use super::{Access, Failure, Outcome, Reading};
 use crate::namespace::{DOT_SNAPSHOT, Inode, ROOT_ID};
 
@@ -72,30 +70,31 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// The status of `/.reserved` or of a `.snapshot`, if the path is that.
-    pub(super) fn reserved_status(self, resolved: Resolved<'_, '_>) -> Option<HdfsFileStatusProto> {
+    /// `/.reserved` or a `.snapshot`, if the path is that.
+    pub(super) fn reserved_entry(self, resolved: Resolved<'_, '_>) -> Option<Entry<'a>> {
+        let entry = |name, mode| Some(Entry::Reserved { name, mode, group: "" });
         match resolved.missing {
-            DOT_RESERVED if resolved.deepest.id() == ROOT_ID => Some(directory_status("", 0o1770, "")),
-            DOT_SNAPSHOT if resolved.deepest.is_snapshottable() => Some(directory_status("", 0o777, "")),
+            DOT_RESERVED if resolved.deepest.id() == ROOT_ID => entry(DOT_RESERVED, 0o1770),
+            DOT_SNAPSHOT if resolved.deepest.is_snapshottable() => entry(DOT_SNAPSHOT, 0o777),
             _ => None,
         }
     }
 
-    /// A page of `/.reserved` or of a `.snapshot`, if the path is that.
+    /// A page of `/.reserved` or of a `.snapshot`, if the path is that, and how many entries are left.
     pub(super) fn reserved_listing(
         self,
-        resolved: Resolved<'_, '_>,
+        resolved: Resolved<'a, '_>,
         after: &[u8],
-    ) -> Outcome<Option<DirectoryListingProto>> {
-        let (partial_listing, remaining) = match resolved.missing {
+    ) -> Outcome<Option<(Vec<Entry<'a>>, usize)>> {
+        let page = match resolved.missing {
             DOT_RESERVED if resolved.deepest.id() == ROOT_ID => {
                 let group = &self.state.settings.permissions.supergroup;
-                ([DOT_INODES, RAW].map(|name| directory_status(name, 0o770, group)).into(), 0)
+                ([DOT_INODES, RAW].map(|name| Entry::Reserved { name, mode: 0o770, group }).into(), 0)
             }
             DOT_SNAPSHOT => {
                 let mut snapshots = super::snapshots::snapshottable(resolved.deepest)?.snapshots_after(after);
                 let page = snapshots.by_ref().take(self.state.settings.limits.listing_page);
-                (page.map(|top| self.named_status(top)).collect(), snapshots.len())
+                (page.map(|top| self.entry_of(top)).collect(), snapshots.len())
             }
             missing => {
                 return match missing.strip_suffix("/.snapshot") {
@@ -106,7 +105,7 @@ impl<'a> Reading<'a> {
                 };
             }
         };
-        Ok(Some(DirectoryListingProto { partial_listing, remaining_entries: remaining as u32 }))
+        Ok(Some(page))
     }
 
     /// A listing may go on after a child that is named by its inode, as the NFS gateway's do.
@@ -119,23 +118,5 @@ impl<'a> Reading<'a> {
         };
         let missing = || Failure::StartAfterNotFound.because(format!("Can't find startAfter {path}"));
         self.resolve(path).ok().and_then(Resolved::target).map(Inode::name).ok_or_else(missing)
-    }
-
-    pub(super) fn named_status(self, inode: Inode<'_>) -> HdfsFileStatusProto {
-        HdfsFileStatusProto { path: Bytes::copy_from_slice(inode.name()), ..self.status(inode) }
-    }
-}
-
-fn directory_status(name: &'static str, perm: u32, group: &str) -> HdfsFileStatusProto {
-    HdfsFileStatusProto {
-        file_type: FileType::IsDir.into(),
-        path: name.into(),
-        permission: FsPermissionProto { perm },
-        group: group.into(),
-        // Java's -1.
-        file_id: Some(u64::MAX),
-        children_num: Some(0),
-        flags: Some(0),
-        ..Default::default()
     }
 }

@@ -176,7 +176,8 @@ impl<'a> Reading<'a> {
     }
 
     fn plain_status(self, directory: Inode<'_>) -> HdfsFileStatusProto {
-        let mut status = self.named_status(directory);
+        let mut status = self.status(directory).decode();
+        status.path = directory.name().to_vec().into();
         (status.permission.perm, status.flags) = (directory.profile().mode.into(), Some(0));
         status
     }

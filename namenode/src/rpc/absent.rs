@@ -100,8 +100,8 @@ impl Exchange<'_> {
 
     async fn link_target(&self) -> Reply {
         let GetLinkTargetRequestProto { path } = self.call.decode()?;
-        Err(match self.node.read(self.request, |view| view.file_info(&path, false)).await? {
-            Some(_) => Failure::Io.because(format!("Path {path} is not a symbolic link")).into(),
+        Err(match self.node.read(self.request, |view| Ok(view.entry(&path)?.map(drop))).await? {
+            Some(()) => Failure::Io.because(format!("Path {path} is not a symbolic link")).into(),
             None => Failure::NotFound.because(format!("File does not exist: {path}")).into(),
         })
     }

@@ -83,11 +83,9 @@ impl Exchange<'_> {
         if need_location {
             self.place_caller().await;
         }
-        reply(
-            self.node
-                .read(self.request, |view| view.batched_listing(&paths, &start_after, need_location))
-                .await?,
-        )
+        let page =
+            self.node.read(self.request, |view| view.batched_listing(&paths, &start_after, need_location));
+        Ok(page.await?.into())
     }
 
     async fn change_attribute(&self, work: impl Fn(&mut Writing<'_>) -> Outcome<()>) -> Reply {

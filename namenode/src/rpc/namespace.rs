@@ -13,8 +13,7 @@ impl Exchange<'_> {
         if with_locations {
             self.place_caller().await;
         }
-        let fs = self.node.read(self.request, |view| view.file_info(&asked.src, with_locations)).await?;
-        reply(GetFileInfoResponseProto { fs })
+        Ok(self.node.read(self.request, |view| view.file_info(&asked.src, with_locations)).await?.into())
     }
 
     pub(super) async fn block_locations(&self) -> Reply {
@@ -30,7 +29,7 @@ impl Exchange<'_> {
         if let Some(file) = accessed {
             self.node.maintain(|tx| tx.record_access(file));
         }
-        reply(GetBlockLocationsResponseProto { locations: Some(located) })
+        Ok(located.into())
     }
 
     pub(super) async fn listing(&self) -> Reply {
@@ -38,9 +37,7 @@ impl Exchange<'_> {
         if need_location {
             self.place_caller().await;
         }
-        let dir_list =
-            self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?;
-        reply(GetListingResponseProto { dir_list })
+        Ok(self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?.into())
     }
 
     pub(super) async fn preferred_block_size(&self) -> Reply {

@@ -1,7 +1,7 @@
 //! ClientProtocol's calls for writers.
 
 use staddle_proto::hadoop::*;
-use staddle_proto::{Block, InodeId};
+use staddle_proto::{Block, InodeId, Wire};
 use staddle_rpc::{CallError, exception};
 
 use super::{Exchange, Reply, check_datanodes, empty, reply};
@@ -29,7 +29,10 @@ impl Exchange<'_> {
             |tx| tx.create(&new),
             |view| Ok(view.opened_before(new.path)?.0),
         );
-        reply(CreateResponseProto { fs: Some(status.await?) })
+        let status = status.await?;
+        let mut wire = Wire::with_capacity(status.as_ref().len() + 8);
+        wire.bytes(1, status);
+        Ok(wire.finish::<CreateResponseProto>().into())
     }
 
     pub(super) async fn append(&self) -> Reply {
@@ -38,7 +41,7 @@ impl Exchange<'_> {
         let append = |tx: &mut Writing<'_>| tx.append(&asked.src, &asked.client_name, new_block);
         let (status, block) =
             self.node.change_once(self.request, append, |view| view.opened_before(&asked.src)).await?;
-        reply(AppendResponseProto { block, stat: Some(status) })
+        reply(AppendResponseProto { block, stat: Some(status.decode()) })
     }
 
     pub(super) async fn add_block(&self) -> Reply {

@@ -118,7 +118,7 @@ impl Check {
         }
         let walk = match &mut self.walk {
             Some(walk) => walk,
-            None if reading.file_info(&self.path, false)?.is_none() => {
+            None if reading.entry(&self.path)?.is_none() => {
                 self.is_absent = true;
                 return Ok(true);
             }

@@ -83,7 +83,9 @@ impl Call {
         }
         let again = |view: Reading<'_>| {
             Ok(match self {
-                Self::Create { path, .. } => Value::Created(InodeId(view.opened_before(path)?.0.file_id())),
+                Self::Create { path, .. } => {
+                    Value::Created(InodeId(view.opened_before(path)?.0.decode().file_id()))
+                }
                 _ => Value::Changed,
             })
         };
@@ -98,7 +100,7 @@ impl Call {
                 let mut file = NewFile { path, holder, overwrite, mode: 0o644.into(), ..NewFile::default() };
                 (file.replication, file.block_size, file.create, file.create_parent) =
                     (3, 1 << 20, true, true);
-                return Ok(Value::Created(InodeId(writing.create(&file)?.file_id())));
+                return Ok(Value::Created(InodeId(writing.create(&file)?.decode().file_id())));
             }
             Self::Delete(path) => return writing.delete(path, true).map(changed),
             Self::SetReplication(path, count) => return writing.set_replication(path, *count).map(changed),

@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use rand::Rng;
 use staddle_namenode::ops::{NewFile, Outcome, Writing};
 use staddle_proto::{
-    InodeId,
+    Encoded, InodeId,
     hadoop::{HdfsFileStatusProto, LocatedBlockProto},
 };
 
@@ -25,7 +25,7 @@ struct Owner {
 }
 
 /// A file that has just been opened, with its last block if that has room.
-type Opened = (String, (HdfsFileStatusProto, Option<LocatedBlockProto>));
+type Opened = (String, (Encoded<HdfsFileStatusProto>, Option<LocatedBlockProto>));
 
 /// The future ends when the faults have, and each of this owner's files is closed.
 pub fn start(cluster: &Rc<Cluster>, number: usize) -> impl Future<Output = Result<(), Broken>> + use<> {
@@ -66,7 +66,12 @@ impl Owner {
                 }
                 _ => {
                     let opened = self.append(file).await;
-                    cluster.oracle.require(rule::DURABILITY, file, opened.1.0.length, file.promised.get());
+                    cluster.oracle.require(
+                        rule::DURABILITY,
+                        file,
+                        opened.1.0.decode().length,
+                        file.promised.get(),
+                    );
                     self.write(file, opened).await;
                 }
             }
@@ -78,6 +83,7 @@ impl Owner {
         let (cluster, sim) = (&self.cluster, self.process.sim());
         loop {
             let (holder, (status, last)) = opened;
+            let status = status.decode();
             let mut content =
                 vec![0; sim.number(1..*sim.pick(&[300, BLOCK_BYTES, 3 * BLOCK_BYTES])) as usize];
             sim.random().fill_bytes(&mut content);
@@ -101,7 +107,7 @@ impl Owner {
                 0 => {
                     opened = self.append(file).await;
                     self.process.note("lease: taken after the soft limit");
-                    cluster.oracle.end(&tenure, opened.1.0.length);
+                    cluster.oracle.end(&tenure, opened.1.0.decode().length);
                     continue;
                 }
                 1..3 if cluster.is_long => {

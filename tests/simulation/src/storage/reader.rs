@@ -56,8 +56,8 @@ impl Reader {
     async fn read(&self, file: &File) -> Option<Vec<u8>> {
         let path = file.path.clone();
         let locate =
-            self.cluster.ask(&self.process, move |tx| tx.read().block_locations(&path, 0, i64::MAX as u64));
-        let (mut located, mut bytes) = (locate.await.ok()?, Vec::new());
+            self.cluster.ask(&self.process, move |tx| Ok(tx.read().open(&path, 0, i64::MAX as u64)?.0));
+        let (mut located, mut bytes) = (locate.await.ok()?.decode().locations?, Vec::new());
         if let Some(mut last) = located.last_block.filter(|_| !located.is_last_block_complete) {
             last.b.num_bytes = Some(self.visible_length(&last).await?);
             located.blocks.retain(|block| block.b.block_id != last.b.block_id);

@@ -1,0 +1,132 @@
+//! Writes protobuf straight from borrowed values, for the answers that are too frequent to build as structs first.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytes::Bytes;
+use prost::Message;
+
+const VARINT: u32 = 0;
+const DELIMITED: u32 = 2;
+
+/// The fields of a message. Each method takes a field's number, as the `.proto` file gives it.
+pub struct Wire(Vec<u8>);
+
+/// A message that is already in its wire form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Encoded<M>(Bytes, PhantomData<M>);
+
+impl Wire {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.0.reserve(bytes);
+    }
+
+    /// For unsigned and signed integers, booleans and enumerations, but not `sint` fields.
+    #[inline(always)]
+    pub fn number(&mut self, field: u32, value: impl Into<u64>) {
+        self.varint((field << 3 | VARINT).into());
+        self.varint(value.into());
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self, field: u32, value: impl AsRef<[u8]>) {
+        let value = value.as_ref();
+        self.varint((field << 3 | DELIMITED).into());
+        self.varint(value.len() as u64);
+        self.0.extend_from_slice(value);
+    }
+
+    /// A message, whose fields `fill` writes.
+    #[inline(always)]
+    pub fn nested<T>(&mut self, field: u32, fill: impl FnOnce(&mut Self) -> T) -> T {
+        self.varint((field << 3 | DELIMITED).into());
+        self.0.push(0);
+        let start = self.0.len();
+        let result = fill(self);
+        match self.0.len() - start {
+            length @ ..0x80 => self.0[start - 1] = length as u8,
+            length => self.widen_length(start, length),
+        }
+        result
+    }
+
+    /// Where the next field will start.
+    pub fn position(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Writes again, under another number, the field that lies at `range`. Both numbers must be below 16.
+    pub fn repeat_as(&mut self, field: u32, range: Range<usize>) {
+        self.0.push((field << 3) as u8 | self.0[range.start] & 7);
+        self.0.extend_from_within(range.start + 1..range.end);
+    }
+
+    pub fn finish<M>(self) -> Encoded<M> {
+        Encoded(self.0.into(), PhantomData)
+    }
+
+    #[inline(always)]
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.0.push(value as u8);
+    }
+
+    /// Moves a message that starts at `start`, to make room for a length of several bytes.
+    fn widen_length(&mut self, start: usize, length: usize) {
+        let (end, width) = (self.0.len(), prost::length_delimiter_len(length));
+        self.0.resize(end + width - 1, 0);
+        self.0.copy_within(start..end, start + width - 1);
+        prost::encode_length_delimiter(length, &mut &mut self.0[start - 1..]).expect("room was made");
+    }
+}
+
+impl<M: Message + Default> Encoded<M> {
+    pub fn decode(&self) -> M {
+        M::decode(self.0.clone()).expect("this process wrote the message")
+    }
+}
+
+impl<M> AsRef<[u8]> for Encoded<M> {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<M> From<Encoded<M>> for Bytes {
+    fn from(encoded: Encoded<M>) -> Self {
+        encoded.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hadoop::{ExtendedBlockProto, LocatedBlockProto, LocatedBlocksProto};
+
+    #[test]
+    fn nested_messages_of_every_width_of_length_decode() {
+        for length in [0, 100, 120, 121, 122, 128, 16_370, 16_384, 3_000_000] {
+            let (pool_id, mut wire) = ("p".repeat(length), Wire::with_capacity(0));
+            wire.number(1, u64::MAX);
+            let start = wire.position();
+            wire.nested(2, |wire| {
+                wire.nested(1, |wire| wire.bytes(1, &pool_id));
+                wire.number(4, true);
+            });
+            wire.repeat_as(4, start..wire.position());
+            let b = ExtendedBlockProto { pool_id, ..Default::default() };
+            let block = LocatedBlockProto { b, corrupt: true, ..Default::default() };
+            let (blocks, last_block) = (vec![block.clone()], Some(block));
+            let expected =
+                LocatedBlocksProto { file_length: u64::MAX, blocks, last_block, ..Default::default() };
+            assert!(wire.finish::<LocatedBlocksProto>().decode() == expected, "{length}");
+        }
+    }
+}
