@@ -57,7 +57,11 @@ def test_tools_print_what_is_unsupported(jvm, fs, top):
         done = jvm.run_tool(f"hdfs.tools.{tool}", *command.split())
         assert done.code != 0
         assert f"{feature} unsupported" in done.err.splitlines()[0]
-    for tool, command in [("ECAdmin", "-listPolicies"), ("ECAdmin", "-listCodecs"), ("CacheAdmin", "-listPools")]:
+    for tool, command in [
+        ("ECAdmin", "-listPolicies"),
+        ("ECAdmin", "-listCodecs"),
+        ("CacheAdmin", "-listPools"),
+    ]:
         assert jvm.run_tool(f"hdfs.tools.{tool}", command).code == 0
     with throws(UNSUPPORTED, "Erasure coding is unsupported"):
         fs.createFile(f"{top}/striped").ecPolicyName("RS-6-3-1024k").build()

@@ -199,7 +199,9 @@ def test_the_emptier_checkpoints_and_expires_every_trash_through_a_stop(new_clus
     with new_cluster(settings, datanodes=1) as (cluster, jvm):
         fs = jvm.file_system(settings={"dfs.client.failover.sleep.base.millis": "20"})
         assert fs.getServerDefaults().getTrashInterval() == 1440
-        fresh, stale = (time.strftime("%y%m%d%H%M%S", time.localtime(time.time() - h * 3600)) for h in (22, 26))
+        fresh, stale = (
+            time.strftime("%y%m%d%H%M%S", time.localtime(time.time() - h * 3600)) for h in (22, 26)
+        )
         build(fs, "/user", "a-file bare/")
         fs.create("/user/bare/.Trash").close()
 
