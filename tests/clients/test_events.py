@@ -138,7 +138,11 @@ def test_an_event_has_the_real_path_of_its_moment(fs, top):
     assert fs.rename(f"{top}/old", f"{top}/new")
     out.close()
     assert fs.rename(f"{top}/new", f"{top}/last")
-    assert drain(fs, stream, top)[1] == ("CLOSE", f"{top}/new/file", 0)
+    fs.setPermission(f"/.reserved/.inodes/{fs.getFileStatus(f'{top}/last').getFileId()}/file", 0o600)
+    assert drain(fs, stream, top)[1::2] == [
+        ("CLOSE", f"{top}/new/file", 0),
+        ("PERMS", f"{top}/last/file", 0o600),
+    ]
 
 
 def test_only_the_superuser_may_read(connect):
@@ -179,13 +183,12 @@ def test_a_stream_outlives_failover_and_restart_and_is_told_of_a_purge(new_clust
             fs.setTimes("/top", 2, 2)
             fs.rollEdits()
             fs.saveNamespace()
-            late = fs.getInotifyEventStream(first - 1)
             try:
-                late.poll()
+                fs.getInotifyEventStream(first - 1).poll()
             except JavaError as error:
-                return late, error
+                return error
             return None
 
-        late, error = wait_for("a purge", purge, 0.5)
+        error = wait_for("a purge", purge, 0.5)
         assert error.name == MISSING_EVENTS
         assert f"start with transaction ID {first}," in str(error)

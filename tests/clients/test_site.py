@@ -10,7 +10,6 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from conftest import SETTINGS
 from drivers import ACCESS_CONTROL, NOT_FOUND, build, names, throws, write
 from harness.staddle import run_staddle
 from harness.support import wait_for, write_settings
@@ -39,7 +38,7 @@ def running(new_cluster, audit_dir):
         "staddle.namenode.audit.dir": str(audit_dir),
         "dfs.replication": "1",
     }
-    with new_cluster(SETTINGS | settings, datanodes=1) as started:
+    with new_cluster(settings, datanodes=1) as started:
         yield started
 
 
@@ -152,6 +151,35 @@ def test_audited_commands(fs, namenode, top, audited):
         "true getfileinfo /absent null null",
         "true delete /dir null null",
         "false delete /dir null null",
+    ]
+
+
+@pytest.mark.staddle_only
+def test_audited_snapshots_and_quotas(fs, top, audited):
+    path, kept = f"{top}/dir", 2**63 - 1
+    assert fs.mkdirs(path)
+    fs.setQuota(path, 10, kept)
+    fs.setQuota(path, kept, -1)
+    fs.setStoragePolicy(path, "COLD")
+    fs.allowSnapshot(path)
+    fs.createSnapshot(path, "a")
+    fs.renameSnapshot(path, "a", "b")
+    fs.getSnapshotDiffReport(path, "b", "")
+    fs.deleteSnapshot(path, "b")
+    fs.disallowSnapshot(path)
+
+    assert audited("cmd", "src", "dst")[1:] == [
+        "setQuota /dir null",
+        "clearSpaceQuota /dir null",
+        "setStoragePolicy /dir null",
+        "allowSnapshot /dir null",
+        "createSnapshot /dir /dir/.snapshot/a",
+        "renameSnapshot /dir/.snapshot/a /dir/.snapshot/b",
+        "computeSnapshotDiff /dir/.snapshot/b /dir",
+        "deleteSnapshot /dir/.snapshot/b null",
+        # The client looks for a trash first.
+        "listStatus /dir/.Trash null",
+        "disallowSnapshot /dir null",
     ]
 
 
