@@ -1,219 +1,206 @@
-//! `-put` and `-get`. Files are copied several at a time, each under a temporary name that is renamed
-//! once it is whole, so a copy that fails leaves the target as it was.
+//! `-put`, `-get`, `-cp` and `-moveFromLocal`. Several files are copied at a time, and errors are
+//! reported in the order of the tree.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    fs::{self, File},
-    hash::{BuildHasher, RandomState},
-    io::{self, Read, Write},
-};
+use std::cell::Cell;
 
-use anyhow::{Result, ensure};
-use bytes::Bytes;
-use futures::{StreamExt, stream::FuturesUnordered};
-use staddle_client::{CreateOptions, FileStatus, path};
+use anyhow::{Result, bail, ensure};
+use staddle_client::CreateOptions;
 
 use super::{
-    destination::Destination,
-    flags::Flags,
+    destination::{Destination, check_distinct, check_source},
+    flags::{Flags, MANY, misuse, number, take_word},
     glob,
-    item::{Item, Place, Remote},
-    local::Local,
-    shell::{EXISTS, NOT_DIRECTORY, NOT_FOUND, Shell},
+    item::Item,
+    ordered::{Overlaps, Task, run_in_order},
+    preserve::Preserved,
+    shell::{EXISTS, NOT_FOUND, Shell},
+    staging::{WriteOptions, write_file},
+    streams::{Reader, WHOLE},
 };
 
-const DEFAULT_FILES_AT_ONCE: usize = 16;
+const DEFAULT_FILES_AT_ONCE: i32 = 16;
 /// Each takes two descriptors, and a process is commonly allowed 1,024.
-const MAX_FILES_AT_ONCE: usize = 256;
-const READ_BYTES: usize = 1 << 20;
-/// For a source that does not know its length, such as a pipe.
-const MIN_READ_BYTES: usize = 64 << 10;
+const MAX_FILES_AT_ONCE: i32 = 256;
 
-pub async fn put(shell: &Shell, mut flags: Flags) -> Result<()> {
-    let destination = Destination::remote(shell, &flags.take_destination()).await?;
+pub async fn put(shell: &Shell, words: Vec<String>) -> Result<()> {
+    upload(shell, words, false).await
+}
+
+pub async fn move_from_local(shell: &Shell, words: Vec<String>) -> Result<()> {
+    ensure!(!words.iter().any(|word| word == "-t"), misuse("Illegal option -t"));
+    upload(shell, words, true).await
+}
+
+pub async fn move_to_local() -> Result<()> {
+    bail!("Option '-moveToLocal' is not implemented yet.")
+}
+
+async fn upload(shell: &Shell, words: Vec<String>, moves: bool) -> Result<()> {
+    let mut flags = Flags::parse(words, "f p l d t= q=", 1..=MANY)?;
+    let copier = Copier::new(shell, &flags)?;
+    let destination = Destination(glob::expand_one(shell, &flags.take_destination()).await?);
     if flags.operands == ["-"] {
-        let target = destination.target(Some("-".into()));
-        check_file_target(&target, &flags).await?;
-        return upload(io::stdin(), &Local("-".into()), MIN_READ_BYTES, &target.place, &flags).await;
+        let mut target = destination.target("-");
+        target.status = target.place.status().await?;
+        return copier.write(Reader::standard_input(), &target, |_| {}).await;
     }
     let mut sources = Vec::new();
     for operand in &flags.operands {
-        sources.extend(shell.report(Local::item(operand).await)?);
+        sources.extend(shell.report(Item::local(shell, operand).await)?);
     }
-    let copy_file = async |source: &Local, status: &FileStatus, target: &Remote| {
-        let file = File::open(&source.0).map_err(|error| source.error(error))?;
-        upload(file, source, (status.length as usize).clamp(MIN_READ_BYTES, READ_BYTES), target, &flags).await
-    };
-    Copier { shell, flags: &flags, copy_file }.run(sources, destination).await
+    copier.run(sources, destination, moves).await
 }
 
-pub async fn get(shell: &Shell, mut flags: Flags) -> Result<()> {
-    flags.refuse("crc")?;
-    let destination = Destination(Local::item(&flags.take_destination()).await?);
-    let sources = glob::expand_all(shell, &flags.operands).await?;
-    let copy_file =
-        async |source: &Remote, _: &FileStatus, target: &Local| download(source, target, &flags).await;
-    Copier { shell, flags: &flags, copy_file }.run(sources, destination).await
+pub async fn get(shell: &Shell, words: Vec<String>) -> Result<()> {
+    let mut flags = Flags::parse(words, "f p crc ignoreCrc t= q=", 1..=MANY)?;
+    let copier = Copier::new(shell, &flags)?;
+    let destination = Destination(Item::local(shell, &flags.take_destination()).await?);
+    copier.run(glob::expand_all(shell, &flags.operands).await?, destination, false).await
 }
 
-async fn upload(
-    mut input: impl Read,
-    source: &Local,
-    read_bytes: usize,
-    target: &Remote,
-    flags: &Flags,
-) -> Result<()> {
-    let Remote { client, path } = target;
-    let direct = flags.has("d");
-    let temporary = if direct {
-        path.clone()
-    } else {
-        path::join(path::split(path).map_or("/", |(parent, _)| parent), &temporary_name())
-    };
-    let options =
-        CreateOptions { overwrite: direct && flags.has("f"), replication: flags.has("l").then_some(1) };
-    let mut writer = client.create(&temporary, options).await?;
-    let outcome = async {
-        loop {
-            let mut piece = vec![0; read_bytes];
-            let length = input.read(&mut piece).map_err(|error| source.error(error))?;
-            if length == 0 {
-                break;
-            }
-            writer.write(Bytes::from(piece).slice(..length)).await?;
-        }
-        writer.close().await?;
-        if !direct {
-            client.rename(&temporary, path, staddle_client::Rename::overwriting(flags.has("f"))).await?;
-        }
-        Ok(())
-    }
-    .await;
-    if outcome.is_err() && !direct {
-        // The first error is the one to report.
-        let _ = client.delete(&temporary, false).await;
-    }
-    outcome
+pub async fn cp(shell: &Shell, mut words: Vec<String>) -> Result<()> {
+    let preserved = take_word(&mut words, |word| word.starts_with("-p")).map(|(_, word)| Preserved::parse(&word[2..]));
+    let preserved = preserved.transpose()?.unwrap_or_default();
+    let mut flags = Flags::parse(words, "f d t= q=", 2..=MANY)?;
+    let copier = Copier { preserved, ..Copier::new(shell, &flags)? };
+    let destination = Destination(glob::expand_one(shell, &flags.take_destination()).await?);
+    copier.run(glob::expand_all(shell, &flags.operands).await?, destination, false).await
 }
 
-async fn download(source: &Remote, target: &Local, flags: &Flags) -> Result<()> {
-    let write_to = async |place: &Local| {
-        let mut file = File::create(&place.0).map_err(|error| place.error(error))?;
-        source
-            .read(flags.has("ignoreCrc"), |bytes| file.write_all(bytes).map_err(|error| place.error(error)))
-            .await
-    };
-    // A rename would put a plain file in the place of /dev/null or a named pipe.
-    if fs::metadata(&target.0).is_ok_and(|metadata| !metadata.is_file()) {
-        return write_to(target).await;
-    }
-    let temporary = Local(target.0.with_file_name(temporary_name()));
-    let rename = |()| fs::rename(&temporary.0, &target.0).map_err(|error| target.error(error));
-    write_to(&temporary).await.and_then(rename).inspect_err(|_| drop(fs::remove_file(&temporary.0)))
+struct Job {
+    step: Step,
+    source: Item,
+    target: Item,
+    /// The source is deleted once it is copied.
+    moves: bool,
 }
 
-/// Unique, so that two copies to one target cannot publish each other's unfinished bytes.
-fn temporary_name() -> String {
-    format!(".{:016x}._COPYING_", RandomState::new().hash_one(()))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Operand,
+    Entry,
+    /// Its directory has just been made, so its target need not be looked up.
+    EntryOfNewDirectory,
+    /// After a directory's entries: filling it changes its time, and its mode may shut us out.
+    Finish,
 }
 
-async fn check_file_target<P: Place>(target: &Item<P>, flags: &Flags) -> Result<()> {
-    let replaceable = |status: FileStatus| flags.has("f") && !status.is_directory;
-    ensure!(target.place.status().await?.is_none_or(replaceable), target.error(EXISTS));
-    Ok(())
-}
-
-struct Job<From, To> {
-    source: Item<From>,
-    target: Item<To>,
-}
-
-impl<From, To: Place> Job<From, To> {
-    /// Jobs with the same key would write to the same name, so they take turns.
-    fn key(&self) -> String {
-        self.target.place.qualified()
-    }
-}
-
-struct Copier<'a, CopyFile> {
+struct Copier<'a> {
     shell: &'a Shell,
-    flags: &'a Flags,
-    copy_file: CopyFile,
+    at_once: usize,
+    options: WriteOptions,
+    ignores_checksums: bool,
+    preserved: Preserved,
+    /// Those copied, and those found so far.
+    files: Cell<(u64, u64)>,
 }
 
-impl<CopyFile> Copier<'_, CopyFile> {
-    async fn run<From: Place, To: Place>(
-        &self,
-        sources: Vec<Item<From>>,
-        destination: Destination<To>,
-    ) -> Result<()>
-    where
-        CopyFile: AsyncFn(&From, &FileStatus, &To) -> Result<()>,
-    {
-        let at_once = self.flags.count("t")?.unwrap_or(DEFAULT_FILES_AT_ONCE).min(MAX_FILES_AT_ONCE);
-        destination.check(sources.len(), self.flags.has("f")).await?;
-        let mut waiting = VecDeque::new();
-        for source in sources {
-            if self.shell.report(source.existing())?.is_some() {
-                waiting.push_back(Job { target: destination.target(source.place.name()), source });
+impl<'a> Copier<'a> {
+    fn new(shell: &'a Shell, flags: &Flags) -> Result<Self> {
+        let at_once = flags.value("t").map(number).transpose()?.unwrap_or(DEFAULT_FILES_AT_ONCE);
+        flags.value("q").map(number::<i32>).transpose()?;
+        let create = CreateOptions { overwrite: flags.has("f"), replication: flags.has("l").then_some(1) };
+        Ok(Self {
+            shell,
+            at_once: at_once.clamp(1, MAX_FILES_AT_ONCE) as usize,
+            options: WriteOptions { create, direct: flags.has("d"), with_sidecar: flags.has("crc") },
+            ignores_checksums: flags.has("ignoreCrc"),
+            preserved: if flags.has("p") { Preserved::parse("")? } else { Preserved::default() },
+            files: Cell::default(),
+        })
+    }
+
+    async fn run(&self, sources: Vec<Item>, destination: Destination, moves: bool) -> Result<()> {
+        destination.check(sources.len(), self.options.create.overwrite).await?;
+        self.count_found(&sources);
+        let mut overlaps = Overlaps::default();
+        let task = |source: Item| {
+            let target = destination.target(source.place.name());
+            let waits = overlaps.add(&source.place) | overlaps.add(&target.place);
+            Task { waits, work: Job { step: Step::Operand, source, target, moves } }
+        };
+        let run = async |job: Job| match self.perform(job).await {
+            Ok(subtasks) => (Ok(()), subtasks),
+            Err(error) => (Err(error), Vec::new()),
+        };
+        let tasks = sources.into_iter().map(task).collect();
+        run_in_order(tasks, self.at_once, run, |outcome| self.shell.report(outcome).map(drop)).await
+    }
+
+    async fn perform(&self, mut job: Job) -> Result<Vec<Task<Job>>> {
+        let Job { step, source, target, moves } = &mut job;
+        match step {
+            Step::Finish => return self.finish(&job).await.map(|()| Vec::new()),
+            Step::Operand => check_source(source, target)?,
+            _ if source.status.is_none() => {
+                // Why it cannot be looked up is an error, unless it is a dangling link. Hadoop passes over those.
+                source.place.status().await?;
+                self.shell.warn(source.error(&format!("{NOT_FOUND}; skipped")));
+                return Ok(Vec::new());
             }
+            // Opening a named pipe that nobody asked for by name could wait for ever.
+            _ => ensure!(!source.place.is_special(), source.error("Is neither a file nor a directory")),
         }
-        let mut running = FuturesUnordered::new();
-        let mut keys = HashSet::new();
-        let mut directories = Vec::new();
-        loop {
-            while let Some(mut job) =
-                waiting.pop_front_if(|job| running.len() < at_once && keys.insert(job.key()))
-            {
-                running.push(async move { (self.copy(&mut job).await, job) });
-            }
-            let Some((outcome, job)) = running.next().await else { break };
-            keys.remove(&job.key());
-            let Some(names) = self.shell.report(outcome)? else { continue };
-            // Depth first, so that only the directories on one branch wait in memory.
-            for name in names.iter().rev() {
-                waiting.push_front(Job { source: job.source.child(name), target: job.target.child(name) });
-            }
-            if self.flags.has("p") && job.source.is_directory() {
-                directories.push(job);
-            }
+        if *step != Step::EntryOfNewDirectory {
+            target.status = target.place.status().await?;
         }
-        // Last, and children first: filling a directory changes its time, and its mode may shut us out.
-        for Job { source, target } in directories.iter().rev() {
-            self.shell.report(target.place.set_attributes(source.existing()?).await)?;
+        ensure!(!(*moves && target.is_directory()), target.error(EXISTS));
+        if source.is_directory() {
+            return self.open_directory(job).await;
+        }
+        // Writing to the source would empty it first, and deleting it would delete the copy.
+        if (self.options.direct || *moves) && self.options.create.overwrite {
+            check_distinct(source, target)?;
+        }
+        let reader = Reader::open(&source.place, WHOLE, self.ignores_checksums).await?;
+        self.write(reader, target, |bytes| self.shell.progress().inc(bytes)).await?;
+        self.count(1, 0);
+        self.finish(&job).await.map(|()| Vec::new())
+    }
+
+    async fn open_directory(&self, job: Job) -> Result<Vec<Task<Job>>> {
+        let step = if job.target.status.is_some() {
+            job.target.directory()?;
+            Step::Entry
+        } else {
+            job.target.place.make_directory(0o777).await?;
+            Step::EntryOfNewDirectory
+        };
+        let entries = job.source.entries().await?;
+        self.count_found(&entries);
+        // What a link leads to is not the mover's to delete.
+        let moves = job.moves && !job.source.place.is_link();
+        let task = |source: Item| Job { step, target: job.target.child(source.place.name()), source, moves }.into();
+        let mut tasks: Vec<_> = entries.into_iter().map(task).collect();
+        if job.moves || !self.preserved.is_nothing() {
+            tasks.push(Task { work: Job { step: Step::Finish, ..job }, waits: true });
+        }
+        Ok(tasks)
+    }
+
+    async fn write(&self, reader: Reader, target: &Item, count: impl FnMut(u64)) -> Result<()> {
+        let is_free = target.status.is_none() || (self.options.create.overwrite && !target.is_directory());
+        ensure!(is_free, target.error(EXISTS));
+        write_file(&target.place, self.options, async |writer| writer.write_from(reader, count).await).await
+    }
+
+    async fn finish(&self, job: &Job) -> Result<()> {
+        self.preserved.apply(&job.source, &job.target.place).await?;
+        if job.moves {
+            job.source.place.delete(false).await?;
         }
         Ok(())
     }
 
-    /// Copies a file, or makes a directory and returns the names to copy into it.
-    async fn copy<From: Place, To: Place>(
-        &self,
-        Job { source, target }: &mut Job<From, To>,
-    ) -> Result<Vec<String>>
-    where
-        CopyFile: AsyncFn(&From, &FileStatus, &To) -> Result<()>,
-    {
-        if source.status.is_none() {
-            source.status = source.place.status().await?;
-        }
-        let Some(status) = &source.status else {
-            // A dangling link, or an entry deleted since its directory was listed. Hadoop passes over both.
-            self.shell.warn(source.error(&format!("{NOT_FOUND}; skipped")));
-            return Ok(Vec::new());
-        };
-        if !status.is_directory {
-            check_file_target(target, self.flags).await?;
-            (self.copy_file)(&source.place, status, &target.place).await?;
-            if self.flags.has("p") {
-                target.place.set_attributes(status).await?;
-            }
-            return Ok(Vec::new());
-        }
-        match target.place.status().await? {
-            Some(found) => ensure!(found.is_directory, target.error(NOT_DIRECTORY)),
-            None => target.place.make_directory().await?,
-        }
-        let names = source.place.names().await?.into_iter();
-        names.filter_map(|name| self.shell.report(name).transpose()).collect()
+    fn count_found(&self, sources: &[Item]) {
+        let files = sources.iter().filter_map(|source| source.status.as_ref()).filter(|found| !found.is_directory);
+        self.shell.progress().inc_length(files.clone().map(|file| file.length).fold(0, u64::saturating_add));
+        self.count(0, files.count() as u64);
+    }
+
+    fn count(&self, copied: u64, found: u64) {
+        self.files.update(|before| (before.0 + copied, before.1 + found));
+        let (copied, found) = self.files.get();
+        self.shell.progress().set_message(format!("({copied}/{found} files)"));
     }
 }

@@ -1,13 +1,18 @@
 //! A command's flags, read as Hadoop reads them: one to a word, and only before the operands.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::RangeInclusive, str::FromStr};
 
-use super::Command;
+/// No limit on the number of operands.
+pub const MANY: usize = usize::MAX;
 
-/// The command was misspelled, so nothing was done.
+/// The command cannot go on with these arguments.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UsageError(pub String);
+
+pub fn misuse(problem: impl Into<String>) -> anyhow::Error {
+    UsageError(problem.into()).into()
+}
 
 pub struct Flags {
     /// A switch's value is empty.
@@ -16,53 +21,48 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub(super) fn parse(command: &Command, arguments: &[String]) -> Result<Self, UsageError> {
-        let mut given = HashMap::new();
-        let mut rest = arguments.iter().cloned().peekable();
+    /// `known` lists the flags, without their dashes. One that ends in `=` takes a value, which is empty
+    /// if none can be spared. With `*` in the list, an unknown flag is an operand.
+    pub fn parse(words: Vec<String>, known: &str, count: RangeInclusive<usize>) -> Result<Self, UsageError> {
+        let is_known = |name: &str| known.split_whitespace().any(|one| one == name);
+        let (mut given, mut operands) = (HashMap::new(), Vec::new());
+        let mut rest = words.into_iter().peekable();
         while let Some(word) = rest.next_if(|word| word.starts_with('-') && word != "-") {
             let name = &word[1..];
-            let value = if name == "-" {
+            if name == "-" {
                 break;
-            } else if command.switches.contains(&name) {
-                String::new()
-            } else if command.options.contains(&name) {
-                rest.next().ok_or_else(|| UsageError(format!("{word} needs a value")))?
+            } else if is_known(&format!("{name}=")) {
+                let can_spare = rest.len() > *count.start();
+                let value = rest.next_if(|value| can_spare && !value.starts_with('-'));
+                given.insert(name.to_owned(), value.unwrap_or_default());
+            } else if is_known(name) && !name.ends_with(['=', '*']) {
+                given.insert(name.to_owned(), String::new());
+            } else if is_known("*") {
+                operands.push(word);
             } else {
                 return Err(UsageError(format!("Illegal option {word}")));
-            };
-            given.insert(name.to_owned(), value);
+            }
         }
-        let operands: Vec<_> = rest.collect();
-        if operands.len() < command.min_operands {
-            let (expected, found) = (command.min_operands, operands.len());
-            return Err(UsageError(format!("Not enough arguments: expected {expected} but got {found}")));
-        }
-        // An unset shell variable must not come to mean the home directory.
-        if operands.iter().any(String::is_empty) {
-            return Err(UsageError("a path cannot be empty".into()));
-        }
-        Ok(Self { given, operands })
+        operands.extend(rest);
+        let (problem, expected) = match operands.len() {
+            found if found < *count.start() => ("Not enough", count.start()),
+            found if found > *count.end() => ("Too many", count.end()),
+            _ => return Ok(Self { given, operands }),
+        };
+        Err(UsageError(format!("{problem} arguments: expected {expected} but got {}", operands.len())))
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.given.contains_key(name)
     }
 
-    pub fn count(&self, name: &str) -> Result<Option<usize>, UsageError> {
-        let parse = |value: &String| {
-            let count = value.parse().ok().filter(|count| *count > 0);
-            count.ok_or_else(|| UsageError(format!("-{name} takes a number above zero, not {value:?}")))
-        };
-        self.given.get(name).map(parse).transpose()
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.given.get(name).map(String::as_str)
     }
 
-    pub fn refuse(&self, name: &str) -> Result<(), UsageError> {
-        if self.has(name) { Err(UsageError(format!("unsupported option -{name}"))) } else { Ok(()) }
-    }
-
-    /// The operands, or else the home directory.
-    pub fn operands_or_home(&self) -> Vec<String> {
-        if self.operands.is_empty() { vec![".".into()] } else { self.operands.clone() }
+    /// The operands, or else `default`.
+    pub fn operands_or(&self, default: &str) -> Vec<String> {
+        if self.operands.is_empty() { vec![default.into()] } else { self.operands.clone() }
     }
 
     /// Takes the last of several operands. With only one, the destination is the working directory.
@@ -70,4 +70,23 @@ impl Flags {
         let several = self.operands.len() > 1;
         self.operands.pop_if(|_| several).unwrap_or_else(|| ".".into())
     }
+}
+
+/// Takes the first word that `is_wanted`, wherever it stands before a `--`, and says where that was.
+pub fn take_word(words: &mut Vec<String>, is_wanted: impl Fn(&str) -> bool) -> Option<(usize, String)> {
+    let index = words.iter().take_while(|word| *word != "--").position(|word| is_wanted(word))?;
+    Some((index, words.remove(index)))
+}
+
+/// Takes `flag` and its value, for the commands that let flags follow operands.
+pub fn take_option(words: &mut Vec<String>, flag: &str) -> Result<Option<String>, UsageError> {
+    match take_word(words, |word| word == flag) {
+        None => Ok(None),
+        Some((index, _)) if index < words.len() => Ok(Some(words.remove(index))),
+        Some(_) => Err(UsageError(format!("option {flag} requires 1 argument."))),
+    }
+}
+
+pub fn number<T: FromStr>(text: &str) -> Result<T, UsageError> {
+    text.parse().map_err(|_| UsageError(format!("For input string: \"{text}\"")))
 }

@@ -1,118 +1,145 @@
-//! Paths on the local disk. Symbolic links are followed, as Hadoop follows them.
+//! The operations of a [`Place`](super::place::Place) on the local disk. Symbolic links are followed,
+//! as Hadoop follows them, except by a delete.
 
 use std::{
-    fs::{self, File, FileTimes, Permissions},
-    io,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    cell::RefCell,
+    collections::HashMap,
+    ffi::OsString,
+    fs::{self, DirBuilder, Metadata, Permissions},
+    io::{self, ErrorKind},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown},
+    thread::LocalKey,
 };
 
-use anyhow::{Result, ensure};
-use staddle_client::{
-    FileStatus,
-    path::{self, Uri},
-};
+use anyhow::{Context, Result, anyhow};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
+use staddle_client::{FileStatus, path};
+use staddle_proto::hadoop::ContentSummaryProto;
 
 use super::{
-    item::{Item, Place},
-    shell::path_error,
+    shell::{NOT_FOUND, path_error},
+    sidecar,
 };
 
-#[derive(Clone)]
-pub struct Local(pub PathBuf);
+/// What Hadoop reports for a local file.
+const BLOCK_BYTES: u64 = 32 << 20;
 
-impl Local {
-    /// A local operand: a path or a `file:` URI. It is never a glob; the user's shell expands those.
-    pub async fn item(operand: &str) -> Result<Item<Self>> {
-        let uri = Uri::parse(operand);
-        ensure!(uri.scheme.is_none_or(|scheme| scheme == "file"), path_error(operand, "Is not a local path"));
-        Item::look_up(Self(uri.path.into()), operand.into()).await
-    }
+type Names = RefCell<HashMap<u32, String>>;
 
-    /// Names this path in an error of the operating system's.
-    pub fn error(&self, error: io::Error) -> anyhow::Error {
-        path_error(&self.0.to_string_lossy(), error)
-    }
+thread_local! {
+    // A look-up may go over the network, and a tree has few owners.
+    static USERS: Names = Names::default();
+    static GROUPS: Names = Names::default();
+}
 
-    fn absolute(&self) -> String {
-        let absolute = std::path::absolute(&self.0).unwrap_or_else(|_| self.0.clone());
-        path::resolve("/", &absolute.to_string_lossy())
+/// Names `path` in an error of the operating system's.
+pub fn at<T>(path: &str, outcome: io::Result<T>) -> Result<T> {
+    outcome.map_err(|error| match error.kind() {
+        ErrorKind::NotFound if path.contains(char::REPLACEMENT_CHARACTER) => path_error(path, "The name is not UTF-8"),
+        _ => path_error(path, error),
+    })
+}
+
+pub fn status(path: &str) -> Result<Option<FileStatus>> {
+    match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => Ok(Some(describe(&at(path, other)?))),
     }
 }
 
-impl Place for Local {
-    fn join(&self, name: &str) -> Self {
-        Self(self.0.join(name))
+fn describe(metadata: &Metadata) -> FileStatus {
+    let milliseconds = |seconds: i64, nanos: i64| seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000).max(0) as u64;
+    FileStatus {
+        is_directory: metadata.is_dir(),
+        length: metadata.len(),
+        mode: (metadata.mode() & 0o1777) as u16,
+        owner: name_of(&USERS, metadata.uid(), |id| Some(uzers::get_user_by_uid(id)?.name().into())),
+        group: name_of(&GROUPS, metadata.gid(), |id| Some(uzers::get_group_by_gid(id)?.name().into())),
+        modified_ms: milliseconds(metadata.mtime(), metadata.mtime_nsec()),
+        accessed_ms: milliseconds(metadata.atime(), metadata.atime_nsec()),
+        replication: 1,
+        block_bytes: BLOCK_BYTES,
+        ..FileStatus::default()
     }
+}
 
-    fn parent(&self) -> Option<Self> {
-        self.0.parent().map(|parent| Self(Path::new(".").join(parent)))
-    }
+fn name_of(known: &'static LocalKey<Names>, id: u32, look_up: fn(u32) -> Option<OsString>) -> String {
+    let name = || look_up(id).map_or(id.to_string(), |name| name.to_string_lossy().into());
+    known.with_borrow_mut(|known| known.entry(id).or_insert_with(name).clone())
+}
 
-    fn name(&self) -> Option<String> {
-        path::split(&self.absolute()).map(|(_, name)| name.into())
-    }
-
-    fn qualified(&self) -> String {
-        format!("file:{}", self.absolute())
-    }
-
-    async fn status(&self) -> Result<Option<FileStatus>> {
-        let metadata = match fs::metadata(&self.0) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| self.error(error))?,
-        };
-        let milliseconds =
-            |time: SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64);
-        let (uid, gid) = (metadata.uid(), metadata.gid());
-        Ok(Some(FileStatus {
-            is_directory: metadata.is_dir(),
-            length: metadata.len(),
-            mode: (metadata.mode() & 0o1777) as u16,
-            owner: uzers::get_user_by_uid(uid)
-                .map_or(uid.to_string(), |user| user.name().to_string_lossy().into()),
-            group: uzers::get_group_by_gid(gid)
-                .map_or(gid.to_string(), |group| group.name().to_string_lossy().into()),
-            modified_ms: milliseconds(metadata.modified()?),
-            accessed_ms: milliseconds(metadata.accessed()?),
-            ..FileStatus::default()
-        }))
-    }
-
-    async fn names(&self) -> Result<Vec<Result<String>>> {
-        let mut names = Vec::new();
-        for entry in fs::read_dir(&self.0).map_err(|error| self.error(error))? {
-            names.push(entry.map_err(|error| self.error(error))?);
+pub fn list(directory: &str) -> Result<Vec<(String, Option<FileStatus>)>> {
+    let mut entries = Vec::new();
+    for entry in at(directory, fs::read_dir(directory))? {
+        let entry = at(directory, entry)?;
+        let name: String = entry.file_name().to_string_lossy().into();
+        if !sidecar::is_one(directory, &name) {
+            entries.push((name, fs::metadata(entry.path()).ok().as_ref().map(describe)));
         }
-        names.sort_by_key(fs::DirEntry::file_name);
-        let name = |entry: fs::DirEntry| {
-            let refuse = |problem| path_error(&entry.path().to_string_lossy(), problem);
-            // Opening a named pipe that nobody asked for by name could wait for ever.
-            if fs::metadata(entry.path()).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
-                return Err(refuse("Is neither a file nor a directory"));
-            }
-            entry.file_name().into_string().map_err(|_| refuse("The name is not UTF-8"))
-        };
-        Ok(names.into_iter().map(name).collect())
     }
+    entries.sort_by(|left, right| left.0.cmp(&right.0));
+    Ok(entries)
+}
 
-    async fn make_directory(&self) -> Result<()> {
-        fs::create_dir_all(&self.0).map_err(|error| self.error(error))
+pub fn summary(top: &str) -> Result<ContentSummaryProto> {
+    let mut total = ContentSummaryProto { quota: u64::MAX, space_quota: u64::MAX, ..Default::default() };
+    let mut open = vec![(top.to_owned(), status(top)?.ok_or_else(|| path_error(top, NOT_FOUND))?)];
+    while let Some((next, found)) = open.pop() {
+        if found.is_directory {
+            total.directory_count += 1;
+            open.extend(list(&next)?.into_iter().filter_map(|(name, found)| Some((path::join(&next, &name), found?))));
+        } else {
+            total.file_count += 1;
+            total.length += found.length;
+        }
     }
+    Ok(ContentSummaryProto { space_consumed: total.length, ..total })
+}
 
-    async fn set_attributes(&self, source: &FileStatus) -> Result<()> {
-        let time = |milliseconds| UNIX_EPOCH + Duration::from_millis(milliseconds);
-        let times =
-            FileTimes::new().set_modified(time(source.modified_ms)).set_accessed(time(source.accessed_ms));
-        // An owner or group that this machine does not know is left as it is.
-        let uid = uzers::get_user_by_name(&source.owner).map(|user| user.uid());
-        let gid = uzers::get_group_by_name(&source.group).map(|group| group.gid());
-        let set = || {
-            File::open(&self.0)?.set_times(times)?;
-            fs::set_permissions(&self.0, Permissions::from_mode(source.mode.into()))?;
-            chown(&self.0, uid, gid)
-        };
-        set().map_err(|error| self.error(error))
+pub fn make_directory(path: &str, mode: u16) -> Result<()> {
+    at(path, DirBuilder::new().recursive(true).mode(mode.into()).create(path))
+}
+
+pub fn rename(from: &str, to: &str) -> Result<()> {
+    at(to, fs::rename(from, to))?;
+    sidecar::follow(from, to)
+}
+
+pub fn delete(path: &str, recursive: bool) -> Result<bool> {
+    match fs::symlink_metadata(path) {
+        _ if path::resolve("/", path).split('/').all(|name| name.is_empty() || name == "..") => return Ok(false),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        Ok(found) if found.is_dir() && recursive => at(path, fs::remove_dir_all(path))?,
+        Ok(found) if found.is_dir() => at(path, fs::remove_dir(path))?,
+        _ => at(path, fs::remove_file(path)).and_then(|()| sidecar::remove(path))?,
     }
+    Ok(true)
+}
+
+pub fn set_mode(path: &str, mode: u16) -> Result<()> {
+    at(path, fs::set_permissions(path, Permissions::from_mode(mode.into())))
+}
+
+pub fn user_id(name: &str) -> Option<u32> {
+    uzers::get_user_by_name(name).map(|user| user.uid()).or(name.parse().ok())
+}
+
+pub fn group_id(name: &str) -> Option<u32> {
+    uzers::get_group_by_name(name).map(|group| group.gid()).or(name.parse().ok())
+}
+
+pub fn set_owner(path: &str, owner: &str, group: &str) -> Result<()> {
+    let id = |name: &str, look_up: fn(&str) -> Option<u32>| {
+        (!name.is_empty()).then(|| look_up(name).with_context(|| anyhow!("this machine does not know {name}"))).transpose()
+    };
+    at(path, chown(path, id(owner, user_id)?, id(group, group_id)?))
+}
+
+pub fn set_times(path: &str, modified_ms: Option<u64>, accessed_ms: Option<u64>) -> Result<()> {
+    let time = |milliseconds: Option<u64>| match milliseconds.map(u64::cast_signed) {
+        Some(ms) => Timespec { tv_sec: ms.div_euclid(1000), tv_nsec: ms.rem_euclid(1000) * 1_000_000 },
+        None => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+    };
+    let times = Timestamps { last_modification: time(modified_ms), last_access: time(accessed_ms) };
+    at(path, utimensat(CWD, path, &times, AtFlags::empty()).map_err(Into::into))
 }
