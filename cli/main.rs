@@ -9,6 +9,7 @@ mod fs;
 mod fsck;
 mod haadmin;
 mod options;
+mod tools;
 mod zkfc;
 
 use std::process::ExitCode;
@@ -59,7 +60,7 @@ enum Command {
     /// Run a NameNode's failover controller in the foreground [-formatZK [-force] [-nonInteractive]]
     Zkfc(HadoopArgs),
     /// Work with files, as with `hadoop fs`
-    #[command(disable_help_flag = true)]
+    #[command(disable_help_flag = true, visible_alias = "dfs")]
     Fs(HadoopArgs),
     /// Check the blocks under a path, as with `hdfs fsck`
     #[command(disable_help_flag = true)]
@@ -67,6 +68,21 @@ enum Command {
     /// Administer the cluster, as with `hdfs dfsadmin`
     #[command(disable_help_flag = true)]
     Dfsadmin(HadoopArgs),
+    /// Show what changed between two snapshots
+    #[command(disable_help_flag = true, name = "snapshotDiff")]
+    SnapshotDiff(HadoopArgs),
+    /// List the directories that allow snapshots
+    #[command(disable_help_flag = true, name = "lsSnapshottableDir")]
+    LsSnapshottableDir(HadoopArgs),
+    /// List a directory's snapshots
+    #[command(disable_help_flag = true, name = "lsSnapshot")]
+    LsSnapshot(HadoopArgs),
+    /// List, show or set storage policies
+    #[command(disable_help_flag = true)]
+    Storagepolicies(HadoopArgs),
+    /// Show users' groups, as the NameNode sees them
+    #[command(disable_help_flag = true)]
+    Groups(HadoopArgs),
     /// Even out the DataNodes' use of their disks, as with `hdfs balancer`
     #[command(disable_help_flag = true)]
     Balancer(HadoopArgs),
@@ -74,6 +90,12 @@ enum Command {
     Bench(bench::BenchArgs),
     #[command(hide = true, aliases = ["oiv", "oev", "import"])]
     Getconf(HadoopArgs),
+    #[command(hide = true, disable_help_flag = true)]
+    Ec(HadoopArgs),
+    #[command(hide = true, disable_help_flag = true)]
+    Crypto(HadoopArgs),
+    #[command(hide = true, disable_help_flag = true)]
+    Cacheadmin(HadoopArgs),
 }
 
 fn main() -> ExitCode {
@@ -107,6 +129,16 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Dfsadmin(args) => hadoop_command(options, args, dfsadmin::run),
         Command::Balancer(args) => hadoop_command(options, args, balancer::run),
         Command::Bench(args) => bench::run(options, args),
+        Command::SnapshotDiff(args) => hadoop_command(options, args, tools::snapshots::diff),
+        Command::LsSnapshottableDir(args) => {
+            hadoop_command(options, args, tools::snapshots::list_directories)
+        }
+        Command::LsSnapshot(args) => hadoop_command(options, args, tools::snapshots::list_snapshots),
+        Command::Storagepolicies(args) => hadoop_command(options, args, tools::storage_policies::run),
+        Command::Groups(args) => hadoop_command(options, args, tools::groups::run),
+        Command::Ec(_) => bail!("unsupported: Staddle has no erasure coding"),
+        Command::Crypto(_) => bail!("unsupported: Staddle has no encryption zones"),
+        Command::Cacheadmin(_) => bail!("unsupported: Staddle has no cache directives"),
         Command::Getconf(_) => {
             bail!("unsupported: this version has no getconf, oiv, oev or import")
         }

@@ -7,9 +7,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use staddle_client::Client;
+use staddle_client::{Client, path::Uri};
 use staddle_config::{Config, NameNodeAddress, Nameservice, split_address};
 use tokio::net::lookup_host;
+
+use crate::fs::client_for;
 
 pub struct Admin {
     pub config: Config,
@@ -26,7 +28,7 @@ pub struct Target {
 
 impl Admin {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { client: Client::from_config(&config)?, config })
+        Ok(Self { client: client_for(&config, Uri::parse("/"))?, config })
     }
 
     /// Runs `work` on every NameNode, and prints the line that it returns. One that fails does not
@@ -64,6 +66,11 @@ impl Admin {
 }
 
 impl Target {
+    /// Its address, or without a nameservice its URI.
+    pub fn name(&self) -> String {
+        self.address.clone().unwrap_or_else(|| format!("hdfs://{}", self.client.nameservice().id))
+    }
+
     /// `text`, followed by `preposition` and the address if Hadoop would print one.
     pub fn line(&self, text: &str, preposition: &str) -> String {
         self.address.as_ref().map_or(text.to_owned(), |address| format!("{text} {preposition} {address}"))

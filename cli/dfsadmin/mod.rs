@@ -2,7 +2,9 @@
 
 mod admin;
 mod datanodes;
+mod directories;
 mod images;
+mod namenodes;
 mod report;
 mod safe_mode;
 
@@ -12,7 +14,7 @@ use anyhow::{Result, bail};
 use futures::{FutureExt, future::LocalBoxFuture};
 use staddle_config::Config;
 
-use crate::fs::USAGE_EXIT_CODE;
+use crate::fs::{USAGE_EXIT_CODE, flags::UsageError};
 use admin::Admin;
 pub use admin::say;
 pub use datanodes::datanodes;
@@ -69,6 +71,57 @@ const COMMANDS: &[Command] = &[
         operands: "<local directory>",
         run: |admin, args| images::fetch_image(admin, args).boxed_local(),
     },
+    Command {
+        name: "-setQuota",
+        operands: "<quota> <dirname>...<dirname>",
+        run: |admin, args| directories::set_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-clrQuota",
+        operands: "<dirname>...<dirname>",
+        run: |admin, args| directories::clear_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-setSpaceQuota",
+        operands: "<quota> [-storageType <storagetype>] <dirname>...<dirname>",
+        run: |admin, args| directories::set_space_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-clrSpaceQuota",
+        operands: "[-storageType <storagetype>] <dirname>...<dirname>",
+        run: |admin, args| directories::clear_space_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-allowSnapshot",
+        operands: "<snapshotDir>",
+        run: |admin, args| directories::allow_snapshots(admin, args, true).boxed_local(),
+    },
+    Command {
+        name: "-disallowSnapshot",
+        operands: "<snapshotDir>",
+        run: |admin, args| directories::allow_snapshots(admin, args, false).boxed_local(),
+    },
+    Command {
+        name: "-refreshUserToGroupsMappings",
+        operands: "",
+        run: |admin, args| {
+            namenodes::refresh(admin, args, "refreshUserToGroupsMappings", "Refresh user to groups mapping")
+                .boxed_local()
+        },
+    },
+    Command {
+        name: "-refreshSuperUserGroupsConfiguration",
+        operands: "",
+        run: |admin, args| {
+            let action = "Refresh super user groups configuration";
+            namenodes::refresh(admin, args, "refreshSuperUserGroupsConfiguration", action).boxed_local()
+        },
+    },
+    Command {
+        name: "-metasave",
+        operands: "<filename>",
+        run: |admin, args| namenodes::meta_save(admin, args).boxed_local(),
+    },
 ];
 
 /// What a command returns to have its usage printed.
@@ -76,10 +129,17 @@ const COMMANDS: &[Command] = &[
 #[error("incorrect arguments")]
 struct BadArguments;
 
+/// What a command returns when it has already printed its errors.
+#[derive(Debug, thiserror::Error)]
+#[error("some paths failed")]
+struct Reported;
+
 pub async fn run(config: Config, args: Vec<String>) -> Result<ExitCode> {
     let args: Vec<_> = args.iter().map(String::as_str).collect();
     let Err(error) = execute(config, &args).await else { return Ok(ExitCode::SUCCESS) };
-    eprintln!("{error:#}");
+    if !error.is::<Reported>() {
+        eprintln!("{error:#}");
+    }
     Ok(USAGE_EXIT_CODE.into())
 }
 
@@ -95,6 +155,9 @@ async fn execute(config: Config, args: &[&str]) -> Result<()> {
     };
     match async { (command.run)(&Admin::new(config)?, args).await }.await {
         Err(error) if error.is::<BadArguments>() => bail!(usage(std::slice::from_ref(command))),
+        Err(error) if error.is::<UsageError>() => {
+            bail!("{prefix}: {error}\n{}", usage(std::slice::from_ref(command)))
+        }
         outcome => outcome.map_err(|error| error.context(prefix)),
     }
 }

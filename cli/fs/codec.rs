@@ -54,8 +54,12 @@ impl Codec {
                 Self::Gzip => pump(&mut flate2::bufread::GzDecoder::new(&mut *input), sink)?,
                 Self::Zlib => pump(&mut flate2::bufread::ZlibDecoder::new(&mut *input), sink)?,
                 Self::Bzip2 => pump(&mut bzip2::bufread::BzDecoder::new(&mut *input), sink)?,
-                Self::Snappy => block(input, sink, |chunk, room| Ok(snap::raw::Decoder::new().decompress(chunk, room)?))?,
-                Self::Lz4 => block(input, sink, |chunk, room| Ok(lz4_flex::block::decompress_into(chunk, room)?))?,
+                Self::Snappy => {
+                    block(input, sink, |chunk, room| Ok(snap::raw::Decoder::new().decompress(chunk, room)?))?
+                }
+                Self::Lz4 => {
+                    block(input, sink, |chunk, room| Ok(lz4_flex::block::decompress_into(chunk, room)?))?
+                }
                 Self::Zstd => zstd_frame(input, sink)?,
             }
             is_first = false;
@@ -91,7 +95,8 @@ pub fn read_bytes(input: &mut dyn Read, length: i64) -> Result<Vec<u8>> {
 
 fn checked_length(length: i64) -> Result<usize> {
     let checked = usize::try_from(length).ok().filter(|length| *length <= MAX_BLOCK_BYTES);
-    checked.with_context(|| format!("a length of {length} is damaged, or above the limit of {MAX_BLOCK_BYTES}"))
+    checked
+        .with_context(|| format!("a length of {length} is damaged, or above the limit of {MAX_BLOCK_BYTES}"))
 }
 
 /// Hadoop's framing: the block's plain length, then chunks, each after its compressed length.
@@ -119,7 +124,8 @@ fn zstd_frame(input: &mut dyn Read, sink: &mut Sink) -> Result<()> {
     let mut decoder = StreamingDecoder::new(magic.chain(input))?;
     pump(&mut decoder, sink)?;
     let frame = decoder.into_frame_decoder();
-    let is_intact = frame.get_checksum_from_data().is_none_or(|sum| Some(sum) == frame.get_calculated_checksum());
+    let is_intact =
+        frame.get_checksum_from_data().is_none_or(|sum| Some(sum) == frame.get_calculated_checksum());
     ensure!(is_intact, "a Zstandard frame fails its checksum");
     Ok(())
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use futures::{FutureExt, future::LocalBoxFuture};
 
-use super::{acls, contents, copy, count, display, find, help, inspect, ls, names, permissions, remove, shell::Shell, snapshots, space, trash, xattrs};
+use super::{
+    acls, contents, copy, count, display, find, help, inspect, ls, names, permissions, remove, shell::Shell,
+    snapshots, space, trash, xattrs,
+};
 
 pub struct Command {
     pub name: &'static str,

@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use staddle_client::CreateOptions;
 use staddle_proto::hadoop::{
-    ConcatRequestProto, GetBlockLocationsRequestProto, GetBlockLocationsResponseProto, IsFileClosedRequestProto, IsFileClosedResponseProto, SetReplicationRequestProto,
+    ConcatRequestProto, GetBlockLocationsRequestProto, GetBlockLocationsResponseProto,
+    IsFileClosedRequestProto, IsFileClosedResponseProto, SetReplicationRequestProto,
     SetReplicationResponseProto, TruncateRequestProto, TruncateResponseProto,
 };
 use tokio::time::sleep;
@@ -34,7 +35,8 @@ pub async fn merge(shell: &Shell, words: Vec<String>) -> Result<()> {
     let files = RefCell::new(Vec::new());
     Walk::one_by_one(shell)
         .operands(&flags.operands, async |item, _| {
-            let mut found = if item.existing()?.is_directory { item.children().await? } else { vec![item.clone()] };
+            let mut found =
+                if item.existing()?.is_directory { item.children().await? } else { vec![item.clone()] };
             item::sort(&mut found);
             files.borrow_mut().extend(found.into_iter().filter(|file| !file.is_directory()));
             Ok(())
@@ -52,7 +54,9 @@ pub async fn merge(shell: &Shell, words: Vec<String>) -> Result<()> {
         for file in &files {
             let is_empty = file.existing()?.length == 0;
             if !is_empty {
-                writer.write_from(Reader::open(&file.place, WHOLE, false).await?, |bytes| progress.inc(bytes)).await?;
+                writer
+                    .write_from(Reader::open(&file.place, WHOLE, false).await?, |bytes| progress.inc(bytes))
+                    .await?;
             }
             if flags.has("nl") && !(is_empty && flags.has("skip-empty-file")) {
                 writer.write(Bytes::from_static(b"\n")).await?;
@@ -81,7 +85,11 @@ pub async fn append(shell: &Shell, words: Vec<String>) -> Result<()> {
     if target.status.is_none() {
         create_empty(&target.place, false).await?;
     }
-    let mut writer = Writer::Hdfs(if flags.has("n") { client.append_in_new_block(path).await? } else { client.append(path).await? });
+    let mut writer = Writer::Hdfs(if flags.has("n") {
+        client.append_in_new_block(path).await?
+    } else {
+        client.append(path).await?
+    });
     let outcome = async {
         if sources.is_empty() {
             writer.write_from(Reader::standard_input(), |_| {}).await?;
@@ -98,14 +106,19 @@ pub async fn append(shell: &Shell, words: Vec<String>) -> Result<()> {
 
 pub async fn concat(shell: &Shell, words: Vec<String>) -> Result<()> {
     let items = glob::expand_all(shell, &words).await?;
-    let Some((target, sources)) = items.split_first() else { bail!("Target path not specified. {CONCAT_OPERANDS}") };
+    let Some((target, sources)) = items.split_first() else {
+        bail!("Target path not specified. {CONCAT_OPERANDS}")
+    };
     ensure!(sources.len() >= 2, "The number of source paths is less than 2. {CONCAT_OPERANDS}");
     ensure!(target.file().is_ok(), "Target path {} does not exist or is not file.", target.place.qualified());
     let file_system = target.place.file_system();
     for source in sources {
         let path = source.place.qualified();
         ensure!(source.file().is_ok(), "{path} does not exist or is not file.");
-        ensure!(source.place.file_system() == file_system, misuse(format!("Wrong FS: {path}, expected: {file_system}")));
+        ensure!(
+            source.place.file_system() == file_system,
+            misuse(format!("Wrong FS: {path}, expected: {file_system}"))
+        );
     }
     let srcs = sources.iter().map(|source| source.place.path.clone()).collect();
     target.place.change("concat", &ConcatRequestProto { trg: target.place.path.clone(), srcs }).await
@@ -113,7 +126,8 @@ pub async fn concat(shell: &Shell, words: Vec<String>) -> Result<()> {
 
 /// Takes the first operand, which must be `expected`.
 fn take_number<T: FromStr>(shell: &Shell, flags: &mut Flags, expected: &str) -> Result<T> {
-    Ok(number(&flags.operands.remove(0)).inspect_err(|_| shell.warn(format_args!("Illegal {expected} integer expected")))?)
+    Ok(number(&flags.operands.remove(0))
+        .inspect_err(|_| shell.warn(format_args!("Illegal {expected} integer expected")))?)
 }
 
 pub async fn truncate(shell: &Shell, words: Vec<String>) -> Result<()> {
@@ -154,7 +168,8 @@ pub async fn truncate(shell: &Shell, words: Vec<String>) -> Result<()> {
 
 async fn is_closed(item: &Item) -> Result<bool> {
     let request = IsFileClosedRequestProto { src: item.place.path.clone() };
-    let answer: IsFileClosedResponseProto = item.place.hdfs("truncate")?.call("isFileClosed", &request).await?;
+    let answer: IsFileClosedResponseProto =
+        item.place.hdfs("truncate")?.call("isFileClosed", &request).await?;
     Ok(answer.result)
 }
 
@@ -171,7 +186,10 @@ pub async fn set_replication(shell: &Shell, words: Vec<String>) -> Result<()> {
                 return Ok(());
             }
             if let Some(client) = &item.place.client {
-                let request = SetReplicationRequestProto { src: item.place.path.clone(), replication: replication as u32 };
+                let request = SetReplicationRequestProto {
+                    src: item.place.path.clone(),
+                    replication: replication as u32,
+                };
                 let answer: SetReplicationResponseProto = client.call("setReplication", &request).await?;
                 ensure!(answer.result, "Could not set replication for: {}", item.shown);
             }
@@ -188,14 +206,20 @@ pub async fn set_replication(shell: &Shell, words: Vec<String>) -> Result<()> {
 
 async fn wait_for_replicas(shell: &Shell, item: &Item, wanted: usize) -> Result<()> {
     shell.write(format!("Waiting for {} ...", item.shown).as_bytes())?;
-    let request = GetBlockLocationsRequestProto { src: item.place.path.clone(), offset: 0, length: i64::MAX.cast_unsigned() };
+    let request = GetBlockLocationsRequestProto {
+        src: item.place.path.clone(),
+        offset: 0,
+        length: i64::MAX.cast_unsigned(),
+    };
     let (mut polls, mut has_warned) = (0, false);
     while let Some(client) = &item.place.client {
         let answer: GetBlockLocationsResponseProto = client.call("getBlockLocations", &request).await?;
         let mut counts = answer.locations.iter().flat_map(|file| &file.blocks).map(|block| block.locs.len());
         let Some(count) = counts.find(|count| *count != wanted) else { break };
         if count > wanted && !has_warned {
-            shell.print("\nWARNING: the waiting time may be long for DECREASING the number of replications.")?;
+            shell.print(
+                "\nWARNING: the waiting time may be long for DECREASING the number of replications.",
+            )?;
             has_warned = true;
         }
         if polls % POLLS_PER_DOT == 0 {

@@ -59,7 +59,8 @@ pub async fn get(shell: &Shell, words: Vec<String>) -> Result<()> {
 }
 
 pub async fn cp(shell: &Shell, mut words: Vec<String>) -> Result<()> {
-    let preserved = take_word(&mut words, |word| word.starts_with("-p")).map(|(_, word)| Preserved::parse(&word[2..]));
+    let preserved =
+        take_word(&mut words, |word| word.starts_with("-p")).map(|(_, word)| Preserved::parse(&word[2..]));
     let preserved = preserved.transpose()?.unwrap_or_default();
     let mut flags = Flags::parse(words, "f d t= q=", 2..=MANY)?;
     let copier = Copier { preserved, ..Copier::new(shell, &flags)? };
@@ -170,7 +171,8 @@ impl<'a> Copier<'a> {
         self.count_found(&entries);
         // What a link leads to is not the mover's to delete.
         let moves = job.moves && !job.source.place.is_link();
-        let task = |source: Item| Job { step, target: job.target.child(source.place.name()), source, moves }.into();
+        let task =
+            |source: Item| Job { step, target: job.target.child(source.place.name()), source, moves }.into();
         let mut tasks: Vec<_> = entries.into_iter().map(task).collect();
         if job.moves || !self.preserved.is_nothing() {
             tasks.push(Task { work: Job { step: Step::Finish, ..job }, waits: true });
@@ -193,7 +195,8 @@ impl<'a> Copier<'a> {
     }
 
     fn count_found(&self, sources: &[Item]) {
-        let files = sources.iter().filter_map(|source| source.status.as_ref()).filter(|found| !found.is_directory);
+        let files =
+            sources.iter().filter_map(|source| source.status.as_ref()).filter(|found| !found.is_directory);
         self.shell.progress().inc_length(files.clone().map(|file| file.length).fold(0, u64::saturating_add));
         self.count(0, files.count() as u64);
     }

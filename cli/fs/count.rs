@@ -18,15 +18,21 @@ use super::{
 /// Those that can have a quota, in Hadoop's order.
 pub const QUOTA_TYPES: [StorageTypeProto; 5] = [Ssd, Disk, Archive, Provided, Nvdimm];
 
-const QUOTA_COLUMNS: [(&str, usize); 4] = [("QUOTA", 12), ("REM_QUOTA", 15), ("SPACE_QUOTA", 15), ("REM_SPACE_QUOTA", 15)];
+const QUOTA_COLUMNS: [(&str, usize); 4] =
+    [("QUOTA", 12), ("REM_QUOTA", 15), ("SPACE_QUOTA", 15), ("REM_SPACE_QUOTA", 15)];
 const COUNT_COLUMNS: [(&str, usize); 3] = [("DIR_COUNT", 12), ("FILE_COUNT", 12), ("CONTENT_SIZE", 18)];
 const POLICY_COLUMN: (&str, usize) = ("ERASURECODING_POLICY", 20);
-const SNAPSHOT_COLUMNS: [(&str, usize); 4] =
-    [("SNAPSHOT_LENGTH", 18), ("SNAPSHOT_FILE_COUNT", 24), ("SNAPSHOT_DIR_COUNT", 24), ("SNAPSHOT_SPACE_CONSUMED", 28)];
+const SNAPSHOT_COLUMNS: [(&str, usize); 4] = [
+    ("SNAPSHOT_LENGTH", 18),
+    ("SNAPSHOT_FILE_COUNT", 24),
+    ("SNAPSHOT_DIR_COUNT", 24),
+    ("SNAPSHOT_SPACE_CONSUMED", 28),
+];
 
 pub fn storage_type(name: &str) -> Result<StorageTypeProto, UsageError> {
     let name = name.to_uppercase();
-    StorageTypeProto::from_str_name(&name).ok_or_else(|| UsageError(format!("No enum constant org.apache.hadoop.fs.StorageType.{name}")))
+    StorageTypeProto::from_str_name(&name)
+        .ok_or_else(|| UsageError(format!("No enum constant org.apache.hadoop.fs.StorageType.{name}")))
 }
 
 struct Counter {
@@ -51,7 +57,8 @@ pub async fn run(shell: &Shell, words: Vec<String>) -> Result<()> {
     let counter = Counter { shows_counts: types.is_none() && !flags.has("u"), shows_quotas, types, flags };
     let columns = counter.columns();
     let row = |cells: Vec<String>, last: &str| {
-        cells.iter().zip(&columns).map(|(cell, (_, width))| format!("{cell:>width$} ")).collect::<String>() + last
+        cells.iter().zip(&columns).map(|(cell, (_, width))| format!("{cell:>width$} ")).collect::<String>()
+            + last
     };
     if counter.flags.has("v") {
         shell.print(row(columns.iter().map(|(name, _)| name.clone()).collect(), "PATHNAME"))?;
@@ -67,7 +74,8 @@ pub async fn run(shell: &Shell, words: Vec<String>) -> Result<()> {
 impl Counter {
     fn columns(&self) -> Vec<(String, usize)> {
         let by_type = self.types.iter().flatten().map(StorageTypeProto::as_str_name);
-        let by_type = by_type.flat_map(|name| [(format!("{name}_QUOTA"), 14), (format!("REM_{name}_QUOTA"), 18)]);
+        let by_type =
+            by_type.flat_map(|name| [(format!("{name}_QUOTA"), 14), (format!("REM_{name}_QUOTA"), 18)]);
         let groups = [
             (self.shows_quotas && self.types.is_none(), &QUOTA_COLUMNS[..]),
             (self.shows_counts, &COUNT_COLUMNS),
@@ -92,7 +100,11 @@ impl Counter {
                 (summary.file_count, summary.snapshot_file_count()),
                 (summary.length, summary.snapshot_length()),
             ];
-            cells.extend(counts.map(|(all, in_snapshots)| self.difference(all, if leaves_out { in_snapshots } else { 0 })));
+            cells.extend(
+                counts.map(|(all, in_snapshots)| {
+                    self.difference(all, if leaves_out { in_snapshots } else { 0 })
+                }),
+            );
         } else {
             cells = self.quotas(&quota_usage(item).await?);
         }
@@ -102,7 +114,12 @@ impl Counter {
         }
         if self.flags.has("s") {
             let all = item.place.summary().await?;
-            let figures = [all.snapshot_length(), all.snapshot_file_count(), all.snapshot_directory_count(), all.snapshot_space_consumed()];
+            let figures = [
+                all.snapshot_length(),
+                all.snapshot_file_count(),
+                all.snapshot_directory_count(),
+                all.snapshot_space_consumed(),
+            ];
             cells.extend(figures.map(|figure| self.difference(figure, 0)));
         }
         Ok(cells)
@@ -112,11 +129,14 @@ impl Counter {
     fn quotas(&self, usage: &QuotaUsageProto) -> Vec<String> {
         let of_type = |wanted: &StorageTypeProto| {
             let mut all = usage.type_quota_infos.iter().flat_map(|infos| &infos.type_quota_info);
-            all.find(|info| info.r#type() == *wanted).map_or((u64::MAX, 0), |info| (info.quota, info.consumed))
+            all.find(|info| info.r#type() == *wanted)
+                .map_or((u64::MAX, 0), |info| (info.quota, info.consumed))
         };
         let pairs = match &self.types {
             Some(types) => types.iter().map(of_type).collect(),
-            None => vec![(usage.quota, usage.file_and_directory_count), (usage.space_quota, usage.space_consumed)],
+            None => {
+                vec![(usage.quota, usage.file_and_directory_count), (usage.space_quota, usage.space_consumed)]
+            }
         };
         let cells = |(quota, used): (u64, u64)| match quota.cast_signed() {
             ..0 => ["none".into(), "inf".into()],
@@ -126,7 +146,8 @@ impl Counter {
     }
 
     fn difference(&self, whole: u64, part: u64) -> String {
-        (if part > whole { "-" } else { "" }).to_owned() + &format_size(whole.abs_diff(part), self.flags.has("h"))
+        (if part > whole { "-" } else { "" }).to_owned()
+            + &format_size(whole.abs_diff(part), self.flags.has("h"))
     }
 }
 

@@ -23,7 +23,11 @@ impl Destination {
 
     /// Where the source called `name` goes. It has not been looked up.
     pub fn target(&self, name: &str) -> Item {
-        if self.0.is_directory() && !name.is_empty() { self.0.child(name) } else { Item { status: None, ..self.0.clone() } }
+        if self.0.is_directory() && !name.is_empty() {
+            self.0.child(name)
+        } else {
+            Item { status: None, ..self.0.clone() }
+        }
     }
 }
 

@@ -38,7 +38,9 @@ async fn write_range(shell: &Shell, item: &Item, range: Range<u64>, ignore_check
 pub async fn cat(shell: &Shell, words: Vec<String>) -> Result<()> {
     let flags = Flags::parse(words, "ignoreCrc", 1..=MANY)?;
     Walk::one_by_one(shell)
-        .operands(&flags.operands, async |item, _| write_range(shell, item, WHOLE, flags.has("ignoreCrc")).await.map(drop))
+        .operands(&flags.operands, async |item, _| {
+            write_range(shell, item, WHOLE, flags.has("ignoreCrc")).await.map(drop)
+        })
         .await
 }
 
@@ -49,8 +51,10 @@ pub async fn head(shell: &Shell, words: Vec<String>) -> Result<()> {
 
 pub async fn tail(shell: &Shell, words: Vec<String>) -> Result<()> {
     let flags = Flags::parse(words, "f s=", 1..=1)?;
-    let pause_ms = flags.value("s").filter(|text| flags.has("f") && !text.is_empty()).map(number::<i64>).transpose()?;
-    let pause = Duration::from_millis(pause_ms.filter(|ms| *ms > 0).unwrap_or(DEFAULT_FOLLOW_MS).cast_unsigned());
+    let pause_ms =
+        flags.value("s").filter(|text| flags.has("f") && !text.is_empty()).map(number::<i64>).transpose()?;
+    let pause =
+        Duration::from_millis(pause_ms.filter(|ms| *ms > 0).unwrap_or(DEFAULT_FOLLOW_MS).cast_unsigned());
     let item = Item::literal(shell, &flags.operands[0]).await?;
     // A status leaves out the block that is being written, so only a reader knows the length.
     let length = async || match &item.place.client {
@@ -77,7 +81,8 @@ pub async fn text(shell: &Shell, words: Vec<String>) -> Result<()> {
             item.file()?;
             let reader = Reader::open(&item.place, WHOLE, flags.has("ignoreCrc")).await?;
             let input = Blocking { reader, piece: Bytes::new() };
-            block_in_place(|| decode(input, item.place.name(), shell)).with_context(|| format!("`{}'", item.shown))
+            block_in_place(|| decode(input, item.place.name(), shell))
+                .with_context(|| format!("`{}'", item.shown))
         })
         .await
 }
@@ -106,7 +111,8 @@ struct Blocking {
 impl Read for Blocking {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.is_empty() {
-            self.piece = Handle::current().block_on(self.reader.read()).map_err(io::Error::other)?.unwrap_or_default();
+            self.piece =
+                Handle::current().block_on(self.reader.read()).map_err(io::Error::other)?.unwrap_or_default();
         }
         let length = self.piece.len().min(buffer.len());
         self.piece.copy_to_slice(&mut buffer[..length]);

@@ -27,7 +27,9 @@ pub async fn run(shell: &Shell, words: Vec<String>) -> Result<()> {
             for term in &terms {
                 match term {
                     Term::Name(pattern) if !pattern.matches(item.place.name()) => break,
-                    Term::NameInAnyCase(pattern) if !pattern.matches(&item.place.name().to_lowercase()) => break,
+                    Term::NameInAnyCase(pattern) if !pattern.matches(&item.place.name().to_lowercase()) => {
+                        break;
+                    }
                     Term::Print { end } => output.text += &format!("{}{end}", item.shown),
                     _ => {}
                 }
@@ -50,7 +52,10 @@ fn parse(words: Vec<String>) -> Result<Vec<Term>> {
             "-iname" => terms.push(Term::NameInAnyCase(pattern(str::to_lowercase)?)),
             "-print" => terms.push(Term::Print { end: '\n' }),
             "-print0" => terms.push(Term::Print { end: '\0' }),
-            "-a" | "-and" => ensure!(!terms.is_empty() && words.len() > 0, misuse(format!("{word} needs a term on each side"))),
+            "-a" | "-and" => ensure!(
+                !terms.is_empty() && words.len() > 0,
+                misuse(format!("{word} needs a term on each side"))
+            ),
             "(" | ")" => {}
             _ => bail!("Unexpected argument: {word}"),
         }

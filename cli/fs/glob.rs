@@ -3,9 +3,7 @@
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use staddle_client::{
-    path::{self, Uri},
-};
+use staddle_client::path::{self, Uri};
 use staddle_rpc::exception;
 
 use super::{
@@ -46,7 +44,9 @@ pub async fn expand(shell: &Shell, operand: &str) -> Result<Vec<Item>> {
     let (start, uri) = (shell.working_directory(operand)?, Uri::parse(operand));
     if (uri.path.len() - uri.path.trim_end_matches('\\').len()) % 2 == 1 {
         let (glob, end) = (uri.path, uri.path.encode_utf16().count());
-        return Err(BadPattern(format!("An escaped character does not present for glob {glob} at {end}")).into());
+        return Err(
+            BadPattern(format!("An escaped character does not present for glob {glob} at {end}")).into()
+        );
     }
     let globs = alternatives(uri.path, |group| group.contains('/'))?;
     let mut has_wildcard = globs.len() > 1;
@@ -63,14 +63,16 @@ pub async fn expand(shell: &Shell, operand: &str) -> Result<Vec<Item>> {
             }
             has_wildcard = true;
             let only_directories = names.peek().is_some();
-            let listings = stream::iter(found).map(|parent| matching_children(parent, &pattern, only_directories));
+            let listings =
+                stream::iter(found).map(|parent| matching_children(parent, &pattern, only_directories));
             found = listings.buffered(CALLS_AT_ONCE).try_concat().await?;
         }
         items.extend(stream::iter(found).map(look_up).buffered(CALLS_AT_ONCE).try_collect::<Vec<_>>().await?);
     }
     items.retain(|item| item.status.is_some() || !has_wildcard);
     for item in &mut items {
-        item.shown = if item.status.is_some() { show(uri, &start.path, &item.place.path) } else { unescape(operand) };
+        item.shown =
+            if item.status.is_some() { show(uri, &start.path, &item.place.path) } else { unescape(operand) };
     }
     item::sort(&mut items);
     Ok(items)
@@ -94,7 +96,8 @@ async fn matching_children(parent: Item, pattern: &Pattern, only_directories: bo
         Err(error) if is_exception(&error, exception::FILE_NOT_FOUND) => Vec::new(),
         other => other?,
     };
-    children.retain(|child| (child.is_directory() || !only_directories) && pattern.matches(child.place.name()));
+    children
+        .retain(|child| (child.is_directory() || !only_directories) && pattern.matches(child.place.name()));
     Ok(children)
 }
 
@@ -120,7 +123,10 @@ fn escape(text: &str) -> String {
 
 fn unescape(text: &str) -> String {
     let mut letters = text.chars();
-    std::iter::from_fn(|| letters.next().and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) })).collect()
+    std::iter::from_fn(|| {
+        letters.next().and_then(|letter| if letter == '\\' { letters.next() } else { Some(letter) })
+    })
+    .collect()
 }
 
 #[cfg(test)]

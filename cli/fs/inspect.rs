@@ -91,8 +91,17 @@ async fn is_allowed(place: &Place, in_hdfs: FsActionProto, on_disk: Access) -> R
     if place.client.is_none() {
         return Ok(access(&place.path, on_disk).is_ok());
     }
-    match place.change("checkAccess", &CheckAccessRequestProto { path: place.path.clone(), mode: in_hdfs.into() }).await {
-        Err(error) if [exception::ACCESS_CONTROL, exception::FILE_NOT_FOUND].iter().any(|class| is_exception(&error, class)) => Ok(false),
+    match place
+        .change("checkAccess", &CheckAccessRequestProto { path: place.path.clone(), mode: in_hdfs.into() })
+        .await
+    {
+        Err(error)
+            if [exception::ACCESS_CONTROL, exception::FILE_NOT_FOUND]
+                .iter()
+                .any(|class| is_exception(&error, class)) =>
+        {
+            Ok(false)
+        }
         outcome => outcome.map(|()| true),
     }
 }
@@ -103,7 +112,9 @@ pub async fn checksum(shell: &Shell, words: Vec<String>) -> Result<()> {
         .operands(&flags.operands, async |item, output| {
             let block_bytes = item.file()?.block_bytes;
             let checksum = match &item.place.client {
-                Some(client) => client.checksum(&item.place.path, client.settings().COMPOSITE).await?,
+                Some(client) => {
+                    client.checksum(&item.place.path, client.settings().composite_checksums).await?
+                }
                 None => None,
             };
             let checksum = checksum.map_or("NONE".into(), |sum| format!("{}\t{}", sum.algorithm, sum.hex()));

@@ -35,7 +35,9 @@ thread_local! {
 /// Names `path` in an error of the operating system's.
 pub fn at<T>(path: &str, outcome: io::Result<T>) -> Result<T> {
     outcome.map_err(|error| match error.kind() {
-        ErrorKind::NotFound if path.contains(char::REPLACEMENT_CHARACTER) => path_error(path, "The name is not UTF-8"),
+        ErrorKind::NotFound if path.contains(char::REPLACEMENT_CHARACTER) => {
+            path_error(path, "The name is not UTF-8")
+        }
         _ => path_error(path, error),
     })
 }
@@ -48,7 +50,9 @@ pub fn status(path: &str) -> Result<Option<FileStatus>> {
 }
 
 fn describe(metadata: &Metadata) -> FileStatus {
-    let milliseconds = |seconds: i64, nanos: i64| seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000).max(0) as u64;
+    let milliseconds = |seconds: i64, nanos: i64| {
+        seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000).max(0) as u64
+    };
     FileStatus {
         is_directory: metadata.is_dir(),
         length: metadata.len(),
@@ -87,7 +91,9 @@ pub fn summary(top: &str) -> Result<ContentSummaryProto> {
     while let Some((next, found)) = open.pop() {
         if found.is_directory {
             total.directory_count += 1;
-            open.extend(list(&next)?.into_iter().filter_map(|(name, found)| Some((path::join(&next, &name), found?))));
+            open.extend(
+                list(&next)?.into_iter().filter_map(|(name, found)| Some((path::join(&next, &name), found?))),
+            );
         } else {
             total.file_count += 1;
             total.length += found.length;
@@ -107,7 +113,9 @@ pub fn rename(from: &str, to: &str) -> Result<()> {
 
 pub fn delete(path: &str, recursive: bool) -> Result<bool> {
     match fs::symlink_metadata(path) {
-        _ if path::resolve("/", path).split('/').all(|name| name.is_empty() || name == "..") => return Ok(false),
+        _ if path::resolve("/", path).split('/').all(|name| name.is_empty() || name == "..") => {
+            return Ok(false);
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         Ok(found) if found.is_dir() && recursive => at(path, fs::remove_dir_all(path))?,
         Ok(found) if found.is_dir() => at(path, fs::remove_dir(path))?,
@@ -130,7 +138,9 @@ pub fn group_id(name: &str) -> Option<u32> {
 
 pub fn set_owner(path: &str, owner: &str, group: &str) -> Result<()> {
     let id = |name: &str, look_up: fn(&str) -> Option<u32>| {
-        (!name.is_empty()).then(|| look_up(name).with_context(|| anyhow!("this machine does not know {name}"))).transpose()
+        (!name.is_empty())
+            .then(|| look_up(name).with_context(|| anyhow!("this machine does not know {name}")))
+            .transpose()
     };
     at(path, chown(path, id(owner, user_id)?, id(group, group_id)?))
 }

@@ -68,7 +68,13 @@ pub async fn run(shell: &Shell, words: Vec<String>) -> Result<()> {
     let accept = |lines: Result<Vec<Line>>| {
         shell.report(lines)?.into_iter().flatten().try_for_each(|line| lister.print(line, &mut widths))
     };
-    run_in_order(items.into_iter().map(|item| Step::Operand(item).into()).collect(), CALLS_AT_ONCE, run, accept).await
+    run_in_order(
+        items.into_iter().map(|item| Step::Operand(item).into()).collect(),
+        CALLS_AT_ONCE,
+        run,
+        accept,
+    )
+    .await
 }
 
 impl Lister<'_> {
@@ -115,9 +121,11 @@ impl Lister<'_> {
         if self.flags.has("e") {
             policies = stream::iter(&items).map(policy).buffered(CALLS_AT_ONCE).try_collect().await?;
         }
-        let mut widths = Widths { policy: policies.iter().map(String::len).max().unwrap_or(0), ..Widths::default() };
+        let mut widths =
+            Widths { policy: policies.iter().map(String::len).max().unwrap_or(0), ..Widths::default() };
         for status in items.iter().flat_map(|item| &item.status) {
-            let cells = [&status.replication.to_string(), &status.owner, &status.group, &status.length.to_string()];
+            let cells =
+                [&status.replication.to_string(), &status.owner, &status.group, &status.length.to_string()];
             widths.widen(cells.map(|cell| cell.chars().count()));
         }
         let entries = items.into_iter().zip(policies).map(|(item, policy)| Line::Entry(item, policy));
@@ -128,7 +136,9 @@ impl Lister<'_> {
         item::sort(items);
         let (by_time, reverse) = (self.flags.has("t"), self.flags.has("r"));
         let key = |item: &Item| {
-            item.status.as_ref().map(|status| if by_time { self.time_ms(status) } else { status.length }.cast_signed())
+            item.status
+                .as_ref()
+                .map(|status| if by_time { self.time_ms(status) } else { status.length }.cast_signed())
         };
         match (by_time || self.flags.has("S"), reverse) {
             (true, true) => items.sort_by_key(key),

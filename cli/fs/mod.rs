@@ -47,7 +47,6 @@ use commands::{COMMANDS, Command};
 pub use count::{QUOTA_TYPES, storage_type};
 use flags::UsageError;
 pub use ls::{MINUTES, format_time};
-pub use place::Place;
 pub use shell::{Shell, client_for};
 pub use size::describe_bytes;
 

@@ -47,7 +47,10 @@ pub async fn mv(shell: &Shell, words: Vec<String>) -> Result<()> {
             let Some(client) = &from.client else { return from.rename(to, Rename::Plain).await };
             // The older of the two calls, whose refusals are the ones that Hadoop's shell prints.
             let request = RenameRequestProto { src: from.path.clone(), dst: to.path.clone() };
-            ensure!(client.call::<_, RenameResponseProto>("rename", &request).await?.result, source.error(REFUSED));
+            ensure!(
+                client.call::<_, RenameResponseProto>("rename", &request).await?.result,
+                source.error(REFUSED)
+            );
             Ok(())
         })
         .await
@@ -93,6 +96,11 @@ pub async fn touch(shell: &Shell, mut words: Vec<String>) -> Result<()> {
 }
 
 fn parse_time(text: &str) -> Result<Timestamp> {
-    let time = DateTime::strptime("%Y%m%d:%H%M%S", text).and_then(|time| TimeZone::system().to_ambiguous_timestamp(time).later());
-    time.map_err(|_| misuse(format!("Unable to parse the specified timestamp {text}. The expected format is yyyyMMdd:HHmmss")))
+    let time = DateTime::strptime("%Y%m%d:%H%M%S", text)
+        .and_then(|time| TimeZone::system().to_ambiguous_timestamp(time).later());
+    time.map_err(|_| {
+        misuse(format!(
+            "Unable to parse the specified timestamp {text}. The expected format is yyyyMMdd:HHmmss"
+        ))
+    })
 }

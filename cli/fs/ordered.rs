@@ -43,7 +43,10 @@ pub async fn run_in_order<T, R>(
 ) -> Result<()> {
     // A key is the way from the root to a task, so keys sort depth first.
     let under = |parent: Vec<usize>, tasks: Vec<Task<T>>| {
-        tasks.into_iter().enumerate().map(move |(index, task)| ([&parent[..], &[index]].concat(), Slot::Ready(task)))
+        tasks
+            .into_iter()
+            .enumerate()
+            .map(move |(index, task)| ([&parent[..], &[index]].concat(), Slot::Ready(task)))
     };
     let mut slots: BTreeMap<Vec<usize>, Slot<T, R>> = under(Vec::new(), tasks).collect();
     let mut running = FuturesUnordered::new();
@@ -80,7 +83,8 @@ pub struct Overlaps {
 
 impl Overlaps {
     pub fn add(&mut self, place: &Place) -> bool {
-        let above: Vec<_> = iter::successors(place.parent(), Place::parent).map(|place| place.qualified()).collect();
+        let above: Vec<_> =
+            iter::successors(place.parent(), Place::parent).map(|place| place.qualified()).collect();
         let own = place.qualified();
         let overlaps = self.ancestors.contains(&own) || above.iter().any(|one| self.seen.contains(one));
         self.ancestors.extend(above);
@@ -104,7 +108,8 @@ mod tests {
             tokio::time::sleep(Duration::from_millis(if name.ends_with('a') { 5 } else { 0 })).await;
             running.set(running.get() - 1);
             ended.set(ended.get() + 1);
-            let children = ["a", "b"].iter().filter(|_| name.len() < 3).map(|end| Task::from(name.clone() + end));
+            let children =
+                ["a", "b"].iter().filter(|_| name.len() < 3).map(|end| Task::from(name.clone() + end));
             ((name.clone(), ended_before), children.collect())
         };
         let tasks = vec![Task::from("a".to_owned()), Task { work: "last".into(), waits: true }];

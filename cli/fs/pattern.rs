@@ -27,8 +27,12 @@ impl Pattern {
     pub fn parse(text: &str) -> Result<Self, BadPattern> {
         check_syntax(text)?;
         let choices = alternatives(text, |_| true)?;
-        let parse = |choice: &String| tokens(choice).map_err(|problem| BadPattern(format!("{problem} in `{text}`")));
-        Ok(Self { alternatives: choices.iter().map(parse).collect::<Result<_, _>>()?, has_braces: choices != [text] })
+        let parse =
+            |choice: &String| tokens(choice).map_err(|problem| BadPattern(format!("{problem} in `{text}`")));
+        Ok(Self {
+            alternatives: choices.iter().map(parse).collect::<Result<_, _>>()?,
+            has_braces: choices != [text],
+        })
     }
 
     /// The one name that it stands for, if it has no wildcard.
@@ -96,7 +100,9 @@ fn first_group(pattern: &str, is_wanted: fn(&str) -> bool) -> Vec<usize> {
             '{' if depth == 0 => (depth, marks) = (1, vec![index]),
             '{' => depth += 1,
             ',' if depth == 1 => marks.push(index),
-            '}' if depth == 1 && is_wanted(&pattern[marks[0]..index]) => return [marks, vec![index]].concat(),
+            '}' if depth == 1 && is_wanted(&pattern[marks[0]..index]) => {
+                return [marks, vec![index]].concat();
+            }
             '}' if depth > 0 => depth -= 1,
             _ => {}
         }

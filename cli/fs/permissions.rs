@@ -31,7 +31,12 @@ impl ModeChange {
         let mut changes = [plain('+', 0); 4];
         let clauses = text.trim_end_matches(|letter: char| letter == ',' || letter.is_whitespace());
         // A mode starts with a clause, and commas may be repeated after it.
-        for (_, clause) in clauses.split(',').map(str::trim).enumerate().filter(|(index, clause)| *index == 0 || !clause.is_empty()) {
+        for (_, clause) in clauses
+            .split(',')
+            .map(str::trim)
+            .enumerate()
+            .filter(|(index, clause)| *index == 0 || !clause.is_empty())
+        {
             let (who, rest) = clause.split_at(clause.find(|letter| !"ugoa".contains(letter))?);
             let (operators, letters) = rest.split_at(rest.find(|letter| !"+=-".contains(letter))?);
             let operator = operators.chars().last()?;
@@ -54,7 +59,8 @@ impl ModeChange {
         let may_execute = is_directory || mode & 0o111 != 0;
         let digit = |(change, shift): (&Change, u16)| {
             let old = mode >> shift & 7;
-            let bits = if change.is_execute_conditional && !may_execute { change.bits & !1 } else { change.bits };
+            let bits =
+                if change.is_execute_conditional && !may_execute { change.bits & !1 } else { change.bits };
             let new = match change.operator {
                 '+' => old | bits,
                 '-' => old & !bits,
@@ -69,7 +75,8 @@ impl ModeChange {
 pub async fn chmod(shell: &Shell, words: Vec<String>) -> Result<()> {
     let mut flags = Flags::parse(words, "R *", 2..=MANY)?;
     let text = flags.operands.remove(0);
-    let change = ModeChange::parse(&text).ok_or_else(|| misuse(format!("chmod : mode '{text}' does not match the expected pattern.")))?;
+    let change = ModeChange::parse(&text)
+        .ok_or_else(|| misuse(format!("chmod : mode '{text}' does not match the expected pattern.")))?;
     Walk::pipelined(shell)
         .descending(flags.has("R"))
         .operands(&flags.operands, async |item, _| {
@@ -78,7 +85,10 @@ pub async fn chmod(shell: &Shell, words: Vec<String>) -> Result<()> {
             if mode == status.mode {
                 return Ok(());
             }
-            item.place.set_mode(mode).await.with_context(|| format!("changing permissions of '{}'", item.shown))
+            item.place
+                .set_mode(mode)
+                .await
+                .with_context(|| format!("changing permissions of '{}'", item.shown))
         })
         .await
 }
@@ -91,8 +101,14 @@ pub async fn chown(shell: &Shell, words: Vec<String>) -> Result<()> {
     let mut flags = Flags::parse(words, "R", 2..=MANY)?;
     let text = flags.operands.remove(0);
     let (owner, group) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
-    ensure!(is_name(owner) && is_name(group), misuse(format!("'{text}' does not match expected pattern for [owner][:group].")));
-    ensure!(!(owner.is_empty() && group.is_empty()), misuse(format!("'{text}' does not specify owner or group.")));
+    ensure!(
+        is_name(owner) && is_name(group),
+        misuse(format!("'{text}' does not match expected pattern for [owner][:group]."))
+    );
+    ensure!(
+        !(owner.is_empty() && group.is_empty()),
+        misuse(format!("'{text}' does not specify owner or group."))
+    );
     set_owners(shell, &flags, owner, group).await
 }
 
@@ -100,7 +116,10 @@ pub async fn chgrp(shell: &Shell, words: Vec<String>) -> Result<()> {
     let mut flags = Flags::parse(words, "R", 2..=MANY)?;
     let text = flags.operands.remove(0);
     let group = text.trim();
-    ensure!(!group.is_empty() && is_name(group), misuse(format!("'{text}' does not match expected pattern for group")));
+    ensure!(
+        !group.is_empty() && is_name(group),
+        misuse(format!("'{text}' does not match expected pattern for group"))
+    );
     set_owners(shell, &flags, "", group).await
 }
 
@@ -114,7 +133,10 @@ async fn set_owners(shell: &Shell, flags: &Flags, owner: &str, group: &str) -> R
             if owner.is_empty() && group.is_empty() {
                 return Ok(());
             }
-            item.place.set_owner(owner, group).await.with_context(|| format!("changing ownership of '{}'", item.shown))
+            item.place
+                .set_owner(owner, group)
+                .await
+                .with_context(|| format!("changing ownership of '{}'", item.shown))
         })
         .await
 }

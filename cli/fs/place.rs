@@ -60,8 +60,10 @@ impl Place {
 
     /// Refuses an operand that can name nothing in HDFS.
     pub fn checked(self) -> Result<Self> {
-        let is_valid = self.client.is_none() || !(self.path.contains(':') || path::is_within(&self.path, "/.."));
-        let problem = || format!("Pathname {} from {} is not a valid DFS filename.", self.path, self.qualified());
+        let is_valid =
+            self.client.is_none() || !(self.path.contains(':') || path::is_within(&self.path, "/.."));
+        let problem =
+            || format!("Pathname {} from {} is not a valid DFS filename.", self.path, self.qualified());
         ensure!(is_valid, misuse(problem()));
         Ok(self)
     }
@@ -92,7 +94,9 @@ impl Place {
 
     /// The client, for a `feature` that the local disk lacks.
     pub fn hdfs(&self, feature: &str) -> Result<&Client, Unsupported> {
-        self.client.as_ref().ok_or_else(|| Unsupported(format!("{feature} needs HDFS, and {} is local", self.path)))
+        self.client
+            .as_ref()
+            .ok_or_else(|| Unsupported(format!("{feature} needs HDFS, and {} is local", self.path)))
     }
 
     /// Makes a call of HDFS's own that answers nothing.
@@ -112,7 +116,8 @@ impl Place {
         let Some(client) = &self.client else { return local::list(&self.path) };
         let (mut listing, mut entries) = (client.list(&self.path), Vec::new());
         while let Some(page) = listing.next_page().await? {
-            entries.extend(page.into_iter().map(|mut status| (std::mem::take(&mut status.name), Some(status))));
+            entries
+                .extend(page.into_iter().map(|mut status| (std::mem::take(&mut status.name), Some(status))));
         }
         Ok(entries)
     }
@@ -164,14 +169,17 @@ impl Place {
     }
 
     pub async fn set_times(&self, modified_ms: Option<u64>, accessed_ms: Option<u64>) -> Result<()> {
-        let Some(client) = &self.client else { return local::set_times(&self.path, modified_ms, accessed_ms) };
+        let Some(client) = &self.client else {
+            return local::set_times(&self.path, modified_ms, accessed_ms);
+        };
         let or_unchanged = |time: Option<u64>| time.unwrap_or(u64::MAX);
         Ok(client.set_times(&self.path, or_unchanged(modified_ms), or_unchanged(accessed_ms)).await?)
     }
 
     /// Whether it is a local pipe, socket or device.
     pub fn is_special(&self) -> bool {
-        self.client.is_none() && fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+        self.client.is_none()
+            && fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
 
     pub fn is_link(&self) -> bool {

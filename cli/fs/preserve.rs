@@ -13,7 +13,10 @@ impl Preserved {
     /// No letters stand for times, owners and permissions.
     pub fn parse(letters: &str) -> Result<Self> {
         let letters = if letters.is_empty() { "top".into() } else { letters.to_lowercase() };
-        ensure!(letters.chars().all(|letter| "topax".contains(letter)), misuse("-p takes the letters t, o, p, a and x"));
+        ensure!(
+            letters.chars().all(|letter| "topax".contains(letter)),
+            misuse("-p takes the letters t, o, p, a and x")
+        );
         Ok(Self(letters))
     }
 
@@ -31,13 +34,16 @@ impl Preserved {
             let known = |name: &str, id: fn(&str) -> Option<u32>| {
                 if target.client.is_some() || id(name).is_some() { name.to_owned() } else { String::new() }
             };
-            target.set_owner(&known(&status.owner, local::user_id), &known(&status.group, local::group_id)).await?;
+            target
+                .set_owner(&known(&status.owner, local::user_id), &known(&status.group, local::group_id))
+                .await?;
         }
         if self.0.contains(['p', 'a']) {
             target.set_mode(status.mode).await?;
         }
         if self.0.contains('a') && status.has_acl {
-            let request = SetAclRequestProto { src: target.path.clone(), acl_spec: acls::entries(source).await? };
+            let request =
+                SetAclRequestProto { src: target.path.clone(), acl_spec: acls::entries(source).await? };
             target.change("setAcl", &request).await?;
         }
         if self.0.contains('x') {

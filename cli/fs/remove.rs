@@ -26,11 +26,16 @@ pub async fn rm(shell: &Shell, words: Vec<String>) -> Result<()> {
     }
     let remove = async |item: &Item, output: &mut Output| {
         let place = &item.place;
-        if recursive { item.existing()? } else { item.file()? };
+        if recursive {
+            item.existing()?
+        } else {
+            item.file()?
+        };
         if has_trash.get(&place.file_system()) == Some(&true)
             && let Some(moved) = trash::move_in(place).await?
         {
-            output.remark = Some(format!("Moved: '{}' to trash at: {}", place.qualified(), moved.qualified()));
+            output.remark =
+                Some(format!("Moved: '{}' to trash at: {}", place.qualified(), moved.qualified()));
             return Ok(());
         }
         if flags.has("safely") && !is_confirmed(shell, item).await? {
@@ -38,7 +43,11 @@ pub async fn rm(shell: &Shell, words: Vec<String>) -> Result<()> {
             return Ok(());
         }
         if !place.delete(recursive).await? {
-            ensure!(flags.has("skipTrash") || place.path == "/", "File does not exist: {}", place.qualified());
+            ensure!(
+                flags.has("skipTrash") || place.path == "/",
+                "File does not exist: {}",
+                place.qualified()
+            );
             bail!(item.error(REFUSED));
         }
         output.line(format_args!("Deleted {}", item.shown));

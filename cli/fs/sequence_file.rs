@@ -56,7 +56,8 @@ impl Header {
         let mut codec = None;
         if is_compressed {
             let class = read_name(input)?;
-            codec = Some(Codec::of_class(&class).with_context(|| format!("the codec {class:?} is unsupported"))?);
+            codec =
+                Some(Codec::of_class(&class).with_context(|| format!("the codec {class:?} is unsupported"))?);
         }
         // Pairs of metadata, which are not shown.
         for _ in 0..read_int(input)? * 2 {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use staddle_client::{Client, ClientError, path::Uri};
 use staddle_config::{ClientSettings, Config, Nameservice};
@@ -56,7 +56,15 @@ pub struct Shell {
 pub fn client_for(config: &Config, uri: Uri) -> Result<Client> {
     let scheme = uri.scheme.unwrap_or("hdfs");
     ensure!(scheme.eq_ignore_ascii_case("hdfs"), "unsupported file system {scheme:?}");
-    Ok(match uri.authority {
+    // A daemon would take the one configured nameservice instead, which would make `-fs` a lie.
+    let default = config.get("fs.defaultFS").unwrap_or_default();
+    let default = Uri::parse(&default);
+    if let Some(other) =
+        default.scheme.filter(|scheme| uri.scheme.is_none() && !["hdfs", "file"].contains(scheme))
+    {
+        bail!("unsupported file system {other:?}");
+    }
+    Ok(match uri.authority.or(default.authority) {
         Some(authority) => {
             Client::new(Nameservice::named(config, authority)?, ClientSettings::from_config(config)?)
         }
@@ -181,8 +189,11 @@ impl Shell {
 
     pub fn finish(self, outcome: Result<()>) -> ExitCode {
         self.progress.get().inspect(|bar| bar.finish_and_clear());
-        let Err(error) = outcome.and_then(|()| self.flush()) else { return u8::from(self.has_failed()).into() };
-        if matches!(error.downcast_ref(), Some(OutputError(cause)) if cause.kind() == io::ErrorKind::BrokenPipe) {
+        let Err(error) = outcome.and_then(|()| self.flush()) else {
+            return u8::from(self.has_failed()).into();
+        };
+        if matches!(error.downcast_ref(), Some(OutputError(cause)) if cause.kind() == io::ErrorKind::BrokenPipe)
+        {
             return BROKEN_PIPE_EXIT_CODE.into();
         }
         self.warn(format_args!("{error:#}"));

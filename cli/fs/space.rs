@@ -24,32 +24,45 @@ pub async fn du(shell: &Shell, words: Vec<String>) -> Result<()> {
             return (measure(item, &flags).await.map(Some), Vec::new());
         }
         match item.children().await {
-            Ok(children) => (Ok(None), children.into_iter().map(|child| Task::from((child, false))).collect()),
+            Ok(children) => {
+                (Ok(None), children.into_iter().map(|child| Task::from((child, false))).collect())
+            }
             Err(error) => (Err(error), Vec::new()),
         }
     };
     let mut rows = Vec::new();
     let tasks = items.into_iter().map(|item| Task::from((item, !flags.has("s")))).collect();
-    run_in_order(tasks, CALLS_AT_ONCE, run, |row| shell.report(row).map(|row| rows.extend(row.flatten()))).await?;
+    run_in_order(tasks, CALLS_AT_ONCE, run, |row| shell.report(row).map(|row| rows.extend(row.flatten())))
+        .await?;
     if flags.has("v") && !rows.is_empty() {
         rows.insert(0, DU_HEADER.map(String::from));
     }
     let [first, second, _] = widths(&rows);
-    rows.iter().try_for_each(|[size, consumed, path]| shell.print(format_args!("{size:first$}  {consumed:second$}  {path}")))
+    rows.iter().try_for_each(|[size, consumed, path]| {
+        shell.print(format_args!("{size:first$}  {consumed:second$}  {path}"))
+    })
 }
 
 async fn measure(item: Item, flags: &Flags) -> Result<[String; 3]> {
     item.existing()?;
     let summary = item.place.summary().await?;
-    let size = |all: u64, in_snapshots| format_size(all.saturating_sub(if flags.has("x") { in_snapshots } else { 0 }), flags.has("h"));
-    Ok([size(summary.length, summary.snapshot_length()), size(summary.space_consumed, summary.snapshot_space_consumed()), item.shown])
+    let size = |all: u64, in_snapshots| {
+        format_size(all.saturating_sub(if flags.has("x") { in_snapshots } else { 0 }), flags.has("h"))
+    };
+    Ok([
+        size(summary.length, summary.snapshot_length()),
+        size(summary.space_consumed, summary.snapshot_space_consumed()),
+        item.shown,
+    ])
 }
 
 pub async fn df(shell: &Shell, words: Vec<String>) -> Result<()> {
     let flags = Flags::parse(words, "h", 0..=MANY)?;
     let mut rows = Vec::new();
     for item in glob::expand_all(shell, &flags.operands_or("/")).await? {
-        let Some(figures @ [capacity, used, _]) = shell.report(capacity_used_free(&item).await)? else { continue };
+        let Some(figures @ [capacity, used, _]) = shell.report(capacity_used_free(&item).await)? else {
+            continue;
+        };
         let percent = format!("{}%", (used as f64 / capacity as f64 * 100.0).round());
         let [capacity, used, free] = figures.map(|bytes| format_size(bytes, flags.has("h")));
         rows.push([item.place.file_system(), capacity, used, free, percent]);
@@ -59,7 +72,9 @@ pub async fn df(shell: &Shell, words: Vec<String>) -> Result<()> {
     }
     let [first, second, third, fourth, fifth] = widths(&rows);
     rows.iter().try_for_each(|[name, capacity, used, free, percent]| {
-        shell.print(format_args!("{name:first$}  {capacity:>second$}  {used:>third$}  {free:>fourth$}  {percent:>fifth$}"))
+        shell.print(format_args!(
+            "{name:first$}  {capacity:>second$}  {used:>third$}  {free:>fourth$}  {percent:>fifth$}"
+        ))
     })
 }
 
@@ -70,7 +85,8 @@ async fn capacity_used_free(item: &Item) -> Result<[u64; 3]> {
         return Ok([stats.capacity, stats.used, stats.remaining]);
     }
     let disk = local::at(&item.place.path, rustix::fs::statvfs(&item.place.path).map_err(Into::into))?;
-    Ok([disk.f_blocks, disk.f_blocks.saturating_sub(disk.f_bfree), disk.f_bfree].map(|blocks| blocks * disk.f_frsize))
+    Ok([disk.f_blocks, disk.f_blocks.saturating_sub(disk.f_bfree), disk.f_bfree]
+        .map(|blocks| blocks * disk.f_frsize))
 }
 
 fn widths<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> [usize; COLUMNS] {

@@ -1,16 +1,11 @@
 //! Writes a file under a temporary name and renames it once it is whole, so that a write that fails
 //! or is interrupted leaves the target as it was, and nothing beside it.
 
-use std::{
-    collections::BTreeMap,
-    future::pending,
-    mem, process,
-    sync::{Mutex, MutexGuard, Once},
-    time::Duration,
-};
+use std::{collections::BTreeMap, future::pending, process, sync::Once, time::Duration};
 
 use anyhow::Result;
 use futures::future::join_all;
+use parking_lot::Mutex;
 use staddle_client::{CreateOptions, Rename};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -89,14 +84,10 @@ async fn enlist(temporary: &Place) -> Result<RwLockReadGuard<'static, ()>> {
 
 /// After an interrupt it never returns: the cleanup ends the process.
 async fn update(change: impl FnOnce(&mut BTreeMap<String, Place>)) {
-    let is_done = unfinished().as_mut().map(change).is_some();
+    let is_done = UNFINISHED.lock().as_mut().map(change).is_some();
     if !is_done {
         pending().await
     }
-}
-
-fn unfinished() -> MutexGuard<'static, Option<BTreeMap<String, Place>>> {
-    UNFINISHED.lock().expect("a panic stops the process")
 }
 
 async fn clean_up_at((mut interrupt, mut terminate): (Signal, Signal)) {
@@ -105,7 +96,7 @@ async fn clean_up_at((mut interrupt, mut terminate): (Signal, Signal)) {
         _ = terminate.recv() => SignalKind::terminate(),
     };
     let _no_more = timeout(CLEANUP_PATIENCE, CREATING.write()).await;
-    let files = mem::take(&mut *unfinished()).unwrap_or_default();
+    let files = UNFINISHED.lock().take().unwrap_or_default();
     let _ = timeout(CLEANUP_PATIENCE, join_all(files.values().map(|file| file.delete(false)))).await;
     process::exit(128 + kind.as_raw_value())
 }

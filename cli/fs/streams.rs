@@ -40,7 +40,11 @@ impl Reader {
             local::at(path, file.seek(SeekFrom::Start(range.start)))?;
         }
         let piece_bytes = local::at(path, file.metadata())?.len().clamp(MIN_READ_BYTES, MAX_READ_BYTES);
-        Ok(Self::Local { input: Box::new(file.take(range.end - range.start)), path: path.clone(), piece_bytes })
+        Ok(Self::Local {
+            input: Box::new(file.take(range.end - range.start)),
+            path: path.clone(),
+            piece_bytes,
+        })
     }
 
     pub fn standard_input() -> Self {
@@ -75,7 +79,12 @@ impl Writer {
         if let Some(parent) = place.parent() {
             parent.make_directory(0o777).await?;
         }
-        let file = OpenOptions::new().write(true).create(true).truncate(true).create_new(!options.overwrite).open(path);
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .create_new(!options.overwrite)
+            .open(path);
         Ok(Self::Local { file: local::at(path, file)?, path: path.clone() })
     }
 

@@ -36,7 +36,10 @@ pub async fn move_in(place: &Place) -> Result<Option<Place>> {
     if path::is_within(&place.path, &trash.path) {
         return Ok(None);
     }
-    ensure!(!path::is_within(&trash.path, &place.path), "Cannot move \"{source}\" to the trash, as it contains the trash. {ADVICE}");
+    ensure!(
+        !path::is_within(&trash.path, &place.path),
+        "Cannot move \"{source}\" to the trash, as it contains the trash. {ADVICE}"
+    );
     let wanted = trash.join(TRASH_CURRENT).join(&place.path[1..]);
     let mut attempts = 0;
     loop {
@@ -96,7 +99,8 @@ pub async fn expunge(shell: &Shell, words: Vec<String>) -> Result<()> {
         make_checkpoint(shell, &trash).await?;
     }
     for (name, _) in trash.list().await? {
-        let is_due = settings.has_expired(&name, Timestamp::now()) || (immediate && TrashSettings::is_checkpoint(&name));
+        let is_due = settings.has_expired(&name, Timestamp::now())
+            || (immediate && TrashSettings::is_checkpoint(&name));
         let entry = trash.join(&name);
         if is_due && entry.delete(true).await? {
             shell.remark(format_args!("Deleted trash checkpoint: {}", entry.path));

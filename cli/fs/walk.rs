@@ -48,14 +48,23 @@ impl<'a> Walk<'a> {
     }
 
     /// An operand that is no glob is visited even if it is missing.
-    pub async fn operands(self, operands: &[String], visit: impl AsyncFn(&Item, &mut Output) -> Result<()>) -> Result<()> {
+    pub async fn operands(
+        self,
+        operands: &[String],
+        visit: impl AsyncFn(&Item, &mut Output) -> Result<()>,
+    ) -> Result<()> {
         let items = glob::expand_all(self.shell, operands).await?;
         self.items(items, visit).await
     }
 
-    pub async fn items(self, items: Vec<Item>, visit: impl AsyncFn(&Item, &mut Output) -> Result<()>) -> Result<()> {
+    pub async fn items(
+        self,
+        items: Vec<Item>,
+        visit: impl AsyncFn(&Item, &mut Output) -> Result<()>,
+    ) -> Result<()> {
         let mut overlaps = Overlaps::default();
-        let tasks = items.into_iter().map(|item| Task { waits: overlaps.add(&item.place), work: item }).collect();
+        let tasks =
+            items.into_iter().map(|item| Task { waits: overlaps.add(&item.place), work: item }).collect();
         let run = async |item: Item| {
             let (mut output, mut children) = (Output::default(), Vec::new());
             let mut outcome = visit(&item, &mut output).await;

@@ -26,7 +26,11 @@ impl Writable {
             "DoubleWritable" => |input| Ok(java_float(f64::from_be_bytes(read_array(input)?))),
             "BytesWritable" => |input| {
                 let length = read_int(input)?;
-                Ok(read_bytes(input, length)?.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "))
+                Ok(read_bytes(input, length)?
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect::<Vec<_>>()
+                    .join(" "))
             },
             _ => bail!("records of the class {class:?} are unsupported"),
         }))

@@ -1,6 +1,7 @@
 //! One user's session with one nameservice, and the lease on the files that it writes.
 
 use std::{
+    io,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -9,7 +10,11 @@ use parking_lot::Mutex;
 use prost::Message;
 use staddle_config::{ClientSettings, Config, ConfigError, NameNodeAddress, Nameservice};
 use staddle_proto::hadoop::{Empty, RenewLeaseRequestProto};
-use tokio::{task::JoinHandle, time::sleep};
+use staddle_rpc::{Connection, RpcError};
+use tokio::{
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
 
 use crate::{ClientError, failover::NameNodes, path};
 
@@ -66,6 +71,25 @@ impl Client {
         request: &Request,
     ) -> Result<Response, ClientError> {
         self.0.namenodes.call(method, request).await
+    }
+
+    /// Makes one call of any protocol, without failover, to the NameNode that served the last call.
+    pub async fn call_other<Request: Message, Response: Message + Default>(
+        &self,
+        protocol: &str,
+        method: &str,
+        request: &Request,
+    ) -> Result<Response, RpcError> {
+        let settings = self.settings();
+        let open = Connection::open_as(
+            &self.last_active().rpc,
+            protocol,
+            &settings.user,
+            settings.real_user.clone(),
+        );
+        let connection = timeout(settings.connect_timeout, open).await.map_err(io::Error::from)??;
+        let limit = settings.rpc_timeout.unwrap_or(Duration::MAX);
+        timeout(limit, connection.call(method, request)).await.map_err(io::Error::from)?
     }
 
     pub fn settings(&self) -> &ClientSettings {

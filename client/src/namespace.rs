@@ -156,11 +156,12 @@ impl Client {
             .map(|Empty {}| ())
     }
 
+    /// An empty name changes nothing.
     pub async fn set_owner(&self, path: &str, owner: &str, group: &str) -> Result<(), ClientError> {
         let request = SetOwnerRequestProto {
             src: path.into(),
-            username: Some(owner.into()),
-            groupname: Some(group.into()),
+            username: (!owner.is_empty()).then(|| owner.into()),
+            groupname: (!group.is_empty()).then(|| group.into()),
         };
         self.call("setOwner", &request).await.map(|Empty {}| ())
     }

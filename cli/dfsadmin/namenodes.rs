@@ -1,0 +1,38 @@
+//! Has each NameNode read its users' settings again, or write down its state.
+
+use anyhow::{Result, bail, ensure};
+use staddle_proto::hadoop::{Empty, MetaSaveRequestProto};
+use staddle_rpc::{RpcError, exception, protocol};
+
+use super::{Admin, BadArguments};
+
+/// `action` is what Hadoop calls `method` in its output.
+pub async fn refresh(admin: &Admin, args: &[&str], method: &str, action: &str) -> Result<()> {
+    ensure!(args.is_empty(), BadArguments);
+    admin
+        .on_each_namenode(action, async |target| {
+            target.client.call_other::<_, Empty>(protocol::REFRESH_USER_MAPPINGS, method, &Empty {}).await?;
+            Ok(target.line(&format!("{action} successful"), "for"))
+        })
+        .await
+}
+
+pub async fn meta_save(admin: &Admin, args: &[&str]) -> Result<()> {
+    let [name] = args else { bail!(BadArguments) };
+    let request = MetaSaveRequestProto { filename: name.to_string() };
+    admin
+        .on_each_namenode("Metasave", async |target| {
+            // The usual call would wait for a standby to become the active.
+            match target.client.call_other(protocol::CLIENT, "metaSave", &request).await {
+                Ok(Empty {}) => Ok(format!(
+                    "Created metasave file {name} in the log directory of namenode {}",
+                    target.name()
+                )),
+                Err(RpcError::Remote(error)) if error.class == exception::STANDBY => {
+                    Ok("Skip Standby NameNode, since it cannot perform metasave operation".into())
+                }
+                Err(error) => Err(error.into()),
+            }
+        })
+        .await
+}
