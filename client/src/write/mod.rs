@@ -125,8 +125,9 @@ impl Client {
         let AppendResponseProto { block, stat } = self.call("append", &request).await?;
         let file = OpenFile { has_promised_bytes: true, ..OpenFile::new(self, request.src, checksum, stat)? };
         let is_new_block = flag & CreateFlagProto::NewBlock as u32 != 0;
-        let last = block
-            .map(|block| if is_new_block { LastBlock::Kept(block.b) } else { LastBlock::Reopened(block) });
+        let last = block.map(|block| {
+            if is_new_block { LastBlock::Kept(block.b) } else { LastBlock::Reopened(Box::new(block)) }
+        });
         Ok(FileWriter::start(file, last))
     }
 

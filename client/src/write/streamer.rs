@@ -27,7 +27,7 @@ pub(super) enum Command {
 
 /// The last block of a file that is appended to, if it has room.
 pub(super) enum LastBlock {
-    Reopened(LocatedBlockProto),
+    Reopened(Box<LocatedBlockProto>),
     Kept(ExtendedBlockProto),
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Streamer {
 impl Streamer {
     pub fn new(file: OpenFile, last: Option<LastBlock>) -> Self {
         let (previous, reopened) = match last {
-            Some(LastBlock::Reopened(located)) => (Some(located.b.clone()), Some(located)),
+            Some(LastBlock::Reopened(located)) => (Some(located.b.clone()), Some(*located)),
             Some(LastBlock::Kept(block)) => (Some(block), None),
             None => (None, None),
         };
