@@ -4,8 +4,8 @@ use std::{fs, thread, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
-use staddle_client::{ClientError, Rename};
-use staddle_proto::hadoop::{Empty, RollEditsResponseProto};
+use staddle_client::{Client, ClientError, Rename};
+use staddle_proto::hadoop::*;
 use staddle_rpc::{Connection, exception, protocol};
 
 use crate::{
@@ -133,7 +133,8 @@ fn random_operations_leave_every_namenode_identical_and_failed_ones_change_nothi
             (0..random.random_range(1..4)).map(|_| ["/a", "/b", "/c"][random.random_range(0..3)]).collect()
         };
         let (path, other, number) = (path(), path(), random.random_range(1..0o777_u16));
-        let operation = random.random_range(0..12);
+        let operation = random.random_range(0..20);
+        let (root, snapshot) = (path[..2].to_owned(), format!("s{}", number % 2));
         let outcome = block_on(async {
             match operation {
                 0..3 => client.mkdirs(&path, 0o755).await,
@@ -142,7 +143,58 @@ fn random_operations_leave_every_namenode_identical_and_failed_ones_change_nothi
                 8 => client.delete(&path, number % 2 == 0).await.map(drop),
                 9 => client.set_mode(&path, number).await,
                 10 => client.set_owner(&path, &format!("user{number}"), "group").await,
-                _ => client.set_times(&path, number.into(), 7).await,
+                11 => client.set_times(&path, number.into(), 7).await,
+                12 => {
+                    let entry = AclEntryProto {
+                        permissions: 5,
+                        name: Some(format!("user{number}")),
+                        ..Default::default()
+                    };
+                    change(
+                        &client,
+                        "modifyAclEntries",
+                        ModifyAclEntriesRequestProto { src: path.clone(), acl_spec: vec![entry] },
+                    )
+                    .await
+                }
+                13 => {
+                    let x_attr = Some(XAttrProto { name: format!("a{number}"), ..Default::default() });
+                    change(
+                        &client,
+                        "setXAttr",
+                        SetXAttrRequestProto { src: path.clone(), x_attr, flag: Some(1) },
+                    )
+                    .await
+                }
+                14 => {
+                    let (path, namespace_quota) = (path.clone(), u64::from(number % 20 + 1));
+                    let request = SetQuotaRequestProto {
+                        path,
+                        namespace_quota,
+                        storagespace_quota: u64::MAX,
+                        storage_type: None,
+                    };
+                    change(&client, "setQuota", request).await
+                }
+                15 | 16 => {
+                    change(&client, "allowSnapshot", AllowSnapshotRequestProto { snapshot_root: root }).await
+                }
+                17 | 18 => {
+                    change(
+                        &client,
+                        "createSnapshot",
+                        CreateSnapshotRequestProto { snapshot_root: root, snapshot_name: Some(snapshot) },
+                    )
+                    .await
+                }
+                _ => {
+                    change(
+                        &client,
+                        "deleteSnapshot",
+                        DeleteSnapshotRequestProto { snapshot_root: root, snapshot_name: snapshot },
+                    )
+                    .await
+                }
             }
         });
         let before = std::mem::replace(&mut tree, cluster.tree());
@@ -154,14 +206,41 @@ fn random_operations_leave_every_namenode_identical_and_failed_ones_change_nothi
     }
     assert!((10..190).contains(&failures), "{failures} operations failed");
 
+    let unlisted = || {
+        let of_path = |src: &String| {
+            let (path, src) = (src.clone(), src.clone());
+            block_on(async {
+                let usage: GetQuotaUsageResponseProto =
+                    client.call("getQuotaUsage", &GetQuotaUsageRequestProto { path }).await.unwrap();
+                let acl: GetAclStatusResponseProto = client
+                    .call("getAclStatus", &GetAclStatusRequestProto { src: src.clone() })
+                    .await
+                    .unwrap();
+                let xattrs: ListXAttrsResponseProto =
+                    client.call("listXAttrs", &ListXAttrsRequestProto { src }).await.unwrap();
+                (usage.usage.quota, acl, xattrs)
+            })
+        };
+        tree.keys().map(of_path).collect::<Vec<_>>()
+    };
+    let attributes = unlisted();
+
     // The standby, then the old active after its restart, then one that starts with every other process.
     for _ in 0..2 {
         cluster.fail_over();
-        assert_eq!(cluster.tree(), tree);
+        assert_eq!((&cluster.tree(), &unlisted()), (&tree, &attributes));
     }
     cluster.kill_all();
     cluster.command("start").success();
-    assert_eq!(cluster.tree(), tree);
+    assert_eq!((&cluster.tree(), &unlisted()), (&tree, &attributes));
+}
+
+async fn change(
+    client: &Client,
+    method: &'static str,
+    request: impl prost::Message,
+) -> Result<(), ClientError> {
+    client.call::<_, Empty>(method, &request).await.map(drop)
 }
 
 #[test]

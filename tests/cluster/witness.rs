@@ -6,7 +6,8 @@ use bytes::Bytes;
 use staddle_client::ClientError;
 use staddle_proto::hadoop::{
     Empty, GetListingRequestProto, GetListingResponseProto, HdfsFileStatusProto, RollEditsResponseProto,
-    SaveNamespaceRequestProto, SaveNamespaceResponseProto, hdfs_file_status_proto::FileType,
+    SaveNamespaceRequestProto, SaveNamespaceResponseProto,
+    hdfs_file_status_proto::{FileType, Flags},
 };
 use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
@@ -138,6 +139,9 @@ impl Cluster {
                 let path = format!("{dir}/{}", str::from_utf8(&status.path).unwrap());
                 if status.file_type() == FileType::IsDir {
                     unlisted.push((path.clone(), Bytes::new()));
+                }
+                if status.flags() & Flags::SnapshotEnabled as u32 != 0 {
+                    unlisted.push((format!("{path}/.snapshot"), Bytes::new()));
                 }
                 tree.insert(path, status);
             }

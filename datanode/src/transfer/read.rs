@@ -44,7 +44,11 @@ pub fn serve(
     let end = i64::try_from(request.len).ok().map(|_| request.offset.saturating_add(request.len));
     wait_for_length(node, block, end.unwrap_or(request.offset));
 
-    let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
+    let (replica, mut reader) = node.store.read(id, block.stamp).for_block(id)?;
+    // A snapshot's block can end inside a chunk that has grown since, and the Go client keeps all that it is sent.
+    if end == Some(block.length) && block.length > request.offset {
+        node.store.note_damage(id, &replica, reader.shorten(block.length)).for_block(id)?;
+    }
     let (end, length) = (end.unwrap_or(replica.visible).max(request.offset), reader.length());
     if end > length {
         return Err(Refusal::TooShort { length, needed: end }).for_block(id);

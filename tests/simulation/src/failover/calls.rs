@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::atomic::Ordering, time::Duration};
 use staddle_journalnode::Writer;
 use staddle_namenode::{
     guarded::Attempt,
-    ops::{AclChange, FileRef, NewFile, Outcome, Reading, RenameOptions, Request, Writing},
+    ops::{AclChange, FileRef, NewFile, Outcome, QUOTA_KEPT, Reading, RenameOptions, Request, Writing},
 };
 use staddle_proto::{
     InodeId, StoragePolicy, TxId,
@@ -35,6 +35,11 @@ pub enum Call {
     SetOwner(String, &'static str),
     SetTimes(String, i64),
     SetReplication(String, u32),
+    SetQuota(String, i64),
+    AllowSnapshot(String, bool),
+    CreateSnapshot(String, &'static str),
+    RenameSnapshot(String, &'static str, &'static str),
+    DeleteSnapshot(String, &'static str),
     Status(String),
     List(String),
     /// `msync`.
@@ -126,6 +131,12 @@ impl Call {
                 .set_storage_policy(path, StoragePolicy::ALL.get(number % 9).map(|policy| policy.name))?,
             Self::SetOwner(path, owner) => writing.set_owner(path, Some(owner), None)?,
             Self::SetTimes(path, time) => writing.set_times(path, Some(*time), None)?,
+            Self::SetQuota(path, names) => writing.set_quota(path, *names, QUOTA_KEPT, None)?,
+            Self::AllowSnapshot(path, true) => writing.allow_snapshot(path)?,
+            Self::AllowSnapshot(path, false) => writing.disallow_snapshot(path)?,
+            Self::CreateSnapshot(path, name) => writing.create_snapshot(path, name).map(drop)?,
+            Self::RenameSnapshot(path, old, new) => writing.rename_snapshot(path, old, new)?,
+            Self::DeleteSnapshot(path, name) => writing.delete_snapshot(path, name)?,
             _ => unreachable!("{self:?} does not pass through the retry cache"),
         }
         Ok(Value::Changed)

@@ -86,7 +86,9 @@ impl Client {
         if let Some(file) = self.open_file.take_if(|_| sim.chance(0.5)) {
             return Call::Complete(file);
         }
-        match sim.number(0..20) {
+        let (root, (snapshot, other)) =
+            (String::from(*sim.pick(&["/a", "/b"])), *sim.pick(&[("s", "t"), ("t", "s")]));
+        match sim.number(0..27) {
             0..2 => Call::Mkdirs(path()),
             2..5 => Call::Create { path: path(), overwrite: sim.chance(0.7) },
             5..7 => Call::Rename(path(), path()),
@@ -102,6 +104,12 @@ impl Client {
             12 => Call::SetReplication(path(), sim.number(1..5) as u32),
             13..17 => Call::Status(path()),
             17..19 => Call::List(path()),
+            19 => Call::SetQuota(name(), *sim.pick(&[-1, 2, 9])),
+            20 => Call::AllowSnapshot(root, sim.chance(0.9)),
+            21 | 22 => Call::CreateSnapshot(root, snapshot),
+            23 => Call::RenameSnapshot(root, snapshot, other),
+            24 => Call::DeleteSnapshot(root, snapshot),
+            25 => Call::List(format!("{root}/.snapshot/{snapshot}")),
             _ => Call::Sync,
         }
     }
@@ -128,6 +136,13 @@ impl Client {
             false if call.is_read() => "call: read from the active",
             false => "call: change answered",
         });
+        match (&*call, &reply.result) {
+            (Call::DeleteSnapshot(..), Ok(_)) => sim.count("call: deleted a snapshot"),
+            (_, Err(CallError::Remote(error))) if error.class == exception::NAME_QUOTA_EXCEEDED => {
+                sim.count("call: refused for a quota")
+            }
+            _ => {}
+        }
         self.state_id = self.state_id.max(reply.state_id);
         self.newest_seen = self.newest_seen.max(reply.rests_on);
         if let Ok(Value::Created(file)) = reply.result {

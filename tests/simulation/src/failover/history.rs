@@ -94,6 +94,13 @@ pub fn fingerprint(ledger: &Ledger) -> u64 {
         (inode.is_directory(), profile.owner, profile.group, profile.mode, profile.replication).hash(hasher);
         (profile.acl, profile.xattrs, profile.policy).hash(hasher);
         inode.writer().map(|writer| &writer.holder).hash(hasher);
+        // What only snapshots hold is left out of the totals here, since each NameNode frees at its own pace.
+        let (usage, quota) = (inode.tally().current, inode.quota().map(|quota| quota.names));
+        (quota, usage.files, usage.directories, inode.snapshot_id()).hash(hasher);
+        if inode.allows_snapshots() {
+            inode.snapshot_count().hash(hasher);
+            inode.snapshots_after(b"").for_each(|top| add(top, hasher));
+        }
         if inode.is_directory() {
             inode.children_after(b"").for_each(|child| add(child, hasher));
         }
