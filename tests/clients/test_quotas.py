@@ -45,7 +45,11 @@ def test_a_space_quota_counts_replicas_and_whole_blocks_being_written(fs, connec
         write(connect(), f"{top}/second", b"x")
 
     fs.setQuota(top, KEPT, 3_500)
-    for change in (lambda: fs.append(path), lambda: fs.truncate(path, 10), lambda: fs.setReplication(path, 4)):
+    for change in (
+        lambda: fs.append(path),
+        lambda: fs.truncate(path, 10),
+        lambda: fs.setReplication(path, 4),
+    ):
         with throws(SPACE):
             change()
     assert read(fs, path) == data

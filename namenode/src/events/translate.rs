@@ -30,6 +30,8 @@ pub fn events(record: &Record<'_>) -> Vec<EventProto> {
             made.into_iter().chain(file).map(created).collect()
         }
         Edit::Append { .. } => vec![appended(path)],
+        // A deleted file, which was recovered for a snapshot.
+        Edit::Close { .. } if scene.path.is_empty() => Vec::new(),
         Edit::Close { .. } => vec![ended(EventType::EventClose, path, scene.number as i64)],
         Edit::Truncate { .. } => vec![ended(EventType::EventTruncate, path, scene.number as i64)],
         Edit::Delete { .. } => vec![unlinked(path)],

@@ -72,13 +72,15 @@ impl Namespace {
         }
     }
 
-    /// The file that a block belongs to, in each snapshot that keeps a version of it, or holds it deleted.
-    pub fn snapshot_files_of(&self, block: BlockSlot) -> impl Iterator<Item = Inode<'_>> {
+    /// The file that has this block, which must exist: in the tree, or else in a snapshot.
+    pub fn visible_file_of(&self, block: BlockSlot) -> Option<Inode<'_>> {
         let slot = self.stored.blocks.get::<BlockRecord>(block.0).inode;
         let present = Some(self.holders(slot)).filter(|hold| !hold.is_empty()).map(|hold| hold.keeper());
         let versions = self.history(slot).into_iter().flat_map(|history| &history.versions);
         let keepers = present.into_iter().chain(versions.map(|version| version.hold.keeper()));
-        keepers.filter_map(move |keeper| Some(self.seen_in(slot, self.stored.snapshots.get(keeper)?)))
+        let old = keepers.filter_map(|keeper| Some(self.seen_in(slot, self.stored.snapshots.get(keeper)?)));
+        let current = Some(self.at(slot)).filter(|file| self.is_linked(*file));
+        current.into_iter().chain(old).find(|file| file.blocks().any(|(slot, _)| slot == block))
     }
 
     #[inline]

@@ -188,7 +188,7 @@ impl<'a> Wanting<'a> {
         let info = view.namespace().block_info(slot).filter(|info| info.state == BlockState::Complete)?;
         let good = Some(view.state.blocks.census(slot, &info).good)
             .filter(|&good| good < info.replication.into())?;
-        Some(Self { file: view.namespace().file_of(slot)?, slot, info, good })
+        Some(Self { file: view.namespace().visible_file_of(slot)?, slot, info, good })
     }
 
     fn describe(&self, view: Reading<'_>) -> String {

@@ -229,9 +229,8 @@ impl Check {
             id.ok_or_else(|| Failure::IllegalArgument.because(format!("Incorrect blockId format: {name}")))?;
         let namespace = reading.namespace();
         let found = namespace.find_block(BlockId(id)).and_then(|slot| {
-            let current = namespace.file_of(slot).and_then(|file| namespace.find(file.id()));
-            let mut files = current.into_iter().chain(namespace.snapshot_files_of(slot));
-            files.find_map(|file| Some((file, file.blocks().enumerate().find(|(_, block)| block.0 == slot)?)))
+            let file = namespace.visible_file_of(slot)?;
+            Some((file, file.blocks().enumerate().find(|(_, block)| block.0 == slot)?))
         });
         let Some((file, (index, block))) = found else {
             self.is_absent = true;
