@@ -61,7 +61,7 @@ def summary(fs, path):
     return whole, (*held, of.getSnapshotSpaceConsumed())
 
 
-def test_a_snapshot_keeps_names_bytes_and_attributes(fs, root, clients, tmp_path):
+def test_a_snapshot_keeps_names_bytes_and_attributes(fs, root):
     build(fs, root, "d/ d/gone d/moved kept replaced")
     fs.setXAttr(f"{root}/kept", "user.a", b"old")
     assert fs.createSnapshot(root, "s") == f"{root}/.snapshot/s"
@@ -82,9 +82,17 @@ def test_a_snapshot_keeps_names_bytes_and_attributes(fs, root, clients, tmp_path
     kept = fs.getFileStatus(f"{old}/kept")
     assert (kept.getPermission(), kept.getReplication()) == (0o644, 3)
     assert fs.getXAttr(f"{old}/kept", "user.a") == b"old"
+
+
+@pytest.mark.staddle_only
+def test_no_client_reads_past_a_snapshots_length(fs, root, clients, tmp_path):
+    """From Apache's DataNodes, the Go client gets the rest of the last chunk too."""
+    write(fs, f"{root}/file", b"old")
+    fs.createSnapshot(root, "s")
+    append(fs, f"{root}/file", b" and more")
     for name, client in clients.items():
-        client.get(f"{old}/d/moved", tmp_path / name)
-        assert (tmp_path / name).read_bytes() == b"d/moved", name
+        client.get(f"{root}/.snapshot/s/file", tmp_path / name)
+        assert (tmp_path / name).read_bytes() == b"old", name
 
 
 @pytest.mark.parametrize("length", [0, 700, BLOCK, BLOCK + 512])
