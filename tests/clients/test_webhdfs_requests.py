@@ -282,7 +282,7 @@ SNAPSHOTS = [
         ok(
             {
                 "SnapshotDiffReportListing": {"lastPath": "", "lastIndex": -1, "isFromEarlier": True}
-                | {"modifyList": [ANY], "createList": [CHANGE | {"sourcePath": "g", "isReference": ANY}]}
+                | {"modifyList": [ANY], "createList": [CHANGE | {"sourcePath": "g"}]}
                 | {"deleteList": [CHANGE | {"targetPath": "g"}]}
             }
         ),

@@ -117,9 +117,13 @@ impl Namespace {
     /// Call it before the open file's last block changes or goes. Says whether a version has that block.
     #[inline]
     pub(super) fn note_last_block(&mut self, slot: u32) -> bool {
+        self.note_block(slot, self.current_blocks(slot).len() - 1)
+    }
+
+    #[inline]
+    fn note_block(&mut self, slot: u32, index: usize) -> bool {
         let Some(history) = self.history(slot) else { return false };
-        let blocks = self.current_blocks(slot);
-        let (index, block) = (blocks.len() as u32 - 1, blocks.get(blocks.len() - 1));
+        let (index, block) = (index as u32, self.current_blocks(slot).get(index));
         let (previous, place) = history.last_old_block(index);
         if !history.needs(index, previous, u32::MAX) {
             return history.is_noted(index, block);
@@ -132,13 +136,11 @@ impl Namespace {
 
     /// Takes the blocks from `kept` on out of the open file. Those that a version has stay.
     pub(super) fn drop_blocks(&mut self, slot: u32, kept: usize) {
-        while self.open_file_mut(slot).blocks.len() > kept {
-            let is_held = self.note_last_block(slot);
-            let block = self.open_file_mut(slot).blocks.pop().expect("it has more than `kept`");
-            if !is_held {
-                self.remove_block(block);
-            }
-        }
+        // First to last, so that each note goes at the end of the list.
+        let count = self.open_file_mut(slot).blocks.len();
+        let unheld: Vec<_> = (kept..count).map(|index| !self.note_block(slot, index)).collect();
+        let dropped: Vec<_> = self.open_file_mut(slot).blocks.drain(kept..).zip(unheld).collect();
+        dropped.into_iter().filter(|it| it.1).for_each(|(block, _)| self.remove_block(block));
     }
 
     /// Drops the open file's last block, of which no DataNode has a byte, from its versions too.

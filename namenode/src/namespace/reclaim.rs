@@ -174,10 +174,17 @@ impl Namespace {
         let Some(after) = after else { return self.settle(slot, self.holders_here(slot)) };
         let (directory, holders) = (self.at(slot), self.holders(slot));
         let slots: Vec<_> = directory.children_after(&after).take(steps).map(|child| child.slot).collect();
-        let last = slots.last().filter(|_| slots.len() == steps);
-        let rest = last.map(|&last| (directory.id(), Some(self.at(last).name().to_vec())));
-        self.stored.snapshots.sweeps.extend(rest);
-        slots.into_iter().map(|child| 1 + self.settle(child, self.holders_in_place(child, &holders))).sum()
+        let (id, mut spent) = (directory.id(), 0);
+        for child in slots {
+            let name = self.at(child).name().to_vec();
+            let place = self.stored.snapshots.sweeps.len();
+            spent += 1 + self.settle(child, self.holders_in_place(child, &holders));
+            if spent >= steps {
+                self.stored.snapshots.sweeps.insert(place, (id, Some(name)));
+                break;
+            }
+        }
+        spent
     }
 
     fn settle(&mut self, slot: u32, in_place: Hold) -> usize {

@@ -67,6 +67,13 @@ impl User {
         Err(Failure::AccessDenied.because(message))
     }
 
+    /// For an inode that was not reached by its path. The refusal names the topmost closed directory.
+    pub(super) fn check_way_to(&self, inode: Inode<'_>) -> Outcome<()> {
+        let is_closed =
+            |it: &Inode<'_>| !self.is_unchecked && !self.is_granted(it.profile(), Access::EXECUTE);
+        inode.ancestry().skip(1).filter(is_closed).last().map_or(Ok(()), |it| self.check(it, Access::EXECUTE))
+    }
+
     pub fn check_superuser(&self) -> Outcome<()> {
         if self.is_unchecked {
             return Ok(());

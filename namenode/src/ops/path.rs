@@ -90,7 +90,12 @@ impl<'a> Reading<'a> {
         {
             return Err(Failure::InvalidPath.because(format!("Invalid path name Invalid file name: {path}")));
         }
-        self.descend(path, Failure::ParentNotDirectory)
+        let resolved = self.descend(path, Failure::ParentNotDirectory)?;
+        // A short path by inode can stand for a real one of any length.
+        if is_by_inode(path) && !resolved.missing.is_empty() {
+            check_length(&format!("{}/{}", resolved.deepest.path().trim_end_matches('/'), resolved.missing))?;
+        }
+        Ok(resolved)
     }
 
     fn descend<'p>(self, path: &'p str, through_file: Failure) -> Outcome<Resolved<'a, 'p>> {

@@ -4,7 +4,7 @@ use staddle_proto::InodeId;
 
 use super::path::Resolved;
 use super::status::Entry;
-use super::{Access, Failure, Outcome, Reading};
+use super::{Failure, Outcome, Reading};
 use crate::namespace::{DOT_SNAPSHOT, Inode, ROOT_ID};
 
 pub(super) const DOT_RESERVED: &str = ".reserved";
@@ -19,7 +19,7 @@ pub(super) fn split_name(names: &str) -> (&str, &str) {
 
 /// Whether the path is under `/.reserved`.
 pub(super) fn is_reserved(path: &str) -> bool {
-    path.starts_with("/.reserved/")
+    path.trim_start_matches('/').starts_with(".reserved/")
 }
 
 pub(super) fn is_by_inode(path: &str) -> bool {
@@ -62,9 +62,7 @@ impl<'a> Reading<'a> {
                 } else {
                     (inode, rest)
                 };
-                let above =
-                    inode.ancestry().skip(1).map(|directory| self.user().check(directory, Access::EXECUTE));
-                above.filter(Result::is_err).last().unwrap_or(Ok(())).map(|()| Some((inode, rest)))
+                self.user().check_way_to(inode).map(|()| Some((inode, rest)))
             }
             _ => Ok(None),
         }

@@ -73,6 +73,9 @@ impl<'a> Reading<'a> {
             snapshottable(resolved.directory()?)?
         };
         let directory = resolved.directory()?;
+        if directory.is_in_snapshot() {
+            return refuse(format!("The path {} is in a snapshot, and cannot be compared", asked.path));
+        }
         let moment = |name: &str| match root.snapshot(name.as_bytes()) {
             Some(top) => Ok(top),
             None if name.is_empty() => Ok(root),
@@ -82,6 +85,10 @@ impl<'a> Reading<'a> {
         let [from_id, to_id] = [from, to].map(|top| top.snapshot_id().unwrap_or(u32::MAX));
         let (earlier, later) = if from_id < to_id { (from, to) } else { (to, from) };
         let sides = directory.seen_like(earlier).zip(directory.seen_like(later)).filter(|_| from_id != to_id);
+        if let Some((earlier, later)) = sides {
+            self.user().check_way_to(earlier)?;
+            self.user().check_way_to(later)?;
+        }
         Ok((root, from_id < to_id, sides.map(|(earlier, later)| Sides { earlier, later })))
     }
 
@@ -196,6 +203,7 @@ impl<'a> Search<'a> {
         }
         let mut change = self.change(sides.earlier, child, entry.name());
         if is_created {
+            change.is_reference = child.seen_like(sides.earlier).is_some();
             return self.found.created_entries.push(change);
         }
         change.target_path = self.moved(child).map(|later| {

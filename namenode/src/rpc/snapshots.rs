@@ -1,6 +1,7 @@
 //! ClientProtocol's calls on snapshots, quotas and the sizes of trees.
 
 use bytes::Bytes;
+use prost::Message;
 use staddle_proto::hadoop::*;
 use staddle_rpc::CallError;
 
@@ -8,8 +9,10 @@ use super::{Exchange, Reply, empty, reply};
 use crate::namespace::{Handle, Inode, Walk};
 use crate::ops::{Access, Comparison, DIFF_START, Failure, Reading, diff_report, extend_diff};
 
-/// The most entries in a report that is not paged. With longer paths than usual, clients refuse it sooner.
+/// The most entries in a report that is not paged.
 const MAX_REPORT_ENTRIES: usize = 1_000_000;
+/// The most bytes in that, or in a page.
+const MAX_REPORT_BYTES: usize = 64 << 20;
 
 impl Exchange<'_> {
     pub(super) async fn content_summary(&self) -> Reply {
@@ -109,7 +112,7 @@ impl Exchange<'_> {
         let (listing, is_whole) = self.diff_page(asked, None, MAX_REPORT_ENTRIES).await?;
         if !is_whole {
             let message = format!(
-                "The difference has over {MAX_REPORT_ENTRIES} entries. Compare two snapshots, which is done in pages."
+                "The difference has over {MAX_REPORT_ENTRIES} entries or {MAX_REPORT_BYTES} bytes. Compare two snapshots, which is done in pages."
             );
             return Err(Failure::Io.because(message).into());
         }
@@ -136,23 +139,24 @@ impl Exchange<'_> {
         limit: usize,
     ) -> Result<(SnapshotDiffReportListingProto, bool), CallError> {
         let start = SnapshotDiffReportCursorProto { start_path: Bytes::new(), index: DIFF_START };
-        if cursor.as_ref().is_none_or(|cursor| *cursor == start) {
-            let handles = |view: Reading<'_>| {
-                Ok(view.compared(asked)?.2.map(|it| [it.earlier, it.later].map(Inode::handle)))
-            };
-            for top in self.node.read(self.request, handles).await?.into_iter().flatten() {
-                self.check_directories(top, Access::READ).await?;
-            }
+        // For every page, since a client can make up a cursor.
+        let handles = |view: Reading<'_>| {
+            Ok(view.compared(asked)?.2.map(|it| [it.earlier, it.later].map(Inode::handle)))
+        };
+        for top in self.node.read(self.request, handles).await?.into_iter().flatten() {
+            self.check_directories(top, Access::READ).await?;
         }
+        let mut bytes = 0;
         let mut page = SnapshotDiffReportListingProto { cursor, ..Default::default() };
         loop {
             let found = page.modified_entries.len() + page.created_entries.len() + page.deleted_entries.len();
-            if found >= limit {
+            if found >= limit || bytes >= MAX_REPORT_BYTES {
                 return Ok((page, false));
             }
             let cursor = page.cursor.as_ref().unwrap_or(&start);
             let slice =
                 self.node.read(self.request, |view| view.diff_slice(asked, cursor, limit - found)).await?;
+            bytes += slice.encoded_len();
             if extend_diff(&mut page, slice) {
                 return Ok((page, true));
             }

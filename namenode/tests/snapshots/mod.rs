@@ -93,3 +93,14 @@ fn snapshots_past_a_limit_are_refused_and_made_names_differ() {
         assert_eq!(failure(active.run(|tx| tx.create_snapshot(path, ""))), Failure::Snapshot);
     }
 }
+
+#[test]
+fn a_path_by_inode_makes_neither_a_deeper_tree_nor_a_forbidden_name() {
+    let mut active = Active::new(Workload::start());
+    active.run(|tx| tx.mkdirs(&"/n".repeat(1_000), 0o755, true)).unwrap();
+    let leaf = format!("/.reserved/.inodes/{}", active.state.namespace().last_inode_id());
+    assert_eq!(failure(active.run(|tx| tx.mkdirs(&format!("{leaf}/n"), 0o755, true))), Failure::Io);
+    active.run(|tx| tx.mkdirs("/into", 0o755, true)).unwrap();
+    assert_eq!(active.run(|tx| tx.rename(&format!("/{leaf}/../."), "/into")), Ok(true));
+    assert!(active.state.namespace().root().child(b"into").unwrap().child(b"n").is_some());
+}
