@@ -113,6 +113,7 @@ impl<'a> Inode<'a> {
     }
 
     pub fn handle(self) -> Handle {
+        self.expect_search();
         Handle { id: self.id(), snapshot: self.snapshot.map(|snapshot| (snapshot.root, snapshot.id)) }
     }
 
@@ -160,6 +161,12 @@ impl<'a> Inode<'a> {
         }
         names.reverse();
         if names.len() == 1 { "/".into() } else { names.join("/") }
+    }
+
+    /// Makes it quick to find this inode by its id soon.
+    #[inline]
+    pub fn expect_search(self) {
+        self.namespace.hints.note(self.id(), self.slot);
     }
 
     /// This inode, its parent, and so on.

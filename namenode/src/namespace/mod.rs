@@ -9,6 +9,7 @@ mod apply;
 mod catalog;
 mod children;
 mod extras;
+mod hints;
 mod history;
 mod inode;
 mod mutation;
@@ -102,6 +103,7 @@ pub struct Namespace {
     profile_index: ProfileIndex,
     block_changes: Vec<BlockChange>,
     reclaims_in_edits: bool,
+    hints: hints::SlotHints,
 }
 
 impl Namespace {
@@ -138,6 +140,7 @@ impl Namespace {
             stored,
             block_changes: Vec::new(),
             reclaims_in_edits: true,
+            hints: Default::default(),
         }
     }
 
@@ -220,7 +223,13 @@ impl Namespace {
     }
 
     fn slot_of(&self, id: InodeId) -> Option<u32> {
-        self.stored.inodes_by_id.find(&id_key(id.0), inode_id_of(&self.stored.inodes))
+        let guess = self.hints.guess(id);
+        let record = self.record(guess);
+        if { record.id } == id.0 && record.kind() != records::kind::FREE {
+            return Some(guess);
+        }
+        let found = self.stored.inodes_by_id.find(&id_key(id.0), inode_id_of(&self.stored.inodes));
+        found.inspect(|&slot| self.hints.note(id, slot))
     }
 
     fn is_linked(&self, inode: Inode<'_>) -> bool {

@@ -99,6 +99,7 @@ impl Namespace {
             kind_and_flags: kind,
         };
         stored.inodes_by_id.insert(&id_key(birth.id.0), slot, inode_id_of(&stored.inodes));
+        self.hints.note(birth.id, slot);
         slot
     }
 

@@ -10,8 +10,10 @@ use staddle_proto::{Block, BlockId, GenStamp};
 use super::{BlockState, Quota, Tally, Writer};
 use crate::store::SlotSet;
 
-/// What an inode's `content` means. Zero marks a free record.
+/// What an inode's `content` means.
 pub mod kind {
+    /// The record is no inode.
+    pub const FREE: u8 = 0;
     /// A slot in the directory table.
     pub const DIRECTORY: u8 = 1;
     /// A closed file without blocks.

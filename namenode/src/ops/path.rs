@@ -127,6 +127,9 @@ impl<'a> Reading<'a> {
             let Some(next) = next else { break };
             (deepest, missing) = next;
         }
+        if self.is_changing {
+            deepest.expect_search();
+        }
         Ok(Resolved { path, deepest, missing })
     }
 
