@@ -8,7 +8,7 @@ use std::{
     net::SocketAddr,
     pin::Pin,
     task::{Context, Poll, Waker, ready},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -32,8 +32,8 @@ use crate::{
 const MAX_PENDING_CALLS: usize = 8192;
 const MAX_PENDING_REQUEST_BYTES: usize = 16 << 20;
 const MAX_UNSENT_BYTES: usize = 1 << 20;
-/// After this many frames, the other connections get their turn.
-const MAX_FRAMES_PER_TURN: usize = 128;
+/// After this, the other connections get their turn. A health check waits for one turn of each busy connection.
+const TURN: Duration = Duration::from_micros(100);
 /// How long a connection that is being closed gets to take its last replies.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -182,12 +182,13 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
 
     /// Returns whether it went on until the socket had nothing more.
     fn start_calls(&mut self, context: &mut Context<'_>) -> Result<bool, End> {
-        for _ in 0..MAX_FRAMES_PER_TURN {
-            if !self.has_room() {
-                break;
-            }
+        let end = Instant::now() + TURN;
+        while self.has_room() {
             if let Some(frame) = self.inbox.next_frame().map_err(Fatal::from)? {
                 self.start(frame)?;
+                if Instant::now() >= end {
+                    break;
+                }
             } else if self.inbox.poll_fill(self.stream, context).map_err(End::Io)?.is_pending() {
                 return Ok(true);
             }
