@@ -46,6 +46,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let nameservice = Nameservice::from_config(&config)?;
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
+    let idle_millis = web.idle_timeout.as_millis().min(i32::MAX as u128) as u32;
     let webhdfs = staddle_webhdfs::datanode::routes(nameservice.clone(), web);
     let (identity, host_name) = unblock({
         let settings = settings.clone();
@@ -55,6 +56,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let transfers = listen(&settings.transfer_address, DataNodeSettings::TRANSFER_ADDRESS_KEY).await?;
     let ipc = listen(&settings.ipc_address, DataNodeSettings::IPC_ADDRESS_KEY).await?;
     let http = listen(&settings.http_address, DataNodeSettings::HTTP_ADDRESS_KEY).await?;
+    // A download whose client takes nothing is never polled, so the kernel ends it. Connections inherit this.
+    rustix::net::sockopt::set_tcp_user_timeout(&http, idle_millis)?;
 
     let bound = transfers.local_addr()?;
     let (ip, port) = settings.advertised_address.clone().unwrap_or((bound.ip().to_string(), bound.port()));

@@ -6,13 +6,13 @@ import re
 import signal
 import time
 from contextlib import closing
-from urllib.request import Request, urlopen
 
 import pytest
 
 from drivers import ACCESS_CONTROL, NOT_FOUND, build, names, throws, write
 from harness.staddle import run_staddle
 from harness.support import wait_for, write_settings
+from web import Web, address
 
 AUTHORIZATION = "org.apache.hadoop.security.authorize.AuthorizationException"
 SUPERUSER = getpass.getuser()
@@ -184,6 +184,19 @@ def test_audited_snapshots_and_quotas(fs, top, audited):
 
 
 @pytest.mark.staddle_only
+def test_audited_batched_listings(fs, connect, proxied, top, audited):
+    build(fs, top, "open/ closed/")
+    fs.setPermission(f"{top}/closed", 0o700)
+    paths = [f"{top}/{name}" for name in ("open", "absent", "closed")]
+    connect("bob").getClient().getNamenode().getBatchedListing(paths, b"", False)
+    with proxied("bob", "hive") as refused, throws(AUTHORIZATION):
+        refused.getClient().batchedListPaths(paths * 1000, b"", False)
+
+    lines = [line for line in audited("cmd", "allowed", "src") if line.startswith("listStatus")]
+    assert lines == ["listStatus true /open", "listStatus false /closed", "listStatus false /open"]
+
+
+@pytest.mark.staddle_only
 def test_audited_callers(cluster, jvm, fs, connect, proxied, top, audited):
     contexts = jvm.java_class("org.apache.hadoop.ipc.CallerContext")
     contexts.setCurrent(None)
@@ -195,10 +208,9 @@ def test_audited_callers(cluster, jvm, fs, connect, proxied, top, audited):
     contexts.setCurrent(builder.setSignature(b"signed").build())
     fs.exists(f"{top}/job")
     contexts.setCurrent(None)
-    page = f"http://127.0.0.1:{cluster.http_port(cluster.roles()[0])}/webhdfs/v1{top}/checked"
     fs.setOwner(top, "ann", None)
-    with urlopen(Request(f"{page}?op=MKDIRS&user.name=hive&doas=ann", method="PUT")) as answer:
-        assert answer.status == 200
+    web = Web(address(cluster, cluster.roles()[0]))
+    assert web.ask("PUT", f"{top}/checked?op=MKDIRS&user.name=hive&doas=ann").status == 200
     jvm.run_tool("hdfs.tools.DFSck", f"{top}/checked")
 
     wait_for("fsck's line", lambda: "fsck" in audited("cmd"))

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from datanodes import blocks, data_file, down, flip, node_names, running_with
-from drivers import ACCESS_CONTROL, ALREADY_EXISTS, BLOCK, IO, content, names, read, write
+from drivers import ACCESS_CONTROL, ALREADY_EXISTS, BLOCK, IO, build, content, names, read, write
 from harness.support import HOST, PATIENCE_SECONDS, client_environment, free_address, free_port, wait_for
 from web import Web, address, all_clients, balanced, send
 
@@ -39,9 +39,25 @@ def web(cluster, fs):
     wait_for("four DataNodes", lambda: len(fs.getDataNodeStats("LIVE")) == 4)
     web = Web(balanced([address(cluster, cluster.roles()[0])]))
     for node in cluster.datanodes:
-        target = f"/probe?op=CREATE&{only(cluster, node)}"
-        wait_for(f"{node} to be offered", lambda target=target: web.ask("PUT", target).status == 307)
+        wait_until_offered(cluster, web, node, cluster.http_port(node))
     return web
+
+
+def wait_until_offered(cluster, web, node, port):
+    """Until a restarted DataNode has registered again, it is offered under its earlier port."""
+    target = f"/probe?op=CREATE&{only(cluster, node)}"
+    wait_for(
+        f"{node} to be offered at {port}",
+        lambda: urlsplit(web.ask("PUT", target).headers.get("Location", "")).port == port,
+    )
+
+
+def wait_for_replicas(fs, path, count=3):
+    """A file is closed once one replica of each block is reported, and a standby may hear of it later."""
+    wait_for(
+        f"{count} replicas of {path}",
+        lambda: all(len(block.getLocations()) >= count for block in blocks(fs, path)),
+    )
 
 
 def only(cluster, node):
@@ -94,6 +110,7 @@ def test_every_client_handles_awkward_names_before_and_after_a_failover(cluster,
             directory = f"{top}/{kind}"
             assert sorted(client.names(directory)) == sorted(AWKWARD), kind
             for name in AWKWARD:
+                wait_for_replicas(fs, f"{directory}/{name}", 1)
                 client.rename(f"{directory}/{name}", f"{directory}/{name}{name}")
                 assert client.read(f"{directory}/{name}{name}", 700, len(name.encode())) == name.encode()
             assert sorted(names(fs, directory)) == sorted(name * 2 for name in AWKWARD), kind
@@ -102,6 +119,7 @@ def test_every_client_handles_awkward_names_before_and_after_a_failover(cluster,
     for kind, client in all_clients(cluster, jvm).items():
         path = f"{top}/{kind}/{''.join(AWKWARD)}"
         client.write(path, first)
+        wait_for_replicas(fs, path)
         client.append(path, second)
         assert read(fs, path) == client.read(path, 0, len(first + second)) == first + second, kind
 
@@ -185,8 +203,7 @@ class TestRedirects:
     def test_a_datanode_is_named_by_its_advertised_port(self, cluster, web):
         port = free_port()
         with running_with(cluster, "dn4", {"staddle.datanode.advertised-http-port": port}):
-            target = f"/f?op=CREATE&noredirect=true&{only(cluster, 'dn4')}"
-            wait_for("the port", lambda: f":{port}/" in web.ask("PUT", target).json().get("Location", ""))
+            wait_until_offered(cluster, web, "dn4", port)
 
     def test_a_datanode_asks_only_its_own_namenodes(self, web, top):
         with socket.create_server((HOST, 0)) as stranger:
@@ -253,6 +270,7 @@ class TestUploads:
     def test_a_broken_append_leaves_a_closed_file(self, web, fs, top):
         path, data = f"{top}/file", content(BLOCK)
         write(fs, path, data[:100])
+        wait_for_replicas(fs, path)
         with begin(
             "POST", web.location("POST", f"{path}?op=APPEND"), f"Content-Length: {BLOCK}"
         ) as connection:
@@ -263,9 +281,54 @@ class TestUploads:
         assert len(kept) >= 100_000
         assert data.startswith(kept)
 
+    @pytest.mark.parametrize(
+        ("method", "op", "is_finished"),
+        [("PUT", "CREATE", True), ("PUT", "CREATE", False), ("POST", "APPEND", False)],
+    )
+    def test_a_broken_upload_leaves_the_next_writer_alone(self, web, fs, top, method, op, is_finished):
+        path = f"{top}/file"
+        write(fs, path)
+        url = web.location(method, f"{path}?op={op}&overwrite=true&replication=1")
+        with begin(method, url, f"Content-Length: {BLOCK}") as connection:
+            connection.sendall(content(200_000))
+            wait_for_bytes(fs, path, 100_000)
+            wait_for("the recovery", lambda: fs.recoverLease(path))
+            wait_for_replicas(fs, path, fs.getFileStatus(path).getReplication())
+            kept, successor = read(fs, path), fs.append(path)
+            successor.write(b"acknowledged")
+            successor.hflush()
+            if is_finished:
+                successor.close()
+            connection.shutdown(socket.SHUT_WR)
+            # The answer comes after the upload has cleaned up.
+            assert status_of(connection) == 403
+        successor.close()
+        assert read(fs, path) == kept + b"acknowledged"
+
+    def test_an_append_that_cannot_close_its_file_gives_up_the_lease(self, cluster, web, fs, top):
+        path = f"{top}/file"
+        assert web.follow("PUT", f"{path}?op=CREATE&replication=1&{only(cluster, 'dn1')}", b"a").status == 201
+        (holder,) = node_names(cluster, blocks(fs, path)[0].getLocations())
+        gateway = next(node for node in cluster.datanodes if node != holder)
+        url = web.location("POST", f"{path}?op=APPEND&{only(cluster, gateway)}")
+        with begin("POST", url, "Content-Length: 200001") as connection:
+            connection.sendall(content(200_000))
+            wait_for_bytes(fs, path, 100_000)
+            with down(cluster, holder):
+                connection.sendall(b"z")
+                assert status_of(connection) == 403
+                files = fs.listOpenFiles()
+                holders = {}
+                while files.hasNext():
+                    entry = files.next()
+                    holders[entry.getFilePath()] = entry.getClientName()
+                assert holders[path].startswith("HDFS_NameNode")
+                assert fs.delete(path, False)
+
     def test_an_append_outlives_the_active_and_replaces_a_datanode(self, cluster, web, fs, top):
         path, data = f"{top}/file", content(2 * BLOCK)
         write(fs, path, data[:100])
+        wait_for_replicas(fs, path)
         url = web.location("POST", f"{path}?op=APPEND")
         with begin("POST", url, f"Content-Length: {len(data) - 100}") as connection:
             connection.sendall(data[100:200_000])
@@ -296,6 +359,57 @@ def test_a_damaged_download_breaks_off_and_is_then_refused(cluster, web, fs, top
     wait_for("the damage to be known", lambda: blocks(fs, path)[1].isCorrupt())
     refusal = web.ask("GET", f"{path}?op=OPEN&offset={BLOCK}").exception()
     assert f"No good replica of blk_{last.getBlock().getBlockId()}" in refusal["message"]
+
+
+@pytest.mark.staddle_only
+def test_stalled_transfers_are_ended(new_cluster):
+    settings = {"staddle.webhdfs.idle-timeout": "500ms", "dfs.replication": "1"}
+    with new_cluster(settings, datanodes=1) as (cluster, jvm):
+        fs, web = jvm.file_system(), Web(balanced([address(cluster, cluster.roles()[0])]))
+        write(fs, "/old", b"kept")
+        for method, target in [("PUT", "/new?op=CREATE"), ("POST", "/old?op=APPEND")]:
+            refusal = send(method, web.location(method, target), b"", {"Content-Length": "9"}).exception()
+            assert "nothing came for 500ms" in refusal["message"]
+        assert (names(fs, "/"), fs.isFileClosed("/old"), read(fs, "/old")) == (["old"], True, b"kept")
+
+        # More than the sockets' buffers hold.
+        with closing(fs.create("/large")) as stream:
+            for _ in range(48):
+                stream.write(bytes(MIB))
+        with begin("GET", web.location("GET", "/large?op=OPEN")) as connection:
+
+            def is_reset():
+                """Sending finds that out without taking a byte."""
+                try:
+                    connection.send(b"\n")
+                except ConnectionError:
+                    return True
+                return False
+
+            assert connection.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+            wait_for("the download to be ended", is_reset)
+
+
+@pytest.mark.staddle_only
+def test_a_long_list_of_blocks_is_whole(web, fs, top):
+    first, *rest = paths = [f"{top}/{number}" for number in range(80)]
+    for path in paths:
+        write(fs, path, b"x")
+    fs.concat(first, rest)
+    located = web.ask("GET", f"{first}?op=GET_BLOCK_LOCATIONS").json()["LocatedBlocks"]["locatedBlocks"]
+    assert [block["startOffset"] for block in located] == list(range(80))
+
+
+@pytest.mark.staddle_only
+def test_all_trash_roots_are_those_that_the_caller_may_see(web, fs):
+    homes = [f"/user/{name}" for name in "abcdef"]
+    build(fs, "/user", "bare/ file")
+    for home in homes:
+        assert fs.mkdirs(f"{home}/.Trash")
+    fs.setPermission(homes[0], 0o700)
+    for user, expected in [("", homes), ("&user.name=ann", homes[1:])]:
+        roots = web.ask("GET", f"/?op=GETTRASHROOTS&allusers=true{user}").json()["Paths"]
+        assert [root["path"] for root in roots] == [f"{home}/.Trash" for home in expected]
 
 
 def peak_mib(pid):

@@ -29,20 +29,20 @@ pub struct Upload {
     /// The client sends it only when asked, which the first read does.
     is_withheld: bool,
     linger: Duration,
+    idle_timeout: Duration,
 }
 
 impl Upload {
-    fn new(body: Body, headers: &HeaderMap) -> Self {
+    fn new(body: Body, headers: &HeaderMap, idle_timeout: Duration) -> Self {
         let is_withheld =
             headers.get(header::EXPECT).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"));
-        Self { stream: body.into_data_stream(), is_withheld, linger: LINGER }
+        Self { stream: body.into_data_stream(), is_withheld, linger: LINGER, idle_timeout }
     }
 
     /// Fails unless the body ends where its length or its last chunk says.
     pub async fn next(&mut self) -> Outcome<Option<Bytes>> {
         self.is_withheld = false;
-        let piece = self.stream.next().await.transpose();
-        piece.map_err(|cause| RemoteError::new(exception::IO, format!("The upload broke off: {cause}")))
+        next_piece(&mut self.stream, self.idle_timeout).await
     }
 
     /// For a client that sends a whole file, however long, before it looks for a redirect.
@@ -58,16 +58,28 @@ impl Drop for Upload {
             return;
         }
         let mut rest = std::mem::replace(&mut self.stream, Body::empty().into_data_stream());
-        tokio::spawn(timeout(self.linger, async move { while let Some(Ok(_)) = rest.next().await {} }));
+        let idle_timeout = self.idle_timeout;
+        let drain = async move { while let Ok(Some(_)) = next_piece(&mut rest, idle_timeout).await {} };
+        tokio::spawn(timeout(self.linger, drain));
     }
 }
 
+async fn next_piece(stream: &mut BodyDataStream, idle_timeout: Duration) -> Outcome<Option<Bytes>> {
+    let cause = match timeout(idle_timeout, stream.next()).await.map(Option::transpose) {
+        Ok(Ok(piece)) => return Ok(piece),
+        Ok(Err(cause)) => cause.to_string(),
+        Err(_) => format!("nothing came for {idle_timeout:?} (staddle.webhdfs.idle-timeout)"),
+    };
+    Err(RemoteError::new(exception::IO, format!("The upload broke off: {cause}")))
+}
+
 pub fn routes<F: Future<Output = Answer> + Send>(
+    idle_timeout: Duration,
     serve: impl Fn(Query, SocketAddr, Upload) -> F + Clone + Send + Sync + 'static,
 ) -> Router {
     let handler = any(move |ConnectInfo(client): ConnectInfo<SocketAddr>, request: Request| async move {
         let (head, body) = request.into_parts();
-        let upload = Upload::new(body, &head.headers);
+        let upload = Upload::new(body, &head.headers, idle_timeout);
         let answer = match check_origin(&head.method, &head.headers)
             .and_then(|()| Query::parse(head.method, &head.uri))
         {

@@ -1,5 +1,7 @@
 //! What WebHDFS reads from the configuration, on NameNodes and DataNodes alike.
 
+use std::time::Duration;
+
 use crate::{ClientSettings, Config, ConfigError, TrashSettings};
 
 #[derive(Clone, Debug)]
@@ -10,6 +12,8 @@ pub struct WebSettings {
     pub homes: String,
     /// The replication and block size of a request that names none, and how DataNodes move its bytes.
     pub client: ClientSettings,
+    /// How long a transfer's client may send or take nothing.
+    pub idle_timeout: Duration,
 }
 
 impl WebSettings {
@@ -18,6 +22,11 @@ impl WebSettings {
             anonymous_user: config.get("hadoop.http.staticuser.user").unwrap_or_else(|| "dr.who".into()),
             homes: TrashSettings::from_config(config)?.homes,
             client: ClientSettings::from_config(config)?,
+            idle_timeout: config.interval(
+                "staddle.webhdfs.idle-timeout",
+                Duration::from_secs(600),
+                Duration::from_secs(1),
+            )?,
         })
     }
 }

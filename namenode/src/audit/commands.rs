@@ -36,7 +36,6 @@ impl<'a> Audited<'a> {
     }
 
     pub fn finish(&mut self, reply: &Result<Bytes, CallError>) {
-        let is_denial = |class: &str| [exception::ACCESS_CONTROL, exception::AUTHORIZATION].contains(&class);
         let said_no = |answer| RenameResponseProto::decode(answer).is_ok_and(|answer| !answer.result);
         match (reply, &*self.call.method) {
             (Ok(answer), "rename" | "setReplication") if said_no(&answer[..]) => {}
@@ -50,7 +49,7 @@ impl<'a> Audited<'a> {
     fn write(&mut self, allowed: bool, answer: Option<&[u8]>) {
         self.is_logged = true;
         let Self { log, call, via, effect, .. } = &*self;
-        let record = |command: Command| {
+        let record = |allowed, command: Command| {
             log.record(&Entry {
                 allowed,
                 caller: &call.caller,
@@ -63,10 +62,11 @@ impl<'a> Audited<'a> {
             });
         };
         if &*call.method == "getBatchedListing" {
-            let asked = call.decode::<GetBatchedListingRequestProto>().unwrap_or_default();
-            asked.paths.into_iter().map(|path| Command::new("listStatus").on(path)).for_each(record);
+            for (allowed, path) in listed_paths(call, answer) {
+                record(allowed, Command::new("listStatus").on(path));
+            }
         } else if let Ok(Some(command)) = describe(call, answer) {
-            record(command);
+            record(allowed, command);
         }
     }
 }
@@ -97,6 +97,23 @@ impl Command {
     }
 }
 
+fn is_denial(class: &str) -> bool {
+    [exception::ACCESS_CONTROL, exception::AUTHORIZATION].contains(&class)
+}
+
+/// The paths that one page of a batched listing showed or denied. A call that was denied as a whole has
+/// passed no limit on its paths, so its first stands for all.
+fn listed_paths(call: &Call, answer: Option<&[u8]>) -> Vec<(bool, String)> {
+    let paths = call.decode::<GetBatchedListingRequestProto>().unwrap_or_default().paths;
+    let Some(answer) = answer else { return paths.into_iter().take(1).map(|path| (false, path)).collect() };
+    let listings = GetBatchedListingResponseProto::decode(answer).unwrap_or_default().listings;
+    listings
+        .iter()
+        .filter(|listing| listing.exception.as_ref().is_none_or(|error| is_denial(&error.class_name)))
+        .map(|listing| (listing.exception.is_none(), paths[listing.parent_idx as usize].clone()))
+        .collect()
+}
+
 /// `None` for a call that HDFS does not audit.
 fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallError> {
     let method = &*call.method;
@@ -111,6 +128,7 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
             Command::new(if asked.need_block_token() { "open" } else { "getfileinfo" }).on(path()?)
         }
         "getListing" => Command::new("listStatus").on(path()?),
+        "deleteHeldFile" => Command::new("delete").on(path()?),
         "getContentSummary" => Command::new("contentSummary").on(path()?),
         "getQuotaUsage" => Command::new("quotaUsage").on(path()?),
         "getSnapshotListing" => Command::new("ListSnapshot").on(path()?),

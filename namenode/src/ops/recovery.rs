@@ -3,7 +3,7 @@
 use staddle_proto::{Block, GenStamp, InodeId};
 
 use super::pipeline::unfinished_block;
-use super::{Access, Failure, Outcome, Writing};
+use super::{Access, Failure, FileRef, Outcome, Writing};
 use crate::blocks::DiskId;
 use crate::edits::Edit;
 use crate::leases::MAX_FILES_PER_EXPIRY;
@@ -18,6 +18,18 @@ impl Writing<'_> {
         self.request.user.check(file, Access::WRITE)?;
         let is_under_way = writer.recovery.is_some() && self.state.leases.protects(writer, self.now);
         Ok(!is_under_way && self.take_over(file.id()))
+    }
+
+    /// A writer that has failed gives up its lease. Whoever has taken the file since is left alone.
+    pub fn release_held_file(&mut self, file: FileRef<'_>) -> Outcome<()> {
+        self.take_over(self.read().held_file(file)?.id());
+        Ok(())
+    }
+
+    /// A writer that has failed deletes its file, unless it has lost the lease: others may have written since.
+    pub fn delete_held_file(&mut self, path: &str, holder: &str) -> Outcome<()> {
+        self.read().held_file(FileRef { path, id: None, holder })?;
+        self.delete(path, false).map(drop)
     }
 
     /// Recovers the files of writers that are past the hard limit, and the deleted files that snapshots hold open.

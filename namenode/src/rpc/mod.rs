@@ -185,6 +185,8 @@ impl Exchange<'_> {
             "concat" => self.concat().boxed(),
             "renewLease" => self.renew_lease().boxed(),
             "recoverLease" => self.recover_lease().boxed(),
+            "releaseHeldFile" => self.release_held_file().boxed(),
+            "deleteHeldFile" => self.delete_held_file().boxed(),
             "isFileClosed" => self.is_file_closed().boxed(),
 
             "getServerDefaults" => self.server_defaults().boxed(),

@@ -149,6 +149,19 @@ impl Exchange<'_> {
         reply(RecoverLeaseResponseProto { result })
     }
 
+    /// Staddle's own, like the next. Hadoop's `recoverLease` and `delete` do not ask who holds the lease.
+    pub(super) async fn release_held_file(&self) -> Reply {
+        let asked: RecoverLeaseRequestProto = self.call.decode()?;
+        let file = file_ref(&asked.src, None, &asked.client_name);
+        empty(self.node.change(self.request, |tx| tx.release_held_file(file)).await?)
+    }
+
+    pub(super) async fn delete_held_file(&self) -> Reply {
+        let asked: RecoverLeaseRequestProto = self.call.decode()?;
+        let delete = |tx: &mut Writing<'_>| tx.delete_held_file(&asked.src, &asked.client_name);
+        empty(self.node.change_once(self.request, delete, |_| Ok(())).await?)
+    }
+
     pub(super) async fn is_file_closed(&self) -> Reply {
         let asked: IsFileClosedRequestProto = self.call.decode()?;
         let result = self

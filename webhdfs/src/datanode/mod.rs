@@ -39,7 +39,7 @@ struct Gateway {
 pub fn routes(nameservice: Nameservice, settings: WebSettings) -> Router {
     let clients = Arc::new(Clients::new(nameservice, settings.client.clone()));
     let gateway = Arc::new(Gateway { settings, clients, places: Arc::new(Semaphore::new(MAX_TRANSFERS)) });
-    server::routes(move |query, _, body| gateway.clone().serve(query, body))
+    server::routes(gateway.settings.idle_timeout, move |query, _, body| gateway.clone().serve(query, body))
 }
 
 impl Gateway {

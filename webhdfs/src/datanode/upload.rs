@@ -1,8 +1,9 @@
 //! CREATE and APPEND. Success is answered only once the whole body is in a closed file. After a failure
-//! no half of a new file stays, and no file stays open.
+//! no half of a new file stays, and no file stays open. The NameNode does either only if the upload still
+//! holds the lease, which it checks in the same step: no error tells whether another writer has taken over.
 
 use staddle_client::{Client, ClientError, FileWriter};
-use staddle_proto::hadoop::{CreateRequestProto, RecoverLeaseRequestProto, RecoverLeaseResponseProto};
+use staddle_proto::hadoop::{CreateRequestProto, Empty, RecoverLeaseRequestProto};
 use staddle_rpc::{RemoteError, exception};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -29,11 +30,8 @@ pub async fn create(client: Client, request: CreateRequestProto, body: Upload) -
         Ok(()) => writer.close().await.map_err(remote),
         broken => broken,
     };
-    if let Err(error) = &written
-        && is_still_ours(error)
-        && client.delete(&inode, false).await.is_err()
-    {
-        release(&client, &path, inode).await;
+    if written.is_err() && if_held(&client, "deleteHeldFile", &inode).await.is_err() {
+        release(&client, &path, &inode).await;
     }
     written
 }
@@ -44,8 +42,8 @@ pub async fn append(client: Client, path: String, body: Upload) -> Outcome<()> {
     let inode = inode_path(&writer);
     let copied = copy(body, &mut writer).await;
     let closed = writer.close().await.map_err(remote);
-    if closed.as_ref().is_err_and(is_still_ours) {
-        release(&client, &path, inode).await;
+    if closed.is_err() {
+        release(&client, &path, &inode).await;
     }
     copied.and(closed)
 }
@@ -62,16 +60,18 @@ fn inode_path(writer: &FileWriter) -> String {
     format!("/.reserved/.inodes/{}", writer.id().unwrap_or_default())
 }
 
-fn is_still_ours(error: &RemoteError) -> bool {
-    ![exception::LEASE_EXPIRED, exception::FILE_NOT_FOUND].contains(&&*error.class)
+/// A file that is no longer this upload's needs nothing.
+async fn if_held(client: &Client, method: &str, inode: &str) -> Result<(), ClientError> {
+    let request = RecoverLeaseRequestProto { src: inode.into(), client_name: client.name().into() };
+    match client.call(method, &request).await {
+        Err(error) if error.is(exception::LEASE_EXPIRED) || error.is(exception::FILE_NOT_FOUND) => Ok(()),
+        outcome => outcome.map(|Empty {}| ()),
+    }
 }
 
 /// Has the NameNode close the file at what its DataNodes hold.
-async fn release(client: &Client, path: &str, inode: String) {
-    let request = RecoverLeaseRequestProto { src: inode, client_name: client.name().into() };
-    let released: Result<RecoverLeaseResponseProto, ClientError> =
-        client.call("recoverLease", &request).await;
-    if let Err(error) = released {
+async fn release(client: &Client, path: &str, inode: &str) {
+    if let Err(error) = if_held(client, "releaseHeldFile", inode).await {
         tracing::warn!("{path:?} stays open until its lease expires: {:?}", error.to_string());
     }
 }

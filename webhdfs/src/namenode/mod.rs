@@ -16,11 +16,13 @@ use axum::Router;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use prost::Message;
+use serde_json::Value;
 use staddle_config::WebSettings;
 use staddle_proto::hadoop::{
     DatanodeIdProto, Empty, GetFileInfoRequestProto, GetFileInfoResponseProto, HdfsFileStatusProto,
 };
 use staddle_rpc::{Call, CallError, Caller, RemoteError, exception, protocol};
+use tokio::sync::Semaphore;
 
 use crate::{
     answer::{self, Answer, Outcome, unsupported},
@@ -28,6 +30,11 @@ use crate::{
     server::{self, Upload},
     transfer::Transfer,
 };
+
+/// A longer response becomes JSON on another thread, since this one may be all that serves calls.
+const MAX_INLINE_BYTES: usize = 16 << 10;
+/// Further long responses wait. Each takes a core, and many times its size in memory.
+const MAX_RENDERERS: usize = 1;
 
 /// What WebHDFS needs of the NameNode that it runs in.
 pub trait NameNode: Send + Sync + 'static {
@@ -46,6 +53,7 @@ struct Site {
     namenode: Arc<dyn NameNode>,
     nameservice: String,
     settings: WebSettings,
+    renderers: Arc<Semaphore>,
 }
 
 /// One request in progress.
@@ -56,8 +64,15 @@ struct Exchange {
 }
 
 pub fn routes(namenode: Arc<dyn NameNode>, nameservice: String, settings: WebSettings) -> Router {
-    let site = Arc::new(Site { namenode, nameservice, settings });
-    server::routes(move |query, address, body| serve(site.clone(), query, address, body))
+    let site = Arc::new(Site {
+        namenode,
+        nameservice,
+        settings,
+        renderers: Arc::new(Semaphore::new(MAX_RENDERERS)),
+    });
+    server::routes(site.settings.idle_timeout, move |query, address, body| {
+        serve(site.clone(), query, address, body)
+    })
 }
 
 async fn serve(site: Arc<Site>, query: Query, address: SocketAddr, body: Upload) -> Answer {
@@ -77,17 +92,44 @@ async fn serve(site: Arc<Site>, query: Query, address: SocketAddr, body: Upload)
     }
 }
 
+fn decode<Response: Message + Default>(response: Bytes) -> Response {
+    Response::decode(response).expect("the NameNode answers with the call's message")
+}
+
 impl Exchange {
     async fn call<Response: Message + Default>(
         &self,
         method: &'static str,
         request: impl Message,
     ) -> Outcome<Response> {
+        self.encoded_call(method, request).await.map(decode)
+    }
+
+    /// A call whose response grows with a file or a tree.
+    async fn render<Response: Message + Default>(
+        &self,
+        method: &'static str,
+        request: impl Message,
+        shape: impl FnOnce(Response) -> Outcome<Value> + Send + 'static,
+    ) -> Answer {
+        let response = self.encoded_call(method, request).await?;
+        let is_short = response.len() <= MAX_INLINE_BYTES;
+        let render = move || shape(decode(response)).map(|value| answer::json(&value));
+        if is_short {
+            return render();
+        }
+        let place = self.site.renderers.clone().acquire_owned().await;
+        let rendered = tokio::task::spawn_blocking(move || {
+            let _place = place;
+            render()
+        });
+        rendered.await.unwrap_or_else(|_| Err(RemoteError::new(exception::IO, "This NameNode is stopping")))
+    }
+
+    async fn encoded_call(&self, method: &'static str, request: impl Message) -> Outcome<Bytes> {
         let call = Call::local(self.caller.clone(), protocol::CLIENT, method, &request);
         match self.site.namenode.serve(call).await {
-            Ok(response) => {
-                Ok(Response::decode(response).expect("the NameNode answers with the call's message"))
-            }
+            Ok(response) => Ok(response),
             Err(CallError::Remote(error)) => Err(error),
             Err(CallError::NoSuchMethod | CallError::NoSuchProtocol) => {
                 Err(unsupported(format!("op={} is unsupported", self.query.op)))

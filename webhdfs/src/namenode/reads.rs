@@ -30,6 +30,13 @@ impl Exchange {
                 let mode = mode.ok_or_else(|| self.query.missing("fsaction"))? as i32;
                 self.run("checkAccess", CheckAccessRequestProto { path: self.path(), mode }).await
             }
+            "GET_BLOCK_LOCATIONS" => self.locations(shapes::located_blocks).await,
+            "GETFILEBLOCKLOCATIONS" => self.locations(shapes::block_locations).await,
+            "GETTRASHROOTS" => self.trash_roots().await,
+            "GETSNAPSHOTDIFF" => self.diff_report().await,
+            "GETSNAPSHOTDIFFLISTING" => self.diff_listing().await,
+            "GETSNAPSHOTTABLEDIRECTORYLIST" => self.snapshottable_directories().await,
+            "GETSNAPSHOTLIST" => self.snapshots().await,
             _ => Ok(answer::json(&self.look_up().await?)),
         }
     }
@@ -47,8 +54,6 @@ impl Exchange {
                     self.call("getQuotaUsage", GetQuotaUsageRequestProto { path }).await?;
                 shapes::quota_usage(&usage)
             }
-            "GET_BLOCK_LOCATIONS" => shapes::located_blocks(&self.locate(transfer::range(query)?).await?),
-            "GETFILEBLOCKLOCATIONS" => shapes::block_locations(&self.locate(transfer::range(query)?).await?),
             "GETLINKTARGET" => {
                 let target: String = self.call("getLinkTarget", GetLinkTargetRequestProto { path }).await?;
                 json!({ "Path": target })
@@ -58,7 +63,6 @@ impl Exchange {
             "GETTRASHROOT" => {
                 self.admit().await.map(|()| json!({ "Path": path::join(&self.home(), TRASH_DIRECTORY) }))?
             }
-            "GETTRASHROOTS" => self.trash_roots().await?,
 
             "GETACLSTATUS" => {
                 let GetAclStatusResponseProto { result } =
@@ -82,31 +86,6 @@ impl Exchange {
                 let GetStoragePolicyResponseProto { storage_policy } =
                     self.call("getStoragePolicy", GetStoragePolicyRequestProto { path }).await?;
                 json!({ "BlockStoragePolicy": shapes::storage_policy(&storage_policy) })
-            }
-
-            "GETSNAPSHOTDIFF" => {
-                let (from_snapshot, to_snapshot) = self.compared_snapshots();
-                let request =
-                    GetSnapshotDiffReportRequestProto { snapshot_root: path, from_snapshot, to_snapshot };
-                let GetSnapshotDiffReportResponseProto { diff_report } =
-                    self.call("getSnapshotDiffReport", request).await?;
-                shapes::diff_report(&diff_report)
-            }
-            "GETSNAPSHOTDIFFLISTING" => self.diff_listing().await?,
-            "GETSNAPSHOTTABLEDIRECTORYLIST" => {
-                let GetSnapshottableDirListingResponseProto { snapshottable_dir_list: list } =
-                    self.call("getSnapshottableDirListing", Empty {}).await?;
-                let list = list.map(|list| list.snapshottable_dir_listing).filter(|list| !list.is_empty());
-                let list =
-                    list.map(|list| Value::from_iter(list.iter().map(shapes::snapshottable_directory)));
-                json!({ "SnapshottableDirectoryList": list })
-            }
-            "GETSNAPSHOTLIST" => {
-                let GetSnapshotListingResponseProto { snapshot_list } = self
-                    .call("getSnapshotListing", GetSnapshotListingRequestProto { snapshot_root: path })
-                    .await?;
-                let list = snapshot_list.unwrap_or_default().snapshot_listing;
-                json!({ "SnapshotList": Value::from_iter(list.iter().map(shapes::snapshot)) })
             }
 
             "GETSERVERDEFAULTS" => {
@@ -156,6 +135,15 @@ impl Exchange {
         locations.ok_or_else(|| self.no_such_file())
     }
 
+    async fn locations(&self, shape: fn(&LocatedBlocksProto) -> Value) -> Answer {
+        let ((offset, length), missing) = (transfer::range(&self.query)?, self.no_such_file());
+        let request = GetBlockLocationsRequestProto { src: self.path(), offset, length };
+        self.render("getBlockLocations", request, move |GetBlockLocationsResponseProto { locations }| {
+            locations.as_ref().map(shape).ok_or(missing)
+        })
+        .await
+    }
+
     fn no_such_file(&self) -> staddle_rpc::RemoteError {
         not_found(format!("File does not exist: {}", self.query.path))
     }
@@ -165,32 +153,39 @@ impl Exchange {
     }
 
     /// With `allusers`, every trash that the caller may see.
-    async fn trash_roots(&self) -> Outcome<Value> {
+    async fn trash_roots(&self) -> Answer {
         let (all, homes) =
             (self.query.boolean("allusers", false)?, path::resolve("/", &self.site.settings.homes));
-        let mut roots = Vec::new();
+        let mut roots = String::new();
         let mut start_after = (all && self.status(&homes).await?.is_some()).then(Bytes::new);
         while let Some(start) = start_after {
             let page = self.page(&homes, start).await?;
             for entry in &page.partial_listing {
-                roots.extend(
-                    self.trash_root(&path::join(&homes, &String::from_utf8_lossy(&entry.path))).await?,
-                );
+                // A local read never waits, so nothing else would let other calls have the thread.
+                tokio::task::yield_now().await;
+                let home = path::join(&homes, &String::from_utf8_lossy(&entry.path));
+                self.add_trash_root(&home, &mut roots).await?;
             }
             start_after = super::listing::cursor(&page);
         }
         if !all {
-            roots.extend(self.trash_root(&self.home()).await?);
+            self.add_trash_root(&self.home(), &mut roots).await?;
         }
-        Ok(json!({ "Paths": (!roots.is_empty()).then_some(roots) }))
+        Ok(match roots.strip_prefix(',') {
+            Some(roots) => answer::with_type(answer::JSON, format!(r#"{{"Paths":[{roots}]}}"#)),
+            None => answer::json(&json!({ "Paths": null })),
+        })
     }
 
-    async fn trash_root(&self, home: &str) -> Outcome<Option<Value>> {
+    /// Adds a comma and the trash's JSON, if it is there to be seen.
+    async fn add_trash_root(&self, home: &str, roots: &mut String) -> Outcome<()> {
         let trash = path::join(home, TRASH_DIRECTORY);
-        match self.status(&trash).await {
-            Err(error) if error.class == staddle_rpc::exception::ACCESS_CONTROL => Ok(None),
-            found => Ok(found?.map(|status| shapes::trash_root(&trash, &status))),
-        }
+        let status = match self.status(&trash).await {
+            Err(error) if error.class == staddle_rpc::exception::ACCESS_CONTROL => None,
+            found => found?,
+        };
+        roots.extend(status.map(|status| format!(",{}", shapes::trash_root(&trash, &status))));
+        Ok(())
     }
 
     async fn attributes(&self) -> Outcome<Value> {
@@ -213,7 +208,34 @@ impl Exchange {
             .into()
     }
 
-    async fn diff_listing(&self) -> Outcome<Value> {
+    async fn snapshottable_directories(&self) -> Answer {
+        let shape = |GetSnapshottableDirListingResponseProto { snapshottable_dir_list: list }| {
+            let list = list.map(|list| list.snapshottable_dir_listing).filter(|list| !list.is_empty());
+            let list = list.map(|list| Value::from_iter(list.iter().map(shapes::snapshottable_directory)));
+            Ok(json!({ "SnapshottableDirectoryList": list }))
+        };
+        self.render("getSnapshottableDirListing", Empty {}, shape).await
+    }
+
+    async fn snapshots(&self) -> Answer {
+        let request = GetSnapshotListingRequestProto { snapshot_root: self.path() };
+        self.render("getSnapshotListing", request, |GetSnapshotListingResponseProto { snapshot_list }| {
+            let list = snapshot_list.unwrap_or_default().snapshot_listing;
+            Ok(json!({ "SnapshotList": Value::from_iter(list.iter().map(shapes::snapshot)) }))
+        })
+        .await
+    }
+
+    async fn diff_report(&self) -> Answer {
+        let (from_snapshot, to_snapshot) = self.compared_snapshots();
+        let request =
+            GetSnapshotDiffReportRequestProto { snapshot_root: self.path(), from_snapshot, to_snapshot };
+        let shape =
+            |GetSnapshotDiffReportResponseProto { diff_report }| Ok(shapes::diff_report(&diff_report));
+        self.render("getSnapshotDiffReport", request, shape).await
+    }
+
+    async fn diff_listing(&self) -> Answer {
         let (from_snapshot, to_snapshot) = self.compared_snapshots();
         let cursor = Some(SnapshotDiffReportCursorProto {
             start_path: self.query.text("snapshotdiffstartpath").unwrap_or_default().to_owned().into(),
@@ -228,8 +250,9 @@ impl Exchange {
             to_snapshot,
             cursor,
         };
-        let GetSnapshotDiffReportListingResponseProto { diff_report } =
-            self.call("getSnapshotDiffReportListing", request).await?;
-        Ok(shapes::diff_listing(&diff_report))
+        let shape = |GetSnapshotDiffReportListingResponseProto { diff_report }| {
+            Ok(shapes::diff_listing(&diff_report))
+        };
+        self.render("getSnapshotDiffReportListing", request, shape).await
     }
 }
