@@ -172,6 +172,7 @@ impl NameNode {
             };
             match tried.outcome {
                 Err(Fault::NotYet(..)) if may_wait => drop(timeout(RECHECK_INTERVAL, progress).await),
+                Err(Fault::Unfinished) => tokio::task::yield_now().await,
                 Err(Fault::UncheckedTree(top)) => {
                     let hold = checked_tree.insert(Arc::new(top));
                     self.guarded.write().state.held_trees.push(Arc::downgrade(hold));

@@ -30,8 +30,13 @@ struct Active {
 
 impl Active {
     fn new(ledger: Ledger) -> Self {
+        Self::with_directory_limits(ledger, "5000", "1000")
+    }
+
+    fn with_directory_limits(ledger: Ledger, items: &str, page: &str) -> Self {
         let config = Config::from_pairs([
-            ("dfs.namenode.fs-limits.max-directory-items", "5000"),
+            ("dfs.namenode.fs-limits.max-directory-items", items),
+            ("dfs.ls.limit", page),
             ("dfs.namenode.snapshot.max.limit", "6"),
             ("dfs.namenode.snapshot.filesystem.limit", "7"),
         ]);

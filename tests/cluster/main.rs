@@ -21,5 +21,6 @@ mod outages;
 mod refusals;
 mod retry_cache;
 mod sandbox;
+mod snapshots;
 mod streams;
 mod witness;

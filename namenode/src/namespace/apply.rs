@@ -106,6 +106,8 @@ impl Namespace {
                 writer.recoveries += 1;
             }
             Edit::Truncate { kept_blocks, cut, copy, .. } => {
+                let first_lost = kept_blocks - usize::from(copy.is_some());
+                self.note_lost_replicas(file, first_lost, self.at(file).profile().replication);
                 self.open(file, Writer::default());
                 self.drop_blocks(file, kept_blocks);
                 self.set_times(file, Some(time), None);

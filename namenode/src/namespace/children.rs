@@ -9,9 +9,6 @@ use super::history::{Departure, departure_key, key_of_departure};
 use super::{Inode, Namespace, name_of};
 use crate::store::{Slots, order};
 
-/// How far a listing in a snapshot counts ahead.
-const MAX_COUNTED: usize = 4_096;
-
 /// A child that a directory has, or had in some snapshot.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
@@ -21,7 +18,6 @@ pub struct Entry<'a> {
 }
 
 /// In listing order. Several may have one name, but no moment sees more than one of those.
-#[derive(Clone)]
 pub struct Entries<'a> {
     namespace: &'a Namespace,
     current: Slots<'a>,
@@ -30,7 +26,6 @@ pub struct Entries<'a> {
     departed: Option<Box<Peekable<Slots<'a>>>>,
 }
 
-#[derive(Clone)]
 pub struct Children<'a> {
     directory: Inode<'a>,
     entries: Entries<'a>,
@@ -92,12 +87,9 @@ impl<'a> Iterator for Children<'a> {
 }
 
 impl Children<'_> {
-    /// How many are left. In a snapshot it stops counting at some thousands.
+    /// How many are left of a directory as it is now.
     pub fn remaining(&self) -> usize {
-        match self.directory.is_in_snapshot() {
-            true => self.clone().take(MAX_COUNTED).count(),
-            false => self.entries.current.len(),
-        }
+        self.entries.current.len()
     }
 }
 
@@ -121,7 +113,8 @@ impl<'a> Inode<'a> {
         current.and_then(|slot| Entry { namespace, slot, departure: None }.seen_from(self)).or_else(departed)
     }
 
-    /// A directory's children whose names come after this one, in listing order.
+    /// A directory's children whose names come after this one, in listing order. In a snapshot, one step may pass
+    /// over any number of entries.
     pub fn children_after(self, name: &[u8]) -> Children<'a> {
         Children { directory: self, entries: self.entries_after(name) }
     }

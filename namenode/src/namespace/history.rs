@@ -47,6 +47,8 @@ pub(super) struct Version {
     /// Children, or blocks.
     pub count: u32,
     pub usage: Usage,
+    /// At least what left the tree, of what snapshots held, between this version and the next.
+    pub lost: Usage,
     pub quota: Option<Arc<Quota>>,
 }
 
@@ -188,6 +190,7 @@ impl Namespace {
             record,
             count: count as u32,
             usage: self.own_tally(slot).current,
+            lost: Usage::default(),
             quota: inode.directory().and_then(|directory| directory.quota.clone()),
         };
         let replication = inode.profile().replication;
@@ -216,20 +219,15 @@ impl Namespace {
         departed.insert(key_of(new), new, key_of);
         self.history_mut(directory).departed = departed;
         self.hold_departure(new, hold);
+        self.note_loss(directory, self.own_tally(slot).current);
         true
     }
 
-    /// As in HDFS, a renamed tree goes on counting in its old place as the last snapshot there shows it.
     pub(super) fn hold_departure(&mut self, departure: u32, hold: Hold) {
-        let Departure { inode, directory, mut charge, .. } = self.stored.snapshots.departures[departure];
-        self.stored.snapshots.entrust(inode, &hold);
-        if let Some(charge) = &mut charge {
-            let keeper = self.stored.snapshots.get(hold.keeper()).expect("it was just entrusted");
-            let usage = self.seen_in(inode, keeper).tally().current;
-            self.recharge(directory, std::mem::replace(charge, usage), usage);
-        }
-        let departure = &mut self.stored.snapshots.departures[departure];
-        (departure.hold, departure.charge) = (hold, charge);
+        let snapshots = &mut self.stored.snapshots;
+        snapshots.entrust(snapshots.departures[departure].inode, &hold);
+        snapshots.departures[departure].hold = hold;
+        self.update_charge(departure);
     }
 
     pub(super) fn drop_departure(&mut self, slot: u32, place: usize) {

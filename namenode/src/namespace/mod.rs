@@ -7,7 +7,9 @@
 pub mod acl;
 mod apply;
 mod catalog;
+mod charges;
 mod children;
+mod depth;
 mod extras;
 mod hints;
 mod history;

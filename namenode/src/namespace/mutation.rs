@@ -111,6 +111,9 @@ impl Namespace {
         let name_of = name_of(inodes, names);
         directories[directory].children.insert(name_of(slot), slot, name_of);
         self.count_in(slot);
+        if self.record(slot).kind() == kind::DIRECTORY {
+            self.raise_ancestors(slot);
+        }
     }
 
     /// Says whether a snapshot holds the inode in the place that it leaves.
@@ -173,6 +176,7 @@ impl Namespace {
     }
 
     pub(super) fn set_replication(&mut self, slot: u32, replication: u16) {
+        self.note_lost_replicas(slot, 0, self.at(slot).profile().replication.saturating_sub(replication));
         let wanted = self.want(Profile { replication, ..self.at(slot).profile() });
         self.replicating(slot, |namespace| namespace.set_profile(slot, wanted));
     }

@@ -45,11 +45,7 @@ impl Namespace {
         snapshottable.into_iter().for_each(|directory| self.set_snapshottable(directory, false));
         let parent = self.record(slot).parent;
         if self.unlink(slot, time, true) {
-            // It keeps its parent only to be counted there.
-            let record = self.record_mut(slot);
-            record.parent = parent;
-            record.set(flag::DELETED, true);
-            self.count_in(slot);
+            self.count_as_deleted(slot, parent);
         }
         self.discard(slot);
     }
@@ -124,9 +120,9 @@ impl Namespace {
         let place = history.version_place(snapshot);
         let version = history.versions.get(place).and_then(|version| rest(&version.hold));
         let arrival = history.arrival.as_ref().and_then(|(time, hold)| Some((*time, rest(hold)?)));
-        let departure = (self.departure_seen(slot, snapshot))
-            .and_then(|(place, it)| Some((place, it, rest(&snapshots.departures[it].hold)?)));
-        let spent = history.old_blocks.len() + self.current_blocks(slot).len();
+        let seen = self.departure_seen(slot, snapshot);
+        let departure = seen.and_then(|(place, it)| Some((place, it, rest(&snapshots.departures[it].hold)?)));
+        let spent = history.versions.len() + history.old_blocks.len() + self.current_blocks(slot).len();
         let may_hold_less = departure.is_some() || version.is_some() && !self.at(slot).is_directory();
 
         match version {
@@ -145,7 +141,7 @@ impl Namespace {
         match departure {
             Some((place, _, hold)) if hold.is_empty() => self.drop_departure(slot, place),
             Some((_, departure, hold)) => self.hold_departure(departure, hold),
-            None => {}
+            None => seen.into_iter().for_each(|(_, departure)| self.update_charge(departure)),
         }
         self.drop_history_if_empty(slot);
         if may_hold_less && !self.at(slot).is_within(ROOT_ID) {
@@ -156,7 +152,11 @@ impl Namespace {
 
     fn drop_version(&mut self, slot: u32, place: usize) {
         self.recounting(slot, |namespace| {
-            let version = namespace.history_mut(slot).versions.remove(place);
+            let versions = &mut namespace.history_mut(slot).versions;
+            let version = versions.remove(place);
+            if let Some(previous) = versions[..place].last_mut() {
+                previous.lost = previous.lost.plus(version.lost);
+            }
             namespace.profile_index.release(&mut namespace.stored.profiles, version.record.profile);
             if version.record.kind() == kind::DIRECTORY {
                 return;
@@ -196,7 +196,12 @@ impl Namespace {
         let holders = self.holders_given(slot, in_place);
         if holders.is_empty() {
             self.stored.totals.garbage.push(slot);
-        } else if self.at(slot).is_directory() {
+            return 0;
+        }
+        if self.record(slot).parent == NO_SLOT {
+            self.count_at_last_departure(slot);
+        }
+        if self.at(slot).is_directory() {
             self.stored.snapshots.sweeps.push((InodeId(self.record(slot).id), Some(Vec::new())));
         } else if self.at(slot).writer().is_some() || self.holders_of_present(slot, &holders).is_empty() {
             return self.empty(slot);

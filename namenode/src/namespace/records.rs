@@ -74,6 +74,8 @@ pub struct Directory {
     /// The sum of the children's shares, and of what snapshots hold here.
     pub tally: Tally,
     pub quota: Option<Arc<Quota>>,
+    /// The most levels of directories that it has ever had below it.
+    pub levels_below: u32,
 }
 
 /// The low 40 bits of a time in milliseconds. The rest changes every 35 years, and is in the profile.

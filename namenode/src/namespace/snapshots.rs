@@ -82,6 +82,11 @@ impl Hold {
         self.0.last().map(|span| (span.root, span.last)).expect("only what is held has a keeper")
     }
 
+    /// The id.
+    pub fn oldest(&self) -> u32 {
+        self.0.iter().map(|span| span.first).min().expect("only what is held has an oldest holder")
+    }
+
     pub fn contains(&self, snapshot: &Snapshot) -> bool {
         self.0
             .iter()

@@ -74,6 +74,21 @@ impl Usage {
         self.first_space = self.first_space.wrapping_add(other.first_space.wrapping_mul(sign));
     }
 
+    pub(super) fn plus(mut self, other: Self) -> Self {
+        self.add(&other, 1);
+        self
+    }
+
+    pub(super) fn at_most(self, most: Self) -> Self {
+        Self {
+            files: self.files.min(most.files),
+            directories: self.directories.min(most.directories),
+            length: self.length.min(most.length),
+            space: self.space.min(most.space),
+            first_space: self.first_space.min(most.first_space),
+        }
+    }
+
     fn only_space(self) -> Self {
         Self { space: self.space, first_space: self.first_space, ..Self::default() }
     }

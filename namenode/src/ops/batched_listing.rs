@@ -6,7 +6,7 @@ use staddle_proto::hadoop::{BatchedListingKeyProto, GetBatchedListingResponsePro
 use staddle_proto::{Encoded, Wire};
 
 use super::lookup::Page;
-use super::{Failure, Fault, Outcome, Reading};
+use super::{Failure, Fault, Outcome, Reading, Scans};
 
 impl Reading<'_> {
     /// One page, of less than twice a plain listing's entries. `cursor` is what the page before gave.
@@ -15,6 +15,7 @@ impl Reading<'_> {
         paths: &[String],
         cursor: &[u8],
         with_locations: bool,
+        scans: &Scans,
     ) -> Outcome<Encoded<GetBatchedListingResponseProto>> {
         let settings = &self.state.settings;
         let most = settings.attributes.batched_listing_paths;
@@ -38,7 +39,7 @@ impl Reading<'_> {
             let page = wire.nested(1, |wire| {
                 wire.number(2, index as u64);
                 let missing = || Failure::NotFound.because(format!("Path {path} does not exist"));
-                let listed = self.write_page(path, &std::mem::take(&mut after), with_locations, wire);
+                let listed = self.write_page(path, &std::mem::take(&mut after), with_locations, scans, wire);
                 match listed.and_then(|page| page.ok_or_else(missing)) {
                     Err(Fault::Failed(failure, message)) if failure != Failure::RetryOnActive => {
                         let class_name = failure.java_class().into();

@@ -43,6 +43,8 @@ pub enum Fault {
     NotYet(Failure, String),
     /// The permissions of this whole tree must be checked first, and it is too large for one slice.
     UncheckedTree(InodeId),
+    /// It has done one slice of its work, and goes on when it is run again.
+    Unfinished,
 }
 
 impl Failure {
@@ -95,6 +97,7 @@ impl From<Fault> for CallError {
                 RemoteError::new(failure.java_class(), message).into()
             }
             Fault::UncheckedTree(_) => unreachable!("a tree is checked before its call is answered"),
+            Fault::Unfinished => unreachable!("a call is finished before it is answered"),
         }
     }
 }

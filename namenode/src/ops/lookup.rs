@@ -4,7 +4,8 @@ use staddle_proto::hadoop::{GetFileInfoResponseProto, GetListingResponseProto};
 use staddle_proto::{Encoded, Wire};
 
 use super::status::{Entry, STATUS_BYTES};
-use super::{Access, Failure, Fault, Outcome, Reading};
+use super::{Access, Failure, Fault, Outcome, Reading, Scans};
+use crate::namespace::Inode;
 
 /// What one page of a listing came to.
 #[derive(Default)]
@@ -39,10 +40,11 @@ impl<'a> Reading<'a> {
         path: &str,
         after: &[u8],
         with_locations: bool,
+        scans: &Scans,
     ) -> Outcome<Encoded<GetListingResponseProto>> {
         let mut wire = Wire::with_capacity(STATUS_BYTES);
         let exists = wire.nested(1, |wire| {
-            let page = self.write_page(path, after, with_locations, wire)?;
+            let page = self.write_page(path, after, with_locations, scans, wire)?;
             Ok::<_, Fault>(page.map(|page| wire.number(2, page.remaining as u64)).is_some())
         })?;
         Ok(if exists { wire } else { Wire::with_capacity(0) }.finish())
@@ -62,6 +64,7 @@ impl<'a> Reading<'a> {
         path: &str,
         after: &[u8],
         with_locations: bool,
+        scans: &Scans,
         wire: &mut Wire,
     ) -> Outcome<Option<Page<'a>>> {
         let (resolved, after) = (self.resolve(path)?, self.name_to_list_after(after)?);
@@ -78,9 +81,27 @@ impl<'a> Reading<'a> {
             return Ok(Some(page));
         }
         self.user().check(inode, Access::LIST)?;
-        wire.reserve(inode.child_count().min(limit) * STATUS_BYTES);
-        let (mut children, mut locations) = (inode.children_after(after), 0);
-        let policy = self.namespace().policy_of(inode);
+        if inode.is_in_snapshot() {
+            let (children, count) = scans.page(inode, after, limit)?;
+            return self.write_children(inode, children.into_iter(), count, with_locations, wire).map(Some);
+        }
+        let children = inode.children_after(after);
+        let count = children.remaining();
+        self.write_children(inode, children, count, with_locations, wire).map(Some)
+    }
+
+    /// Writes as many of `count` children as fit in a page.
+    fn write_children(
+        self,
+        directory: Inode<'a>,
+        mut children: impl Iterator<Item = Inode<'a>>,
+        count: usize,
+        with_locations: bool,
+        wire: &mut Wire,
+    ) -> Outcome<Page<'a>> {
+        let (limit, mut page) = (self.state.settings.limits.listing_page, Page::default());
+        wire.reserve(count.min(limit) * STATUS_BYTES);
+        let (policy, mut locations) = (self.namespace().policy_of(directory), 0);
         while page.entries < limit
             && locations < limit
             && let Some(child) = children.next()
@@ -89,7 +110,7 @@ impl<'a> Reading<'a> {
                 self.add_to_page(Entry::Inode(child, policy), child.name(), with_locations, &mut page, wire)?;
             locations += blocks * usize::from(child.profile().replication);
         }
-        Ok(Some(Page { remaining: children.remaining(), ..page }))
+        Ok(Page { remaining: count - page.entries, ..page })
     }
 
     /// Returns how many blocks it located.

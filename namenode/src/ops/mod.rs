@@ -21,6 +21,7 @@ mod recovery;
 mod rename;
 mod reserved;
 mod reshape;
+mod scans;
 mod snapshot_diff;
 mod snapshots;
 mod status;
@@ -39,6 +40,7 @@ pub use fault::{Failure, Fault};
 pub use files::{FileRef, NewFile};
 pub use quotas::{QUOTA_CLEARED, QUOTA_KEPT};
 pub use rename::RenameOptions;
+pub use scans::Scans;
 pub use snapshot_diff::{Comparison, DIFF_START, diff_report, extend_diff};
 
 use crate::edits::{CallKey, Edit, Record, Scene};

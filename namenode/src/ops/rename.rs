@@ -7,6 +7,9 @@ use super::{Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::Inode;
 
+/// Every change costs a step for each directory above it. New paths are far shorter, so only renames come near this.
+const MAX_TREE_DEPTH: usize = 4_096;
+
 #[derive(Clone, Copy, Default)]
 pub struct RenameOptions {
     pub overwrite: bool,
@@ -112,10 +115,27 @@ impl Reading<'_> {
     ) -> Outcome<Edit<'p>> {
         check_no_nesting(inode, parent)?;
         self.check_name(parent, 0, name)?;
+        check_depth(inode, parent)?;
         if replaced.is_none() && inode.parent().map(Inode::id) != Some(parent.id()) {
             self.check_room(parent)?;
         }
         self.check_move_quota(inode, parent, replaced)?;
         Ok(Edit::Rename { inode: inode.id(), parent: parent.id(), name, replaced: replaced.map(Inode::id) })
     }
+}
+
+fn check_depth(inode: Inode<'_>, parent: Inode<'_>) -> Outcome<()> {
+    let (height, depth_below) = (inode.height(), |directory: Inode<'_>| directory.ancestry().count());
+    // The height is only a bound, and a move that goes no deeper is safe whatever it says.
+    if height <= 1
+        || depth_below(parent) + height - 1 <= MAX_TREE_DEPTH
+        || inode.parent().is_some_and(|old| depth_below(parent) <= depth_below(old))
+    {
+        return Ok(());
+    }
+    Err(Failure::Io.because(format!(
+        "Cannot move {} into {}: it has had {height} levels of directories, and the limit of depth is {MAX_TREE_DEPTH}",
+        inode.path(),
+        parent.path()
+    )))
 }

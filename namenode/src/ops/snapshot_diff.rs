@@ -18,6 +18,8 @@ use crate::store::order;
 
 /// About 100 µs of work.
 const SLICE_STEPS: usize = 1_024;
+/// Renames can make a path a megabyte long, so copying one counts as work.
+const PATH_BYTES_PER_STEP: usize = 1_024;
 
 /// A cursor with an empty path and this index is both the start and the end.
 pub const DIFF_START: i32 = Stage::Entering as i32;
@@ -212,6 +214,7 @@ impl<'a> Search<'a> {
             names.join(&b'/').into()
         });
         change.is_reference = change.target_path.is_some();
+        self.spend_on_path(change.target_path.as_ref().map_or(0, Bytes::len));
         self.found.deleted_entries.push(change);
     }
 
@@ -244,6 +247,7 @@ impl<'a> Search<'a> {
 
     fn change(&mut self, directory: Inode<'_>, inode: Inode<'_>, name: &[u8]) -> Change {
         self.room = self.room.saturating_sub(1);
+        self.spend_on_path(self.path.len());
         let (fullpath, file_id) = ([&self.path, name].concat().into(), Some(inode.id().0));
         Change { fullpath, dir_id: directory.id().0, file_id, ..Change::default() }
     }
@@ -257,6 +261,10 @@ impl<'a> Search<'a> {
     fn below_top(&self, later: Inode<'a>) -> impl Iterator<Item = Inode<'a>> + use<'a> {
         let top = self.open[0].0.later.id();
         later.ancestry().take_while(move |inode| inode.id() != top)
+    }
+
+    fn spend_on_path(&mut self, bytes: usize) {
+        self.steps = self.steps.saturating_sub(bytes / PATH_BYTES_PER_STEP);
     }
 
     fn is_spent(&self) -> bool {

@@ -4,7 +4,7 @@ use staddle_proto::StoragePolicy;
 use staddle_proto::hadoop::*;
 
 use super::{Exchange, Reply, empty, reply};
-use crate::ops::{AclChange, Outcome, Writing};
+use crate::ops::{AclChange, Outcome, Scans, Writing};
 
 impl Exchange<'_> {
     /// The five calls that change an ACL share their messages' layout.
@@ -83,8 +83,10 @@ impl Exchange<'_> {
         if need_location {
             self.place_caller().await;
         }
-        let page =
-            self.node.read(self.request, |view| view.batched_listing(&paths, &start_after, need_location));
+        let scans = Scans::default();
+        let page = self
+            .node
+            .read(self.request, |view| view.batched_listing(&paths, &start_after, need_location, &scans));
         Ok(page.await?.into())
     }
 

@@ -4,7 +4,7 @@ use staddle_proto::hadoop::*;
 
 use super::{Exchange, Reply, empty, reply};
 use crate::clock;
-use crate::ops::{Access, CreateMode, RenameOptions};
+use crate::ops::{Access, CreateMode, RenameOptions, Scans};
 
 impl Exchange<'_> {
     /// The three calls that ask this share their messages' layout.
@@ -37,7 +37,10 @@ impl Exchange<'_> {
         if need_location {
             self.place_caller().await;
         }
-        Ok(self.node.read(self.request, |view| view.listing(&src, &start_after, need_location)).await?.into())
+        let scans = Scans::default();
+        let page =
+            self.node.read(self.request, |view| view.listing(&src, &start_after, need_location, &scans));
+        Ok(page.await?.into())
     }
 
     pub(super) async fn preferred_block_size(&self) -> Reply {

@@ -1,9 +1,12 @@
 //! Snapshots and tallies: at random against a model, and in trees too large for one slice.
 
+mod bounds;
+mod charges;
 mod model;
 mod random;
 
-use staddle_namenode::edits::{Edit, Record};
+use staddle_namenode::edits::{Edit, Pipeline, Record};
+use staddle_namenode::namespace::BlockCatalog;
 use staddle_namenode::ops::{Comparison, DIFF_START, Failure, Writing, diff_report, extend_diff};
 use staddle_namenode::synthetic::Workload;
 use staddle_proto::hadoop::{SnapshotDiffReportCursorProto, SnapshotDiffReportListingProto};
@@ -14,6 +17,22 @@ use crate::{Active, failure, image_of, new_file};
 fn apply(tx: &mut Writing<'_>, edit: Edit<'_>) {
     let record = Record { time: tx.time, call: None, edit, scene: Default::default() };
     tx.state.apply((tx.log)(&record), &record);
+}
+
+/// Makes a closed file of so many blocks, each of 100 bytes.
+fn write_file(active: &mut Active, path: &str, blocks: usize) {
+    active.run(|tx| {
+        tx.create(&new_file(path, "c", false)).unwrap();
+        let file = tx.state.namespace().last_inode_id();
+        for index in 0..blocks {
+            let namespace = tx.state.namespace();
+            let (id, stamp) = (namespace.last_block_id().next(), namespace.last_stamp().next());
+            let previous_length = (index > 0).then_some(100);
+            apply(tx, Edit::AddBlock { file, previous_length, id, stamp, pipeline: Pipeline::new() });
+        }
+        let last_block = Some((tx.state.namespace().last_stamp(), 100));
+        apply(tx, Edit::Close { file, last_block });
+    });
 }
 
 /// The report's lines, found `room` changes at a time.

@@ -50,10 +50,7 @@ pub fn copy(namespace: &Namespace, top: Inode<'_>) -> Tree {
         };
         if inode.is_directory() {
             let children: Vec<_> = inode.children_after(b"").collect();
-            assert_eq!(
-                (children.len(), inode.children_after(b"").remaining()),
-                (node.children, node.children)
-            );
+            assert_eq!(children.len(), node.children);
             for name in super::random::NAMES.map(str::as_bytes) {
                 let listed = children.iter().find(|child| child.name() == name);
                 assert_eq!(inode.child(name).map(Inode::id), listed.map(|child| child.id()));

@@ -16,6 +16,7 @@ use super::{apply, diff};
 use crate::{Active, image_of, new_file};
 
 pub const NAMES: [&str; 4] = ["a", "ab", "b", "é"];
+const BLOCK_BYTES: u64 = 1 << 20;
 const STEPS: usize = 500;
 const MAX_SNAPSHOTS: usize = 6;
 
@@ -30,7 +31,7 @@ struct World {
     moves: BTreeMap<InodeId, u32>,
 }
 
-fn at<'a>(namespace: &'a Namespace, path: &str) -> Inode<'a> {
+pub fn at<'a>(namespace: &'a Namespace, path: &str) -> Inode<'a> {
     let names = path.split('/').filter(|name| !name.is_empty());
     names.fold(namespace.root(), |directory, name| directory.child(name.as_bytes()).unwrap())
 }
@@ -48,7 +49,9 @@ fn write(tx: &mut Writing<'_>, file: InodeId, rng: &mut StdRng) {
         (namespace.last_stamp().next(), namespace.last_block_id().next(), Pipeline::new());
     let last = inode.blocks().next_back().map(|(_, info)| info);
     let unfinished = last.filter(|info| info.state != BlockState::Complete).map(|info| info.block);
-    let longer = unfinished.map(|block| block.length + rng.random_range(1..9));
+    // Large enough that the space set aside for a block being written hides no miscount.
+    let longer =
+        unfinished.map(|block| block.length + rng.random_range(1..9) * (BLOCK_BYTES - block.length) / 16);
     let edit = match (inode.writer().map(|it| (it.recovery, it.is_truncating)), rng.random_range(0..5)) {
         (Some((Some(stamp), is_truncating)), _) => {
             let block = unfinished.unwrap();
@@ -174,6 +177,27 @@ impl World {
         }
     }
 
+    /// However far freeing has come, a directory is charged for each block that its tree or its snapshots have.
+    fn check_charges(&self) {
+        let namespace = self.namespace();
+        let roots: BTreeSet<_> = self.snapshots.iter().map(|it| it.0.as_str()).chain(["/"]).collect();
+        for root in roots {
+            let present = copy(namespace, at(namespace, root));
+            let held = self.snapshots.iter().filter(|it| root == "/" || it.0 == root).map(|it| &it.2.tree);
+            let mut space = BTreeMap::new();
+            for node in held.chain([&present]).flat_map(Tree::values) {
+                for &(block, length) in &node.blocks {
+                    let most = space.entry(block).or_insert(0);
+                    *most = (length * u64::from(node.replication)).max(*most);
+                }
+            }
+            for namespace in [namespace, &self.follower.namespace] {
+                let (counted, held) = (at(namespace, root).tally().total().space, space.values().sum());
+                assert!(counted >= held, "{root} counts {counted} bytes of {held}");
+            }
+        }
+    }
+
     fn check_a_diff(&mut self) {
         let Some(place) = (0..self.snapshots.len()).choose(&mut self.rng) else { return };
         let (root, from, earlier) = &self.snapshots[place];
@@ -214,6 +238,11 @@ impl World {
         let reported: BTreeMap<_, _> =
             self.reported.values().map(|info| (info.block.id, info.replication)).collect();
         assert_eq!(reported, blocks);
+        // A block may have grown past what any snapshot shows of it.
+        let held: BTreeSet<_> = nodes().flat_map(|node| node.blocks.iter().map(|block| block.0)).collect();
+        let stored = self.reported.values().filter(|info| held.contains(&info.block.id));
+        let stored: u64 = stored.map(|info| info.block.length * u64::from(info.replication)).sum();
+        assert!(self.namespace().root().tally().total().space >= stored);
 
         let tallies = |namespace: &Namespace| {
             assert_eq!((namespace.inode_count(), namespace.block_count()), (replication.len(), blocks.len()));
@@ -237,7 +266,7 @@ impl World {
             for (file, (_, info)) in
                 inodes.iter().flat_map(|file| file.blocks().map(move |block| (file, block)))
             {
-                let bytes = if info.state == BlockState::Complete { info.block.length } else { 1 << 20 };
+                let bytes = if info.state == BlockState::Complete { info.block.length } else { BLOCK_BYTES };
                 space += bytes * u64::from(file.profile().replication);
                 typed += bytes
                     * u64::from(file.profile().replication)
@@ -288,6 +317,7 @@ fn snapshots_agree_with_deep_copies_and_leak_nothing() {
                     world.follower = image::decode(&image_of(&world.follower)).unwrap().into();
                     world.follower.namespace.reclaim_only_when_asked();
                 }
+                15..25 => world.check_charges(),
                 _ => {}
             }
         }

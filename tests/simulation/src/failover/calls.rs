@@ -75,7 +75,7 @@ impl Call {
     fn read(&self, view: Reading<'_>) -> Outcome<Value> {
         match self {
             Self::Status(path) => view.file_info(path, false).map(drop)?,
-            Self::List(path) => view.listing(path, b"", false).map(drop)?,
+            Self::List(path) => view.listing(path, b"", false, &Default::default()).map(drop)?,
             _ => {}
         }
         Ok(Value::Unchanged)
