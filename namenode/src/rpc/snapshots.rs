@@ -156,7 +156,7 @@ impl Exchange<'_> {
             let cursor = page.cursor.as_ref().unwrap_or(&start);
             let slice =
                 self.node.read(self.request, |view| view.diff_slice(asked, cursor, limit - found)).await?;
-            bytes += slice.encoded_len();
+            bytes += slice.encoded_len() - slice.cursor.as_ref().map_or(0, Message::encoded_len);
             if extend_diff(&mut page, slice) {
                 return Ok((page, true));
             }
