@@ -25,6 +25,8 @@ ALL_SERVERS = ("nn", "jn", "dn")
 PATIENT_CLIENT = {"ipc.client.rpc-timeout.ms": "120000", "ipc.ping.interval": "60000"}
 # The short warm-up before each timed part, as a share of it.
 LEAD_IN = 1 / 3
+# Idle JVMs may never be quiet, and their idling is not to be charged to the calls.
+JVM_QUIET_WAIT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -128,27 +130,28 @@ class Bench:
         clocks = CpuClocks(pid for node, pid in pids.items() if node[:-1] in roles)
         everyone = CpuClocks(pid for node, pid in pids.items() if node[:-1] in ALL_SERVERS)
 
-        def read() -> tuple[float, float]:
+        def settle(jvm_patience_seconds: float) -> None:
+            if not isinstance(self.cluster, ApacheCluster):
+                # Its standby is sent each commit at once, so it has caught up when it is quiet.
+                everyone.wait_until_quiet()
+                return
             if "nn2" in pids:
-                self._let_the_standby_catch_up()
-            everyone.wait_until_quiet()
-            return clocks.read()
+                self._let_the_standby_catch_up(self.cluster)
+            everyone.wait_until_quiet(jvm_patience_seconds)
 
         # Nothing that was written earlier is flushed on this row's time.
         os.sync()
-        cpu, jit = read()
+        settle(JVM_QUIET_WAIT_SECONDS)
+        cpu, jit = clocks.read()
 
         def stop() -> tuple[float, float]:
-            cpu_after, jit_after = read()
+            settle(0)
+            cpu_after, jit_after = clocks.read()
             return cpu_after - cpu, jit_after - jit
 
         return stop
 
-    def _let_the_standby_catch_up(self) -> None:
-        """Staddle's is sent each commit at once, so it has caught up when it is quiet."""
-        cluster = self.cluster
-        if not isinstance(cluster, ApacheCluster):
-            return
+    def _let_the_standby_catch_up(self, cluster: ApacheCluster) -> None:
         last = max(map(cluster.last_txid, ("nn1", "nn2")))
 
         def has_caught_up() -> bool:

@@ -146,4 +146,4 @@ class GeneratedApache(ApacheCluster, Generated):
 
     def live_heap_bytes(self) -> int:
         output(["jcmd", str(self.pids()["nn1"]), "GC.run"])
-        return self.used_heap_bytes("nn1")
+        return self.old_generation_bytes("nn1")

@@ -34,9 +34,9 @@ class CpuClocks:
         jit = sum(int((thread / "schedstat").read_text().split()[0]) for thread in self._compilers)
         return (sum(map(time.clock_gettime_ns, self._clocks)) - jit) / 1e9, jit / 1e9
 
-    def wait_until_quiet(self) -> None:
+    def wait_until_quiet(self, patience_seconds: float = MAX_QUIET_WAIT_SECONDS) -> None:
         """Work that a server put off belongs to the calls that caused it."""
-        deadline = time.monotonic() + MAX_QUIET_WAIT_SECONDS
+        deadline = time.monotonic() + patience_seconds
         while time.monotonic() < deadline:
             before, _ = self.read()
             time.sleep(QUIET_SECONDS)

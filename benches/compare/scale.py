@@ -16,6 +16,7 @@ from compare.figures import STADDLE, Figure, Target
 from compare.generated import Generated, GeneratedApache, GeneratedStaddle, http_get
 from compare.processes import CpuClocks, output, rig, settled_resident_bytes
 from compare.systems import Run
+from harness.jvm import JavaError
 from harness.support import wait_for
 
 TEN_TIMES = Target(times=10)
@@ -61,7 +62,7 @@ def restart(run: Run) -> Iterator[Figure]:
             yield from _save_image(bench, cluster, table)
             if isinstance(cluster, GeneratedApache):
                 yield Figure(table, f"{MEMORY}, with an ample heap", "bytes a file", memory)
-                yield from _smallest_heap(bench, cluster, have_reported, table, 3 * seconds + 30)
+                yield from _smallest_heap(bench, cluster, have_reported, table, 2 * seconds + 30)
 
 
 def _time_first_write(bench: Bench, patience_seconds: float = LONG_PATIENCE_SECONDS) -> float:
@@ -83,15 +84,15 @@ def _time_first_write(bench: Bench, patience_seconds: float = LONG_PATIENCE_SECO
     return time.perf_counter() - began
 
 
-def _wait_for_replicas(bench: Bench, have_reported: Callable[[], bool]) -> int:
+def _wait_for_replicas(bench: Bench, have_reported: Callable[[], bool], patience_seconds: float = LONG_PATIENCE_SECONDS) -> int:
     """Returns the NameNode's resident bytes once it knows them all."""
     fs, pid = bench.direct_fs("nn1"), bench.cluster.pids()["nn1"]
-    wait_for("the reports", have_reported, 0.5, LONG_PATIENCE_SECONDS)
+    wait_for("the reports", have_reported, 0.5, patience_seconds)
     wait_for(
         "three replicas of each block",
         lambda: not fs.getLowRedundancyBlocksCount(),
         0.5,
-        LONG_PATIENCE_SECONDS,
+        patience_seconds,
     )
     return settled_resident_bytes(pid)
 
@@ -136,9 +137,9 @@ def _smallest_heap(
         cluster.set_heap(old, SMALL_YOUNG_MEBIBYTES)
         try:
             _time_first_write(bench, patience_seconds)
-            memory = _wait_for_replicas(bench, have_reported)
+            memory = _wait_for_replicas(bench, have_reported, patience_seconds)
             kept = min(rate / best for rate, best in zip(rates(), ample, strict=True))
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, JavaError) as error:
             print(f"apache: {factor} times the live heap is too little: {error}", file=sys.stderr)
             continue
         print(f"apache: {factor} times the live heap keeps {kept:.0%} of the speed", file=sys.stderr)

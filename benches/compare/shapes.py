@@ -11,7 +11,7 @@ from compare.bench import Bench, Timed
 from compare.figures import Figure, Target
 from compare.metadata import NAMES
 from compare.processes import build, output, rust_seconds, settled_resident_bytes
-from compare.systems import NO_CHECKPOINTS, Run
+from compare.systems import Run
 
 TABLE = "Untuned shapes"
 USUAL = ("get-file-info", "rename", "create")
@@ -67,7 +67,7 @@ def shapes(run: Run) -> Iterator[Figure]:
 
 def huge_directory(run: Run) -> Iterator[Figure]:
     files, limit = run.sizes.files, {"dfs.namenode.fs-limits.max-directory-items": str(MAX_DIRECTORY_ITEMS)}
-    with _new_bench(run, limit | NO_CHECKPOINTS) as bench:
+    with _new_bench(run, limit) as bench:
         options = f"--files {files} --files-per-directory {MAX_DIRECTORY_ITEMS}"
         for workload, timed in _briefly(bench, (*USUAL, "listing"), options):
             yield timed.figure(TABLE, f"one directory of {files:,}: {NAMES[workload]}", Target())
@@ -100,7 +100,7 @@ def growth(run: Run) -> Iterator[Figure]:
     table = "The cost of a call as files are added"
     costs: dict[str, float] = {}
     for files in (run.sizes.files // 10, run.sizes.files):
-        with _new_bench(run, NO_CHECKPOINTS) as bench:
+        with _new_bench(run) as bench:
             for workload, timed in _briefly(bench, USUAL, f"--files {files}"):
                 yield timed.figure(table, f"{NAMES[workload]}, {files:,} files", Target())
                 if workload in costs:
@@ -120,7 +120,7 @@ def slow_journal(run: Run) -> Iterator[Figure]:
     shim, source = run.scratch / "slow_sync.so", Path(__file__).with_name("slow_sync.c")
     flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-DDELAY_US={SYNC_DELAY_US}"]
     output(["cc", *flags, "-o", str(shim), str(source), "-ldl"])
-    with _new_bench(run, NO_CHECKPOINTS) as bench:
+    with _new_bench(run) as bench:
 
         def measure(in_flight: int) -> Timed:
             return dict(bench.generate(["mkdirs"], f"--in-flight {in_flight}"))["mkdirs"]

@@ -11,6 +11,7 @@ from harness.cluster import Cluster
 from harness.jvm import LOG_SETTINGS
 from harness.staddle import StaddleCluster
 
+# A checkpoint that happened to fall into a few timed seconds would decide the row, on either system.
 NO_CHECKPOINTS = {"dfs.namenode.checkpoint.txns": str(10**12)}
 
 APACHE_TUNING = NO_CHECKPOINTS | {
@@ -80,7 +81,7 @@ class Run:
         directory, settings = self.new_directory(), settings or {}
         if self.system == STADDLE:
             audit = {"staddle.namenode.audit.dir": str(directory / "audit")} if self.audit else {}
-            return StaddleCluster(directory, audit | settings, datanodes=datanodes)
+            return StaddleCluster(directory, NO_CHECKPOINTS | audit | settings, datanodes=datanodes)
         is_tuned = self.system == APACHE
         base = APACHE_TUNING if is_tuned else APACHE_UNTUNING
         options = [*EVERY_JVM, *(_audit_options(directory) if self.audit else ())]

@@ -109,8 +109,9 @@ class ApacheCluster(Cluster):
         found = json.loads(_jmx(self._http[namenode], query)["JournalTransactionInfo"])
         return int(found["LastAppliedOrWrittenTxId"])
 
-    def used_heap_bytes(self, node: str) -> int:
-        return int(_jmx(self._http[node], "qry=java.lang:type=Memory")["HeapMemoryUsage"]["used"])
+    def old_generation_bytes(self, node: str) -> int:
+        query = "qry=java.lang:type=MemoryPool,name=*Old%20Gen"
+        return int(_jmx(self._http[node], query)["Usage"]["used"])
 
     def _is_writable(self, active: str) -> bool:
         return _bean(self._http[active], "FSNamesystemState").get("NumLiveDataNodes") == len(self.datanodes)
