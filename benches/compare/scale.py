@@ -84,7 +84,9 @@ def _time_first_write(bench: Bench, patience_seconds: float = LONG_PATIENCE_SECO
     return time.perf_counter() - began
 
 
-def _wait_for_replicas(bench: Bench, have_reported: Callable[[], bool], patience_seconds: float = LONG_PATIENCE_SECONDS) -> int:
+def _wait_for_replicas(
+    bench: Bench, have_reported: Callable[[], bool], patience_seconds: float = LONG_PATIENCE_SECONDS
+) -> int:
     """Returns the NameNode's resident bytes once it knows them all."""
     fs, pid = bench.direct_fs("nn1"), bench.cluster.pids()["nn1"]
     wait_for("the reports", have_reported, 0.5, patience_seconds)

@@ -65,6 +65,7 @@ fn it_does_what_it_reports_and_leaves_nothing_behind() {
     let client = block_on(async { Client::from_config(&cluster.config()) }).unwrap();
     every_workload_runs(&cluster);
     the_tree_has_the_shape_that_was_asked_for(&cluster, &client);
+    the_tree_has_an_acl_a_quota_and_a_snapshot(&cluster, &client);
     a_false_answer_fails_the_run(&cluster, &client);
     a_signal_ends_the_run(&cluster, &client);
     cluster
@@ -106,6 +107,20 @@ fn the_tree_has_the_shape_that_was_asked_for(cluster: &Cluster, client: &Client)
     }
     let per_directory = files.chunk_by(|one, other| one.rsplit('/').nth(1) == other.rsplit('/').nth(1));
     assert_eq!(per_directory.map(<[_]>::len).collect::<Vec<_>>(), [10, 10, 5]);
+    run.resume();
+    assert_eq!(run.end(), (Some(0), String::new()));
+}
+
+fn the_tree_has_an_acl_a_quota_and_a_snapshot(cluster: &Cluster, client: &Client) {
+    let mut run = Paused::start(cluster, "delete --count 3 --acls --quotas --snapshots");
+    assert_eq!(run.line(), "start");
+    let file = leaves(client).remove(0);
+    let (home, below) = file.split_at(file[1..].find('/').unwrap() + 1);
+    assert!(block_on(client.content_summary(home)).unwrap().quota.cast_signed() > 0);
+    run.resume();
+    assert_eq!(run.line(), "stop");
+    assert_eq!(block_on(client.status(&file)).unwrap(), None);
+    assert!(block_on(client.status(&format!("{home}/.snapshot/0{below}"))).unwrap().unwrap().has_acl);
     run.resume();
     assert_eq!(run.end(), (Some(0), String::new()));
 }
