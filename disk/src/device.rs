@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, IoSliceMut},
+    io::{self, IoSlice, IoSliceMut},
     net::TcpStream,
     num::NonZeroU64,
     ops::Range,
@@ -13,7 +13,7 @@ use std::{
 
 use rustix::{
     fs::{Advice, fadvise},
-    io::{Errno, ReadWriteFlags, preadv2, retry_on_intr},
+    io::{Errno, ReadWriteFlags, preadv2, pwritev, retry_on_intr},
 };
 
 use crate::{create_file, sync_directory};
@@ -47,6 +47,14 @@ pub trait DiskFile: Send + Sync {
         self.read(offset, buffer)
     }
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Writes `pieces` one after the other.
+    fn write_vectored(&self, mut offset: u64, pieces: &mut [IoSlice]) -> io::Result<()> {
+        for piece in pieces {
+            self.write(offset, piece)?;
+            offset += piece.len() as u64;
+        }
+        Ok(())
+    }
     /// Shortens the file to `size`.
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Starts writing `range` out without waiting, so that a later `sync` has less to do.
@@ -148,6 +156,15 @@ impl DiskFile for File {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
+    }
+
+    fn write_vectored(&self, mut offset: u64, mut pieces: &mut [IoSlice]) -> io::Result<()> {
+        while !pieces.is_empty() {
+            let written = retry_on_intr(|| pwritev(self, pieces, offset))?;
+            IoSlice::advance_slices(&mut pieces, written);
+            offset += written as u64;
+        }
+        Ok(())
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {

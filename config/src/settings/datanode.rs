@@ -25,6 +25,8 @@ pub struct DataNodeSettings {
     pub socket_timeout: Duration,
     /// How long a connection may stay idle between two requests.
     pub keepalive: Duration,
+    /// Whether what is written leaves the page cache once it is on the disk.
+    pub drops_cache_behind_writes: bool,
     pub max_transfers: usize,
     /// Space to leave free on each disk.
     pub reserved_bytes: u64,
@@ -88,6 +90,7 @@ impl DataNodeSettings {
             heartbeat_interval: config.interval("dfs.heartbeat.interval", 3 * second, second)?,
             socket_timeout: config.interval("dfs.client.socket-timeout", 60 * second, millisecond)?,
             keepalive: config.interval("dfs.datanode.socket.reuse.keepalive", 4 * second, millisecond)?,
+            drops_cache_behind_writes: config.boolean("dfs.datanode.drop.cache.behind.writes", false)?,
             max_transfers: config.number("dfs.datanode.max.transfer.threads", 4096, 1..=1 << 20)?,
             reserved_bytes: config.size("dfs.datanode.du.reserved", 0, ..)?,
             tolerated_failures: usize::try_from(tolerated).unwrap_or(all_but_one),

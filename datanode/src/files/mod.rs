@@ -6,6 +6,7 @@
 mod names;
 mod reader;
 mod scan;
+mod sync_log;
 mod sync_record;
 #[cfg(test)]
 mod tests;

@@ -8,11 +8,12 @@ use std::{
 use staddle_disk::Disk;
 use staddle_proto::{
     BlockId,
-    checksum::{Checksum, VerifyError},
+    checksum::{Checksum, SUM_BYTES, VerifyError},
 };
 
 use super::{
-    FileError, MetaName, ReplicaReader, is_shortage, names, reader::HEADER_BYTES, sync_record::SyncRecord,
+    FileError, MetaName, ReplicaReader, is_shortage, names, reader::HEADER_BYTES, sync_log::Entry,
+    sync_record::SyncRecord,
 };
 use crate::replica::{Extent, Replica, State};
 
@@ -91,7 +92,20 @@ fn unreadable(name: MetaName, volume: u16, error: io::Error) -> io::Result<Repli
 /// What is left of a replica that was open, or `None` if not even its header reached the disk.
 fn restart(disk: &dyn Disk, name: MetaName, volume: u16) -> io::Result<Option<Replica>> {
     let mut synced = Extent::default();
-    let stored = SyncRecord::open(disk, name.id).and_then(|record| {
+    let mut files = None;
+    let record = SyncRecord::open(disk, name.id, |entry| {
+        synced = entry.extent;
+        let files = match &files {
+            Some(files) => files,
+            None => files.insert(ReplicaReader::open(disk, name, Extent::default())?),
+        };
+        replay(files, entry).map_err(|error| match error.kind() {
+            // That costs this replica until the next start, and not the whole disk.
+            io::ErrorKind::StorageFull => FileError::Damaged(format!("its log cannot be replayed: {error}")),
+            _ => error.into(),
+        })
+    });
+    let stored = record.and_then(|record| {
         synced = record.map_or(synced, |record| record.extent());
         intact_extent(&ReplicaReader::open(disk, name, synced)?)
     });
@@ -108,6 +122,18 @@ fn restart(disk: &dyn Disk, name: MetaName, volume: u16) -> io::Result<Option<Re
             Ok(Some(Replica { corrupt: true, ..replica(Extent::default()) }))
         }
     }
+}
+
+/// Puts back what the loss of power may have taken from the files. The log stays, so nothing is synced.
+fn replay(files: &ReplicaReader, entry: &Entry) -> io::Result<()> {
+    files.data.write(entry.start(), entry.data)?;
+    files.meta.write(files.sums_end(files.checksum.chunk_start(entry.start())), entry.sums)?;
+    // A checksum that is there for the short last chunk may cover later, flushed bytes.
+    let sums_end = files.sums_end(entry.extent.length);
+    if files.meta.size()? < sums_end {
+        files.meta.write(sums_end - SUM_BYTES as u64, &entry.extent.last_sum.to_be_bytes())?;
+    }
+    Ok(())
 }
 
 fn is_blank(disk: &dyn Disk, name: MetaName) -> io::Result<bool> {

@@ -1,6 +1,8 @@
 //! The durable record of how much of an open replica is synced, and of its last checksum at that length.
 //!
-//! It has two slots that are written in turn, so a torn write leaves the record before it.
+//! It has two slots that are written in turn, so a torn write leaves the record before it. A slot vouches
+//! for the replica's own files. Small syncs after it go to a log in this file, which takes one sync instead of
+//! three, and the next slot ends that log.
 
 use std::{io, sync::Arc};
 
@@ -8,31 +10,47 @@ use bytes::{Buf, BufMut};
 use staddle_disk::{Disk, DiskFile};
 use staddle_proto::{BlockId, checksum::Checksum};
 
-use super::{FileError, names, unless_missing};
+use super::{FileError, ReplicaReader, names, sync_log::Entry, unless_missing};
 use crate::replica::Extent;
 
 const VERSION: u32 = 1;
 const SLOT_BYTES: usize = 28;
 /// The slots lie in different sectors.
 const SLOT_SPACING: u64 = 4096;
+const LOG_START: u64 = 2 * SLOT_SPACING;
+/// Each log overwrites the one before, which changes nothing else in the file system.
+const LOG_BYTES: u64 = 512 << 10;
+/// More than this is cheaper to sync where it lies than to write again.
+const MAX_LOGGED_BYTES: u64 = 32 << 10;
 
 pub struct SyncRecord {
     file: Arc<dyn DiskFile>,
     sequence: u64,
     extent: Extent,
+    /// The length of the log. `None` until a slot is written, since only then can no old entry pass for new.
+    logged: Option<u64>,
 }
 
 impl SyncRecord {
     pub fn create(disk: &dyn Disk, id: BlockId) -> io::Result<Self> {
-        Ok(Self { file: disk.create(&names::sync_record(id))?, sequence: 0, extent: Extent::default() })
+        disk.create(&names::sync_record(id)).map(Self::blank)
     }
 
-    pub fn open(disk: &dyn Disk, id: BlockId) -> Result<Option<Self>, FileError> {
+    fn blank(file: Arc<dyn DiskFile>) -> Self {
+        Self { file, sequence: 0, extent: Extent::default(), logged: None }
+    }
+
+    /// Shows `replay` each entry of the log, in order.
+    pub fn open(
+        disk: &dyn Disk,
+        id: BlockId,
+        mut replay: impl FnMut(&Entry) -> Result<(), FileError>,
+    ) -> Result<Option<Self>, FileError> {
         let Some(file) = unless_missing(disk.open(&names::sync_record(id)))? else { return Ok(None) };
         // A killed process may have left the newer slot unsynced, and the older is about to be reused.
         file.sync()?;
         let size = file.size()?;
-        let mut record = Self { file, sequence: 0, extent: Extent::default() };
+        let mut record = Self::blank(file);
         for offset in [0, SLOT_SPACING].into_iter().filter(|offset| offset + SLOT_BYTES as u64 <= size) {
             let mut slot = [0; SLOT_BYTES];
             record.file.read(offset, &mut slot)?;
@@ -48,6 +66,19 @@ impl SyncRecord {
                 record.sequence = sequence;
                 record.extent = Extent { length: fields.get_u64(), last_sum: fields.get_u32() };
             }
+        }
+        let mut log = vec![0; size.saturating_sub(LOG_START).min(LOG_BYTES) as usize];
+        if !log.is_empty() {
+            record.file.read(LOG_START, &mut log)?;
+        }
+        let mut rest = &log[..];
+        // An entry of a later sequence shows that its slot was written, and has decayed since.
+        while let Some(entry) = Entry::take(&mut rest).filter(|entry| {
+            entry.sequence > record.sequence
+                || (entry.sequence, entry.start()) == (record.sequence, record.extent.length)
+        }) {
+            replay(&entry)?;
+            (record.sequence, record.extent) = (entry.sequence, entry.extent);
         }
         Ok(Some(record))
     }
@@ -66,7 +97,31 @@ impl SyncRecord {
         slot.put_u32(Checksum::DEFAULT.crc(&slot));
         self.file.write(self.sequence % 2 * SLOT_SPACING, &slot)?;
         self.file.sync()?;
-        (self.sequence, self.extent) = (self.sequence + 1, extent);
+        (self.sequence, self.extent, self.logged) = (self.sequence + 1, extent, Some(0));
         Ok(())
+    }
+
+    /// Makes what `files` have gained durable in the log, if it is little and fits. Returns whether it did.
+    pub fn log(&mut self, files: &ReplicaReader) -> io::Result<bool> {
+        let gained = self.extent.length..files.length();
+        let is_small = gained.end.checked_sub(gained.start).is_some_and(|bytes| bytes <= MAX_LOGGED_BYTES);
+        let Some(logged) = self.logged.filter(|_| is_small) else { return Ok(false) };
+        if gained.is_empty() {
+            return Ok(true);
+        }
+        let (mut data, mut sums) = (Vec::new(), Vec::new());
+        let checksum = files.checksum;
+        files.read_sums(checksum.chunk_start(gained.start)..checksum.chunk_start(gained.end), &mut sums)?;
+        files.read_data(gained, &mut data)?;
+        let entry =
+            Entry { sequence: self.sequence, extent: files.extent, data: &data, sums: &sums }.encode();
+        let end = logged + entry.len() as u64;
+        if end > LOG_BYTES {
+            return Ok(false);
+        }
+        self.file.write(LOG_START + logged, &entry)?;
+        self.file.sync()?;
+        (self.extent, self.logged) = (files.extent, Some(end));
+        Ok(true)
     }
 }

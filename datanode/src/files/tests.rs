@@ -153,6 +153,49 @@ fn damage_to_synced_bytes_is_reported_and_nothing_is_removed() {
     assert_eq!(Disk::list(&life.disk).unwrap(), ["blk_7", "blk_7.synced", "blk_7_1.open"]);
 }
 
+/// Syncs `steps` pieces of `bytes` each, one by one, and returns them all.
+fn synced_in_steps(life: &Life, steps: usize, bytes: usize) -> Vec<u8> {
+    let name = MetaName { id: ID, stamp: GenStamp(1), state: State::Writing };
+    let mut writer = ReplicaWriter::create(Arc::new(life.disk.clone()), name, life.checksum).unwrap();
+    let stream: Vec<u8> = life.stream.iter().copied().cycle().take(steps * bytes).collect();
+    for data in stream.chunks(bytes) {
+        let (offset, checksum) = (writer.extent().length, life.checksum);
+        let mut sums = vec![0; checksum.sums_bytes(bytes as u64) as usize];
+        checksum.compute(data, &mut sums);
+        writer.append(&[Piece { offset, data, sums: &sums, checksum }]).unwrap();
+        writer.sync(name.stamp).unwrap();
+    }
+    stream
+}
+
+#[test]
+fn small_syncs_survive_power_loss_wherever_the_log_has_come_to() {
+    // The log takes eight such entries, and then overwrites itself.
+    for steps in 1..22 {
+        let mut life = Life::new(steps as u64 * 3 + 2);
+        life.stream = synced_in_steps(&life, steps, 30_001);
+        life.synced = life.stream.len() as u64;
+        life.disk.lose_power(&mut life.random);
+        assert_eq!(life.restart(life.synced).unwrap().synced, life.synced);
+    }
+}
+
+#[test]
+fn no_decayed_byte_of_the_sync_record_costs_logged_bytes() {
+    let mut life = Life::new(0);
+    life.synced = synced_in_steps(&life, 3, 21).len() as u64;
+    let record = life.disk.open("blk_7.synced").unwrap().size().unwrap() as usize;
+    assert!(record > 8192, "nothing was logged");
+    for offset in (0..28).chain(8192..record) {
+        // All that the first sync did not cover is lost.
+        life.disk.open("blk_7").unwrap().truncate(21).unwrap();
+        life.disk.open("blk_7_1.open").unwrap().truncate(7 + 2 * 4).unwrap();
+        life.disk.damage("blk_7.synced", offset);
+        life.restart(life.synced);
+        life.disk.damage("blk_7.synced", offset);
+    }
+}
+
 #[test]
 fn a_scan_clears_unfinished_copies_and_keeps_data_that_it_cannot_explain() {
     let disk = SimulatedDisk::default();

@@ -1,6 +1,9 @@
 //! Changes a replica's files, in an order that keeps synced bytes through the loss of power at any step.
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, IoSlice},
+    sync::Arc,
+};
 
 use staddle_disk::Disk;
 use staddle_proto::{
@@ -38,6 +41,7 @@ pub struct ReplicaWriter {
     written_back: u64,
     contents_synced: bool,
     directory_synced: bool,
+    drops_cache: bool,
 }
 
 impl ReplicaWriter {
@@ -68,14 +72,30 @@ impl ReplicaWriter {
         }
         files.meta.truncate(sums_end)?;
         files.data.truncate(length)?;
-        let record = SyncRecord::open(&*disk, name.id)?;
+        // What its log holds is in the files: it was written there first, or replayed at the start.
+        let record = SyncRecord::open(&*disk, name.id, |_| Ok(()))?;
         Ok(Self::new(disk, name, files, record))
     }
 
     fn new(disk: Arc<dyn Disk>, name: MetaName, files: ReplicaReader, record: Option<SyncRecord>) -> Self {
         let (written_back, contents_synced) = (files.length(), name.state == State::Finalized);
         let new_sums = Vec::new();
-        Self { disk, name, files, record, new_sums, written_back, contents_synced, directory_synced: false }
+        Self {
+            disk,
+            name,
+            files,
+            record,
+            new_sums,
+            written_back,
+            contents_synced,
+            directory_synced: false,
+            drops_cache: false,
+        }
+    }
+
+    /// From now on, a long replica's data leaves the page cache once it is on the disk.
+    pub fn drop_cache_behind(&mut self) {
+        self.drops_cache = true;
     }
 
     pub fn extent(&self) -> Extent {
@@ -94,17 +114,19 @@ impl ReplicaWriter {
     pub fn append(&mut self, pieces: &[Piece]) -> Result<(), FileError> {
         let before = self.files.length();
         self.new_sums.clear();
+        let mut new_data = Vec::with_capacity(pieces.len());
         for piece in pieces {
             let length = self.files.length();
             let known =
                 length.checked_sub(piece.offset).ok_or(FileError::Gap { offset: piece.offset, length })?;
             if let Some(new) = piece.data.get(known as usize..).filter(|new| !new.is_empty()) {
-                self.files.data.write(length, new)?;
+                new_data.push(IoSlice::new(new));
                 self.add_sums(piece, new);
                 self.files.extent.length += new.len() as u64;
                 self.contents_synced = false;
             }
         }
+        self.files.data.write_vectored(before, &mut new_data)?;
         self.files
             .meta
             .write(self.files.sums_end(self.files.checksum.chunk_start(before)), &self.new_sums)?;
@@ -113,6 +135,15 @@ impl ReplicaWriter {
         if whole > self.written_back {
             self.files.data.start_writeback(self.written_back..whole)?;
             self.written_back = whole;
+            self.drop_cache()?;
+        }
+        Ok(())
+    }
+
+    /// Pages that are still on their way to the disk stay, until the next time.
+    fn drop_cache(&self) -> io::Result<()> {
+        if self.drops_cache && self.files.length() >= WRITEBACK_BYTES {
+            self.files.data.drop_cache()?;
         }
         Ok(())
     }
@@ -141,6 +172,15 @@ impl ReplicaWriter {
 
     /// Makes everything durable, as an open replica with `stamp`.
     pub fn sync(&mut self, stamp: GenStamp) -> Result<(), FileError> {
+        let logged = self.record.as_mut().map_or(Ok(false), |record| record.log(&self.files));
+        if !logged.map_err(sync_failed)? {
+            self.sync_in_place()?;
+        }
+        self.rename(stamp, State::Writing)?;
+        self.sync_directory()
+    }
+
+    fn sync_in_place(&mut self) -> Result<(), FileError> {
         self.sync_contents()?;
         let record = match &mut self.record {
             Some(record) => record,
@@ -149,13 +189,13 @@ impl ReplicaWriter {
         if record.extent() != self.files.extent {
             record.write(self.files.extent).map_err(sync_failed)?;
         }
-        self.rename(stamp, State::Writing)?;
-        self.sync_directory()
+        Ok(())
     }
 
     /// Makes everything durable, as a finalized replica with `stamp`.
     pub fn finalize(&mut self, stamp: GenStamp) -> Result<(), FileError> {
         self.sync_contents()?;
+        self.drop_cache()?;
         self.rename(stamp, State::Finalized)?;
         if self.record.take().is_some() {
             self.disk.remove(&names::sync_record(self.name.id))?;

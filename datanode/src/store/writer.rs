@@ -120,6 +120,10 @@ impl Writer<'_> {
         Ok(self.store.find(self.id, self.stamp).map(drop)?)
     }
 
+    pub fn drop_cache_behind(&mut self) {
+        self.files.drop_cache_behind();
+    }
+
     /// Shows readers the first `length` bytes, which the whole pipeline now holds.
     pub fn acknowledge(&self, length: u64) {
         self.store.map().update(self.id, |replica| {

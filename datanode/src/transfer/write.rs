@@ -18,7 +18,10 @@ pub fn serve(node: &Node, wire: OpWriteBlockProto, upstream: &mut Connection) ->
     let request = interpret(node, &wire)?;
     // The DataNodes further down set up their replicas while this one does.
     let mut downstream = Downstream::connect(node, wire)?;
-    let writer = node.store.write(&request).for_block(request.block.id)?;
+    let mut writer = node.store.write(&request).for_block(request.block.id)?;
+    if node.settings.drops_cache_behind_writes {
+        writer.drop_cache_behind();
+    }
     downstream.as_mut().map(Downstream::confirm).transpose()?;
     upstream.respond(&BlockOpResponseProto::default())?;
     if request.stage != Stage::ResumeClose {
