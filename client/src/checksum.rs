@@ -11,7 +11,7 @@ use staddle_proto::{
 
 use crate::{
     Client, ClientError,
-    datanode::{self, Link},
+    datanode::{self, Link, REPLY_READ_BYTES},
     namespace::not_found,
 };
 
@@ -99,9 +99,14 @@ impl Client {
         let (settings, mut causes) = (self.settings(), Vec::new());
         for node in &located.locs {
             let ask = async {
-                let (_, reply) =
-                    Link::open(settings, node, Op::BlockChecksum, &request, settings.datanode_timeout)
-                        .await?;
+                let (_, reply) = Link::open(
+                    self,
+                    node,
+                    (Op::BlockChecksum, &request),
+                    REPLY_READ_BYTES,
+                    settings.datanode_timeout,
+                )
+                .await?;
                 let answer =
                     reply.checksum_response.as_ref().filter(|_| reply.status == Status::Success as i32);
                 let answer = answer.ok_or_else(|| io::Error::other(datanode::refusal(&reply)))?;

@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{ClientError, failover::NameNodes, path};
+use crate::{ClientError, failover::NameNodes, idle::IdleSockets, path};
 
 /// A third of the time after which another client may take a file over.
 const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
@@ -27,6 +27,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     namenodes: Arc<NameNodes>,
+    idle_sockets: Arc<IdleSockets>,
     name: String,
     lease: Mutex<Weak<Lease>>,
 }
@@ -47,18 +48,19 @@ impl Client {
     }
 
     pub fn new(nameservice: Nameservice, settings: ClientSettings) -> Self {
-        Self::named_afresh(Arc::new(NameNodes::new(nameservice, settings)))
+        Self::named_afresh(Arc::new(NameNodes::new(nameservice, settings)), Arc::default())
     }
 
     /// A client on the same connections, with a lease of its own.
     #[must_use]
     pub fn sibling(&self) -> Self {
-        Self::named_afresh(self.0.namenodes.clone())
+        Self::named_afresh(self.0.namenodes.clone(), self.0.idle_sockets.clone())
     }
 
-    fn named_afresh(namenodes: Arc<NameNodes>) -> Self {
+    fn named_afresh(namenodes: Arc<NameNodes>, idle_sockets: Arc<IdleSockets>) -> Self {
         Self(Arc::new(Shared {
             namenodes,
+            idle_sockets,
             name: format!("DFSClient_staddle_{:016x}", rand::random::<u64>()),
             lease: Mutex::default(),
         }))
@@ -113,6 +115,10 @@ impl Client {
     /// Where relative paths start.
     pub fn home(&self) -> String {
         path::resolve("/", &path::join(&self.settings().homes, &self.settings().user))
+    }
+
+    pub(crate) fn idle_sockets(&self) -> &IdleSockets {
+        &self.0.idle_sockets
     }
 
     pub(crate) fn hold_lease(&self) -> Arc<Lease> {

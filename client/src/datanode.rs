@@ -28,26 +28,48 @@ pub(crate) const REPLY_READ_BYTES: usize = 1 << 10;
 pub(crate) struct Link {
     pub stream: TcpStream,
     pub received: BytesMut,
+    address: String,
 }
 
 impl Link {
-    /// Sends `request` to `node` and waits, up to `limit`, for its reply.
+    /// Sends `request` to `node` and waits, up to `limit`, for its reply. What follows the reply is read with it,
+    /// up to `read_bytes`.
     pub async fn open(
-        settings: &ClientSettings,
+        client: &Client,
         node: &DatanodeInfoProto,
-        op: Op,
-        request: &impl Message,
+        (op, request): (Op, &impl Message),
+        read_bytes: usize,
         limit: Duration,
     ) -> io::Result<(Self, BlockOpResponseProto)> {
-        let address = address(settings, node, node.id.xfer_port);
-        let mut stream = within(settings.connect_timeout, staddle_rpc::connect(&address)).await?;
-        let mut received = BytesMut::new();
-        let (reply, _) = within(limit, async {
-            stream.write_all(&packet::encode_request(op, request)).await?;
-            receive(&mut stream, &mut received, REPLY_READ_BYTES, packet::parse_delimited).await
-        })
-        .await?;
-        Ok((Self { stream, received }, reply))
+        let address = address(client.settings(), node, node.id.xfer_port);
+        let request = packet::encode_request(op, request);
+        let mut kept = client.idle_sockets().take(&address);
+        loop {
+            let (was_kept, mut stream) = match kept.take() {
+                Some(stream) => (true, stream),
+                None => {
+                    (false, within(client.settings().connect_timeout, staddle_rpc::connect(&address)).await?)
+                }
+            };
+            let mut received = BytesMut::new();
+            let ask = async {
+                stream.write_all(&request).await?;
+                receive(&mut stream, &mut received, read_bytes, packet::parse_delimited).await
+            };
+            match within(limit, ask).await {
+                Ok((reply, _)) => return Ok((Self { stream, received, address }, reply)),
+                // The DataNode may have closed it meanwhile, which says nothing against the DataNode.
+                Err(error) if was_kept && error.kind() != io::ErrorKind::TimedOut => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Keeps the connection, whose request has ended well, for the next.
+    pub fn release(self, client: &Client) {
+        if self.received.is_empty() {
+            client.idle_sockets().keep(self.address, self.stream);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod client;
 mod datanode;
 mod error;
 mod failover;
+mod idle;
 mod namespace;
 pub mod notation;
 pub mod path;

@@ -158,10 +158,12 @@ impl FileReader {
             }
         };
         let bytes = replica.read(self.verify_checksums).await?;
-        self.range.start += bytes.len() as u64;
-        if self.range.start == end {
+        if let Some(replica) = self.replica.take_if(|_| self.range.start + bytes.len() as u64 == end) {
+            // The bytes are good however this ends.
+            let _ = replica.finish(&self.client).await;
             self.leave_block();
         }
+        self.range.start += bytes.len() as u64;
         Ok(bytes)
     }
 

@@ -4,17 +4,19 @@ use std::{io, ops::Range, time::Duration};
 
 use bytes::Bytes;
 use prost::Message;
+use rustix::net::SendFlags;
 use staddle_proto::{
     checksum::{Checksum, VerifyError},
     hadoop::{ClientReadStatusProto, DatanodeInfoProto, ExtendedBlockProto, OpReadBlockProto, Status},
     packet::{Op, Packet},
 };
-use tokio::io::AsyncWriteExt;
 
 use crate::{
     Client,
     datanode::{self, DATA_READ_BYTES, Link, REPLY_READ_BYTES},
 };
+
+const MIN_READ_BYTES: u64 = 4 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ReplicaError {
@@ -30,6 +32,7 @@ pub(super) struct ReplicaReader {
     /// Where the next packet must start. The first starts at a chunk boundary, up to a chunk early.
     next_offset: u64,
     wanted: Range<u64>,
+    read_bytes: usize,
     timeout: Duration,
 }
 
@@ -47,16 +50,26 @@ impl ReplicaReader {
             send_checksums: Some(true),
         };
         let timeout = client.settings().datanode_timeout;
-        let (link, reply) = Link::open(client.settings(), node, Op::ReadBlock, &request, timeout).await?;
+        // With room for the checksums, the headers and a widening to whole chunks.
+        let read_bytes =
+            (request.len.saturating_mul(2)).clamp(MIN_READ_BYTES, DATA_READ_BYTES as u64) as usize;
+        let (link, reply) = Link::open(client, node, (Op::ReadBlock, &request), read_bytes, timeout).await?;
         let info = reply.read_op_checksum_info.as_ref().filter(|_| reply.status == Status::Success as i32);
         let info = info.ok_or_else(|| io::Error::other(datanode::refusal(&reply)))?;
         let checksum = Checksum::try_from(&info.checksum).map_err(io::Error::other)?;
-        Ok(Self { link, checksum, next_offset: checksum.chunk_start(wanted.start), wanted, timeout })
+        Ok(Self {
+            link,
+            checksum,
+            next_offset: checksum.chunk_start(wanted.start),
+            wanted,
+            read_bytes,
+            timeout,
+        })
     }
 
     /// The next of the wanted bytes. It must not be called once all have been returned.
     pub async fn read(&mut self, verify: bool) -> Result<Bytes, ReplicaError> {
-        let (packet, frame) = self.next_packet(DATA_READ_BYTES).await?;
+        let (packet, frame) = self.next_packet(self.read_bytes).await?;
         let start = self.next_offset;
         if packet.header.offset != start || packet.data.is_empty() {
             return Err(io::Error::other(format!("did not send the bytes at {start} of the block")).into());
@@ -69,22 +82,25 @@ impl ReplicaReader {
             })?;
         }
         self.next_offset += data.len() as u64;
-        if self.next_offset >= self.wanted.end {
-            // The bytes are good however this ends. It spares the DataNode a broken connection.
-            let _ = self.finish().await;
-        }
         let index = |offset: u64| (offset.clamp(start, self.next_offset) - start) as usize;
         Ok(data.slice(index(self.wanted.start)..index(self.wanted.end)))
     }
 
     async fn next_packet(&mut self, read_bytes: usize) -> io::Result<(Packet, Bytes)> {
-        let Link { stream, received } = &mut self.link;
+        let Link { stream, received, .. } = &mut self.link;
         datanode::within(self.timeout, datanode::receive(stream, received, read_bytes, Packet::parse)).await
     }
 
-    async fn finish(&mut self) -> io::Result<()> {
-        self.next_packet(REPLY_READ_BYTES).await?;
-        let status = ClientReadStatusProto { status: Status::Success.into() };
-        self.link.stream.write_all(&status.encode_length_delimited_to_vec()).await
+    /// Once all the wanted bytes are read, tells the DataNode that they were good and keeps the connection.
+    pub async fn finish(mut self, client: &Client) -> io::Result<()> {
+        let (packet, _) = self.next_packet(REPLY_READ_BYTES).await?;
+        let status =
+            ClientReadStatusProto { status: Status::Success.into() }.encode_length_delimited_to_vec();
+        // Held back for a moment, to wake the DataNode once for it and the next request.
+        let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
+        if rustix::net::send(&self.link.stream, &status, flags)? == status.len() && packet.header.last {
+            self.link.release(client);
+        }
+        Ok(())
     }
 }

@@ -162,6 +162,7 @@ impl BlockWriter {
             sync: false,
         });
         self.drain(file, 0, excluded).await?;
+        self.pipeline.release(file);
         Ok(self.located.b)
     }
 

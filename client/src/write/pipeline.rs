@@ -81,9 +81,10 @@ impl Pipeline {
             target_storage_types: located.storage_types.iter().skip(1).copied().collect(),
         };
         let ack_timeout = settings.datanode_timeout + TIMEOUT_PER_NODE * nodes.len() as u32;
-        let (link, reply) = Link::open(settings, &nodes[0], Op::WriteBlock, &request, ack_timeout)
-            .await
-            .map_err(Failure::first)?;
+        let (link, reply) =
+            Link::open(&file.client, &nodes[0], (Op::WriteBlock, &request), REPLY_READ_BYTES, ack_timeout)
+                .await
+                .map_err(Failure::first)?;
         if reply.status != Status::Success as i32 {
             let is_named = |node| {
                 [datanode::name(node), datanode::address(settings, node, node.id.xfer_port)]
@@ -143,6 +144,11 @@ impl Pipeline {
     pub async fn shut_down(&mut self) {
         // It is usually broken already.
         let _ = self.link.stream.shutdown().await;
+    }
+
+    /// For when the last packet has been acknowledged.
+    pub fn release(self, file: &OpenFile) {
+        self.link.release(&file.client);
     }
 
     fn take_ack(&mut self, ack: Ack) -> Result<Event, Failure> {

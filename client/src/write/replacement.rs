@@ -7,7 +7,7 @@ use staddle_proto::{hadoop::*, packet::Op};
 use super::{OpenFile, block::Exclusions};
 use crate::{
     ClientError,
-    datanode::{self, Link},
+    datanode::{self, Link, REPLY_READ_BYTES},
 };
 
 const MAX_CANDIDATES: usize = 3;
@@ -102,7 +102,8 @@ async fn copy(
         target_storage_types: vec![storage_type],
     };
     let limit = settings.datanode_timeout * COPY_TIMEOUTS;
-    let opened = Link::open(settings, source, Op::TransferBlock, &request, limit).await;
+    let opened =
+        Link::open(&file.client, source, (Op::TransferBlock, &request), REPLY_READ_BYTES, limit).await;
     let (_, reply) = opened.map_err(|error| error.to_string())?;
     if reply.status == Status::Success as i32 { Ok(()) } else { Err(datanode::refusal(&reply)) }
 }

@@ -12,6 +12,7 @@ use crate::replica::{Extent, State};
 pub(super) const HEADER_BYTES: usize = 7;
 pub(super) const META_VERSION: u16 = 1;
 
+#[derive(Clone)]
 pub struct ReplicaReader {
     pub(super) data: Arc<dyn DiskFile>,
     pub(super) meta: Arc<dyn DiskFile>,

@@ -18,7 +18,7 @@ use staddle_proto::packet::{Op, parse_delimited, parse_op};
 pub use threads::Threads;
 use tokio::net::TcpListener;
 
-use self::{connection::Connection, error::TransferError};
+use self::{connection::Connection, error::TransferError, read::LastRead};
 use crate::node::Node;
 
 /// Accepts connections for ever.
@@ -43,8 +43,9 @@ pub async fn serve(listener: TcpListener, node: &Arc<Node>) {
 fn serve_connection(node: &Node, socket: Arc<TcpStream>) -> Result<(), TransferError> {
     socket.set_nonblocking(false)?;
     let mut connection = Connection::new(socket, node.settings.socket_timeout)?;
+    let mut last_read = LastRead::default();
     loop {
-        let served = serve_request(node, &mut connection);
+        let served = serve_request(node, &mut connection, &mut last_read);
         if let Err(error) = &served
             && error.is_answerable()
             && connection.send_failure(error).is_ok()
@@ -58,11 +59,19 @@ fn serve_connection(node: &Node, socket: Arc<TcpStream>) -> Result<(), TransferE
     }
 }
 
-fn serve_request(node: &Node, connection: &mut Connection) -> Result<(), TransferError> {
+fn serve_request(
+    node: &Node,
+    connection: &mut Connection,
+    last_read: &mut LastRead,
+) -> Result<(), TransferError> {
     let code = connection.receive(parse_op)?;
+    if code != Op::ReadBlock as u8 {
+        // An open file keeps the space of a deleted replica.
+        *last_read = LastRead::default();
+    }
     match Op::from_code(code).ok_or_else(|| TransferError::Unsupported(format!("op {code}")))? {
         Op::WriteBlock => write::serve(node, connection.receive(parse_delimited)?, connection),
-        Op::ReadBlock => read::serve(node, &connection.receive(parse_delimited)?, connection),
+        Op::ReadBlock => read::serve(node, &connection.receive(parse_delimited)?, connection, last_read),
         Op::BlockChecksum => block_checksum::serve(node, &connection.receive(parse_delimited)?, connection),
         Op::TransferBlock => copy::serve(node, &connection.receive(parse_delimited)?, connection),
     }

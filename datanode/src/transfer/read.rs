@@ -20,7 +20,8 @@ use super::{Connection, TransferError, error::ForBlock};
 use crate::{
     files::ReplicaReader,
     node::Node,
-    replica::{Refusal, State},
+    replica::{Refusal, Replica, State},
+    store::StoreError,
 };
 
 /// Packets start small, for readers that ask for the rest of a block and then seek, and double from there.
@@ -32,10 +33,33 @@ const SENDFILE_FROM_BYTES: u64 = 16 << 10;
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 const CATCH_UP_STEP: Duration = Duration::from_millis(2);
 
+/// The finalized replica that a connection read last, still open: a reader that seeks asks for it again.
+#[derive(Default)]
+pub struct LastRead(Option<(BlockId, Replica, ReplicaReader)>);
+
+impl LastRead {
+    fn open(&mut self, node: &Node, block: Block) -> Result<(Replica, ReplicaReader), StoreError> {
+        let now = node.store.find(block.id, block.stamp)?;
+        let kept = self
+            .0
+            .take()
+            .filter(|(id, then, _)| (*id, *then) == (block.id, now) && now.state == State::Finalized);
+        let opened = match kept {
+            Some(kept) => kept,
+            None => {
+                node.store.read(block.id, block.stamp).map(|(replica, reader)| (block.id, replica, reader))?
+            }
+        };
+        let (_, replica, reader) = self.0.insert(opened);
+        Ok((*replica, reader.clone()))
+    }
+}
+
 pub fn serve(
     node: &Node,
     request: &OpReadBlockProto,
     connection: &mut Connection,
+    last: &mut LastRead,
 ) -> Result<(), TransferError> {
     let named = &request.header.base_header.block;
     let id = BlockId(named.block_id);
@@ -44,7 +68,7 @@ pub fn serve(
     let end = i64::try_from(request.len).ok().map(|_| request.offset.saturating_add(request.len));
     wait_for_length(node, block, end.unwrap_or(request.offset));
 
-    let (replica, mut reader) = node.store.read(id, block.stamp).for_block(id)?;
+    let (replica, mut reader) = last.open(node, block).for_block(id)?;
     // A snapshot's block can end inside a chunk that has grown since, and the Go client keeps all that it is sent.
     if end == Some(block.length) && block.length > request.offset {
         node.store.note_damage(id, &replica, reader.shorten(block.length)).for_block(id)?;
@@ -96,8 +120,14 @@ fn send(
     let mut out = response.encode_length_delimited_to_vec();
     let mut header = PacketHeader { offset: range.start, ..PacketHeader::default() };
     let mut packet_bytes = FIRST_PACKET_BYTES;
+    // A reply of several sends goes in full segments, and so wakes its reader less often.
+    let is_corked = range.end - range.start >= SENDFILE_FROM_BYTES;
+    let cork = |on| if is_corked { connection.cork(on) } else { Ok(()) };
+    cork(true)?;
     while header.offset < range.end {
-        let window = reader.window(header.offset, packet_bytes, range.end);
+        // A short rest joins this packet, as the extra chunk of an unaligned read does.
+        let has_short_rest = range.end - header.offset <= (packet_bytes + packet_bytes / 2) as u64;
+        let window = reader.window(header.offset, packet_bytes << u8::from(has_short_rest), range.end);
         *reached = window.end;
         let data_bytes = window.end - window.start;
         let sums_bytes = checksum.sums_bytes(data_bytes);
@@ -108,7 +138,7 @@ fn send(
         if data_bytes < SENDFILE_FROM_BYTES {
             reader.read_data(window.clone(), &mut out).for_block(id)?;
         } else {
-            connection.send_before_more(&out)?;
+            connection.send(&out)?;
             out.clear();
             reader.send_data(window.clone(), connection.socket())?;
         }
@@ -116,5 +146,6 @@ fn send(
         packet_bytes = LARGEST_PACKET_BYTES.min(2 * packet_bytes);
     }
     PacketHeader { last: true, ..header }.encode(0, 0, &mut out);
-    Ok(connection.send(&out)?)
+    connection.send(&out)?;
+    Ok(cork(false)?)
 }
