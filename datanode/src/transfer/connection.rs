@@ -11,6 +11,7 @@ use prost::Message;
 use rustix::{
     event::{PollFd, PollFlags, Timespec},
     io::retry_on_intr,
+    net::SendFlags,
 };
 use staddle_proto::{hadoop::BlockOpResponseProto, packet::FrameError};
 
@@ -119,9 +120,11 @@ impl Connection {
         self.socket().write_all(bytes)
     }
 
-    /// While it is on, the kernel holds back a segment that is not full.
-    pub fn cork(&self, on: bool) -> io::Result<()> {
-        Ok(rustix::net::sockopt::set_tcp_cork(self.socket(), on)?)
+    /// Lets the kernel hold `bytes` back, to share a segment with what is sent next.
+    pub fn send_before_more(&self, bytes: &[u8]) -> io::Result<()> {
+        let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
+        let sent = retry_on_intr(|| rustix::net::send(self.socket(), bytes, flags))?;
+        self.send(&bytes[sent..])
     }
 
     /// Replies to a request. The status is `SUCCESS` unless `response` has another.

@@ -27,8 +27,8 @@ use crate::{
 /// Packets start small, for readers that ask for the rest of a block and then seek, and double from there.
 const FIRST_PACKET_BYTES: usize = 64 << 10;
 const LARGEST_PACKET_BYTES: usize = 512 << 10;
-/// Less data than this is copied, so that a whole reply takes one send.
-const SENDFILE_FROM_BYTES: u64 = 16 << 10;
+/// A range up to this is copied, so that the whole reply takes one send. At 64 KiB that costs less than `sendfile`.
+const MAX_COPIED_BYTES: usize = 96 << 10;
 /// A reader may have learnt the length from a DataNode further down, which can store a packet first.
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 const CATCH_UP_STEP: Duration = Duration::from_millis(2);
@@ -119,15 +119,10 @@ fn send(
     let response = BlockOpResponseProto { read_op_checksum_info: Some(info), ..Default::default() };
     let mut out = response.encode_length_delimited_to_vec();
     let mut header = PacketHeader { offset: range.start, ..PacketHeader::default() };
-    let mut packet_bytes = FIRST_PACKET_BYTES;
-    // A reply of several sends goes in full segments, and so wakes its reader less often.
-    let is_corked = range.end - range.start >= SENDFILE_FROM_BYTES;
-    let cork = |on| if is_corked { connection.cork(on) } else { Ok(()) };
-    cork(true)?;
+    let is_copied = range.end - range.start <= MAX_COPIED_BYTES as u64;
+    let mut packet_bytes = if is_copied { MAX_COPIED_BYTES } else { FIRST_PACKET_BYTES };
     while header.offset < range.end {
-        // A short rest joins this packet, as the extra chunk of an unaligned read does.
-        let has_short_rest = range.end - header.offset <= (packet_bytes + packet_bytes / 2) as u64;
-        let window = reader.window(header.offset, packet_bytes << u8::from(has_short_rest), range.end);
+        let window = reader.window(header.offset, packet_bytes, range.end);
         *reached = window.end;
         let data_bytes = window.end - window.start;
         let sums_bytes = checksum.sums_bytes(data_bytes);
@@ -135,10 +130,10 @@ fn send(
         if sums_bytes > 0 {
             reader.read_sums(window.clone(), &mut out).for_block(id)?;
         }
-        if data_bytes < SENDFILE_FROM_BYTES {
+        if is_copied {
             reader.read_data(window.clone(), &mut out).for_block(id)?;
         } else {
-            connection.send(&out)?;
+            connection.send_before_more(&out)?;
             out.clear();
             reader.send_data(window.clone(), connection.socket())?;
         }
@@ -146,6 +141,5 @@ fn send(
         packet_bytes = LARGEST_PACKET_BYTES.min(2 * packet_bytes);
     }
     PacketHeader { last: true, ..header }.encode(0, 0, &mut out);
-    connection.send(&out)?;
-    Ok(cork(false)?)
+    Ok(connection.send(&out)?)
 }
