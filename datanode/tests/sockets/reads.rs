@@ -4,7 +4,7 @@ use staddle_proto::{
     checksum::Checksum,
     hadoop::{
         BaseHeaderProto, BlockChecksumOptionsProto, BlockChecksumTypeProto, OpBlockChecksumProto,
-        OpWriteBlockProto,
+        OpWriteBlockProto, op_write_block_proto::BlockConstructionStage as Stage,
     },
     packet::Op,
     peer::ReplicaStatus,
@@ -12,7 +12,7 @@ use staddle_proto::{
 use staddle_rpc::{RpcError, exception};
 
 use crate::{
-    client::{Client, contents, create, named},
+    client::{Client, contents, create, named, resume},
     harness::DataNode,
 };
 
@@ -33,6 +33,23 @@ async fn any_range_is_served_on_one_connection_with_any_checksum() {
             assert!(reader.read(id, 1, offset, length).await.unwrap() == data[offset..offset + length]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_connection_sees_what_was_appended_since_its_last_read() {
+    let node = DataNode::start(&[
+        ("dfs.datanode.socket.reuse.keepalive", "60000"),
+        ("dfs.datanode.drop.cache.behind.writes", "true"),
+    ])
+    .await;
+    let data = contents(4_200_000);
+    Client::put(&[&node], 1, &data[..100]).await;
+    let mut reader = Client::connect(&node.address).await;
+    assert_eq!(reader.read(1, 1, 0, 100).await.unwrap(), data[..100]);
+    let mut writer = Client::write(&[&node], resume(Stage::PipelineSetupAppend, 1, [1, 2], [100, 100])).await;
+    writer.flush(0, &data).await;
+    writer.close(data.len()).await;
+    assert!(reader.read(1, 2, 0, data.len()).await.unwrap() == data);
 }
 
 #[tokio::test]
