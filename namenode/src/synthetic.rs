@@ -2,7 +2,7 @@
 
 use staddle_proto::{Block, BlockId, GenStamp, InodeId};
 
-use crate::edits::{CallKey, Edit, NewPath, Record};
+use crate::edits::{CallKey, Edit, NewPath, Record, Scene};
 use crate::ledger::Ledger;
 use crate::namespace::{BlockCatalog, Namespace, ROOT_ID};
 
@@ -44,17 +44,18 @@ impl Workload {
 
     /// What one client's writes would log: a create, an added block and a close for each file.
     pub fn edits(&self, mut each: impl FnMut(&Record<'_>)) {
-        let (mut last_id, mut directory) = (ROOT_ID, ROOT_ID);
-        let mut emit = |call: Option<u64>, edit: Edit<'_>| {
+        let (mut last_id, mut directory, mut parent) = (ROOT_ID, ROOT_ID, String::new());
+        let birth = Scene { other: b"supergroup", ..Scene::default() };
+        let mut emit = |call: Option<u64>, edit: Edit<'_>, scene: Scene<'_>| {
             let call = call.map(|id| CallKey { client: [7; 16], id: id as u32 >> 1 });
-            each(&Record { time: TIME, call, edit, scene: Default::default() });
+            each(&Record { time: TIME, call, edit, scene });
         };
         for (number, Block { id, stamp, length }) in (0..).zip(self.blocks()) {
             if number % self.files_per_directory == 0 {
-                let name = format!("d{}", number / self.files_per_directory);
+                parent = format!("/d{}", number / self.files_per_directory);
                 last_id = last_id.next();
                 directory = last_id;
-                emit(None, Edit::Mkdirs(new_path(ROOT_ID, &name, directory, 0o755)));
+                emit(None, Edit::Mkdirs(new_path(ROOT_ID, &parent[1..], directory, 0o755)), birth);
             }
             last_id = last_id.next();
             let (file, name) = (last_id, Self::file_name(number));
@@ -63,6 +64,7 @@ impl Workload {
             emit(
                 Some(number * 6),
                 Edit::Create { path, replaced: None, replication: 3, block_size: 128 << 20, holder },
+                Scene { path: parent.as_bytes(), ..birth },
             );
             emit(
                 None,
@@ -73,8 +75,11 @@ impl Workload {
                     stamp,
                     pipeline: [0x9e37_79b9; 3].into_iter().collect(),
                 },
+                Scene::default(),
             );
-            emit(None, Edit::Close { file, last_block: Some((stamp, length)) });
+            let path = [&parent, "/", &name].concat();
+            let scene = Scene { path: path.as_bytes(), number: length, ..Scene::default() };
+            emit(None, Edit::Close { file, last_block: Some((stamp, length)) }, scene);
         }
     }
 }

@@ -323,7 +323,7 @@ fn the_formats_of_images_and_edits_are_fixed() {
         }
     });
     assert_eq!(ledger.namespace.open_file_count(), 1);
-    assert_eq!((crc32fast::hash(&image_of(&ledger)), crc32fast::hash(&edits)), (2_305_509_220, 673_982_506));
+    assert_eq!((crc32fast::hash(&image_of(&ledger)), crc32fast::hash(&edits)), (1_987_808_255, 192_200_502));
 }
 
 #[test]
