@@ -4,7 +4,9 @@ use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
 use staddle_proto::{Block, Encoded, InodeId};
 
 use super::access::{MODE_BITS, check_principal};
+use super::path::Resolved;
 use super::quotas::space_of;
+use super::reserved::check_creatable;
 use super::{Access, CreateMode, Failure, Fault, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
@@ -37,39 +39,30 @@ impl Writing<'_> {
     pub fn create(&mut self, new: &NewFile<'_>) -> Outcome<Encoded<HdfsFileStatusProto>> {
         let (view, path, owner) = (self.read(), new.path, &self.request.user.name);
         check_principal("client", new.holder)?;
+        check_creatable(path)?;
         let resolved = view.resolve_new(path)?;
         view.check_ancestor_writable(resolved)?;
-        let replication = view.check_replication(path, new.replication)?;
+        view.check_file_place(resolved, new)?;
         view.check_block_size(new.block_size)?;
+        let replication = view.check_replication(path, new.replication)?;
+        if let Some(old) = resolved.target().filter(|_| !new.overwrite) {
+            self.check_unleased(old.id(), "CREATE_FILE", new.holder)?;
+            return Err(Failure::AlreadyExists
+                .because(format!("{path} for client {} already exists", self.machine())));
+        }
 
         let name = resolved.name();
-        let (ancestor, names) = match resolved.target().map(|old| (old, old.parent())) {
-            Some((old, Some(parent))) if !old.is_directory() => {
-                if !new.overwrite {
-                    self.check_unleased(old.id(), "CREATE_FILE", new.holder)?;
-                    return Err(Failure::AlreadyExists
-                        .because(format!("{path} for client {} already exists", self.machine())));
-                }
-                view.user().check(old, Access::WRITE)?;
-                (parent, &*name)
-            }
-            Some(_) => {
-                return Err(Failure::AlreadyExists.because(format!("{path} already exists as a directory")));
-            }
-            None => {
-                if !new.create_parent {
-                    resolved.check_parent_exists()?;
-                }
-                if !new.create {
-                    return Err(Failure::NotFound.because(format!("Can't overwrite non-existent {path}")));
-                }
-                view.check_room(resolved.deepest)?;
-                (resolved.deepest, resolved.missing)
-            }
+        let (ancestor, names) = match resolved.target().and_then(Inode::parent) {
+            Some(parent) => (parent, &*name),
+            None => (resolved.deepest, resolved.missing),
         };
+        let policy = view.policy_of_new(new, ancestor)?;
+        if resolved.target().is_none() {
+            view.check_room(ancestor, names)?;
+        }
         let mode = view.unmasked_under(ancestor, new.mode).unwrap_or((new.mode.masked & MODE_BITS) as u16);
         let mut path = view.new_path(ancestor, names, owner, mode, ancestor.profile().mode)?;
-        path.policy = view.policy_of_new(new, ancestor)?;
+        path.policy = policy;
         let is_exchange = || resolved.target().is_some_and(|old| !old.is_held_here());
         view.check_name_quota(ancestor, || if is_exchange() { 0 } else { names.split('/').count() })?;
         let replaced = resolved.target().map(Inode::id);
@@ -199,6 +192,27 @@ impl<'a> Reading<'a> {
             Failure::NotFound
                 .because(format!("File does not exist: {path} (inode {})", id.unwrap_or_default()))
         })
+    }
+
+    /// Checks what is at a new file's path, or missing from it.
+    fn check_file_place(self, resolved: Resolved<'_, '_>, new: &NewFile<'_>) -> Outcome<()> {
+        let path = new.path;
+        match resolved.target() {
+            Some(old) if old.is_directory() => {
+                Err(Failure::AlreadyExists.because(format!("{path} already exists as a directory")))
+            }
+            Some(old) if new.overwrite => self.user().check(old, Access::WRITE),
+            Some(_) => Ok(()),
+            None => {
+                if !new.create_parent {
+                    resolved.check_parent_exists()?;
+                }
+                match new.create {
+                    true => Ok(()),
+                    false => Err(Failure::NotFound.because(format!("Can't overwrite non-existent {path}"))),
+                }
+            }
+        }
     }
 
     fn check_block_size(self, size: u64) -> Outcome<()> {

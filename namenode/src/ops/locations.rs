@@ -19,7 +19,7 @@ impl<'a> Reading<'a> {
         length: u64,
     ) -> Outcome<(Encoded<GetBlockLocationsResponseProto>, Inode<'a>)> {
         if (offset as i64) < 0 || (length as i64) < 0 {
-            return Err(Failure::IllegalArgument
+            return Err(Failure::BadArgument
                 .because(format!("Negative offset or length is not supported. File: {path}")));
         }
         let file = self.resolve(path)?.file()?;

@@ -81,6 +81,11 @@ impl<'a> Reading<'a> {
         self.descend(path, Failure::AccessDenied)
     }
 
+    /// For the few calls in which HDFS names a file in the way as such, though nothing is created.
+    pub(super) fn resolve_directory<'p>(self, path: &'p str) -> Outcome<Resolved<'a, 'p>> {
+        self.descend(path, Failure::ParentNotDirectory)
+    }
+
     /// Resolves a path that is about to be created.
     pub(super) fn resolve_new<'p>(self, path: &'p str) -> Outcome<Resolved<'a, 'p>> {
         check_length(path)?;
@@ -108,17 +113,15 @@ impl<'a> Reading<'a> {
             let start = self.follow_reserved(path, names.trim_start_matches('/'))?;
             (deepest, missing) = start.unwrap_or((deepest, missing));
         }
+        let mut enters_snapshot = false;
         while !missing.is_empty() {
             if !deepest.is_directory() {
                 return Err(through_file.because(format!("{} (is not a directory)", deepest.path())));
             }
             self.user().check(deepest, Access::EXECUTE)?;
             let next = match split_name(missing) {
-                (DOT_SNAPSHOT, _) if self.is_changing && deepest.is_snapshottable() => {
-                    return Err(Failure::SnapshotReadOnly
-                        .because("Modification on a read-only snapshot is disallowed"));
-                }
                 (DOT_SNAPSHOT, rest) if deepest.is_snapshottable() => {
+                    enters_snapshot = true;
                     let (name, rest) = split_name(rest);
                     deepest.snapshot(name.as_bytes()).zip(Some(rest))
                 }
@@ -128,6 +131,10 @@ impl<'a> Reading<'a> {
             (deepest, missing) = next;
         }
         if self.is_changing {
+            if enters_snapshot {
+                let message = "Modification on a read-only snapshot is disallowed";
+                return Err(Failure::SnapshotReadOnly.because(message));
+            }
             deepest.expect_search();
         }
         Ok(Resolved { path, deepest, missing })
@@ -184,12 +191,17 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub(super) fn check_room(self, directory: Inode<'_>) -> Outcome<()> {
+    /// Checks that a directory can take the first of `names`.
+    pub(super) fn check_room(self, directory: Inode<'_>, names: &str) -> Outcome<()> {
         let (limit, items) = (self.state.settings.limits.directory_items, directory.child_count());
         if items < limit {
             return Ok(());
         }
-        let path = directory.path();
+        // HDFS finds every other fault of the name first.
+        let (name, path) = (split_name(names).0, directory.path());
+        if name != DOT_SNAPSHOT {
+            self.check_name(directory, 0, name)?;
+        }
         let message = format!("The directory item limit of {path} is exceeded: limit={limit} items={items}");
         Err(Failure::DirectoryFull.because(message))
     }

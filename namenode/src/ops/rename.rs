@@ -114,11 +114,11 @@ impl Reading<'_> {
         replaced: Option<Inode<'_>>,
     ) -> Outcome<Edit<'p>> {
         check_no_nesting(inode, parent)?;
-        self.check_name(parent, 0, name)?;
         check_depth(inode, parent)?;
-        if replaced.is_none() && inode.parent().map(Inode::id) != Some(parent.id()) {
-            self.check_room(parent)?;
+        if inode.parent().map(Inode::id) != Some(parent.id()) {
+            self.check_room(parent, name)?;
         }
+        self.check_name(parent, 0, name)?;
         self.check_move_quota(inode, parent, replaced)?;
         Ok(Edit::Rename { inode: inode.id(), parent: parent.id(), name, replaced: replaced.map(Inode::id) })
     }

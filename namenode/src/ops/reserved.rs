@@ -34,6 +34,14 @@ pub(super) fn check_not_reserved(path: &str) -> Outcome<()> {
     }
 }
 
+/// Refuses a new file at `/.reserved`, or under a name there that leads nowhere.
+pub(super) fn check_creatable(path: &str) -> Outcome<()> {
+    match path.strip_prefix("/.reserved/").map(split_name) {
+        None | Some((RAW | DOT_INODES, _)) => check_not_reserved(path),
+        Some(_) => Err(Failure::InvalidPath.because(format!("Invalid path name {path}"))),
+    }
+}
+
 impl<'a> Reading<'a> {
     /// Where the names after `/.reserved` lead, and those that go on from there. `None` if they mean nothing.
     pub(super) fn follow_reserved<'p>(

@@ -76,8 +76,9 @@ impl Writing<'_> {
     /// Moves the sources' blocks to the end of the target, and deletes the sources.
     pub fn concat(&mut self, target: &str, sources: &[String]) -> Outcome<()> {
         let view = self.read();
-        if sources.is_empty() {
-            return Err(Failure::IllegalArgument.because("No sources given"));
+        if target.is_empty() || sources.is_empty() {
+            let problem = if target.is_empty() { "Target file name is empty" } else { "No sources given" };
+            return Err(Failure::BadArgument.because(problem));
         }
         if let Some(path) =
             [target].into_iter().chain(sources.iter().map(|it| &**it)).find(|it| is_reserved(it))

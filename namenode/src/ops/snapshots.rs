@@ -14,7 +14,7 @@ const MAX_SNAPSHOT_ID: u32 = i32::MAX as u32;
 impl Writing<'_> {
     pub fn allow_snapshot(&mut self, path: &str) -> Outcome<()> {
         self.request.user.check_superuser()?;
-        let directory = self.read().resolve(path)?.directory()?;
+        let directory = self.read().resolve_directory(path)?.directory()?;
         let below = directory.snapshottable_within().find(|other| other.id() != directory.id());
         let above = directory.ancestry().skip(1).find(|other| other.allows_snapshots());
         if let Some((relation, other)) =
@@ -30,7 +30,7 @@ impl Writing<'_> {
 
     pub fn disallow_snapshot(&mut self, path: &str) -> Outcome<()> {
         self.request.user.check_superuser()?;
-        let directory = self.read().resolve(path)?.directory()?;
+        let directory = self.read().resolve_directory(path)?.directory()?;
         if directory.snapshot_count() > 0 {
             return refuse(format!(
                 "The directory {path} has snapshot(s). Please redo the operation after removing all the snapshots."
@@ -158,7 +158,7 @@ impl<'a> Reading<'a> {
 
     /// A page of a directory's snapshots, by name. An empty page is the end.
     pub fn snapshots_of(self, path: &str, after: &[u8]) -> Outcome<Vec<SnapshotStatusProto>> {
-        let resolved = self.resolve(path)?;
+        let resolved = self.resolve_directory(path)?;
         resolved.target().map_or(Ok(()), |inode| self.user().check(inode, Access::READ))?;
         let directory = snapshottable(resolved.directory()?)?;
         let parent_fullpath = bytes::Bytes::from(directory.path());

@@ -24,7 +24,7 @@ impl Writing<'_> {
         if !create_parent {
             resolved.check_parent_exists()?;
         }
-        view.check_room(resolved.deepest)?;
+        view.check_room(resolved.deepest, resolved.missing)?;
         let mode = mode.into();
         let masked = (mode.masked & MODE_BITS) as u16;
         let mut path = view.new_path(resolved.deepest, resolved.missing, owner, masked, masked)?;
@@ -41,12 +41,11 @@ impl Writing<'_> {
         let resolved = self.read().resolve(path)?;
         self.read().check_removable(resolved)?;
         let Some(target) = resolved.target() else { return Ok(false) };
+        self.check_tree_deletable(target)?;
         if !recursive && target.child_count() > 0 {
-            self.request.user.check_deletable(target)?;
             return Err(Failure::NotEmpty
                 .because(format!("`{} is non empty': Directory is not empty", target.path())));
         }
-        self.check_tree_deletable(target)?;
         if target.parent().is_none() {
             return Ok(false);
         }

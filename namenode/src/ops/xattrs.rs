@@ -87,11 +87,6 @@ impl<'a> Reading<'a> {
         Ok(places.into_iter().map(|place| (&held[place]).into()).collect())
     }
 
-    /// Without their values.
-    pub fn list_xattrs(self, path: &str) -> Outcome<Vec<XAttrProto>> {
-        Ok(self.xattrs(path, &[])?.into_iter().map(|xattr| XAttrProto { value: None, ..xattr }).collect())
-    }
-
     pub(super) fn check_readable_by_superuser(self, file: Inode<'_>) -> Outcome<()> {
         let is_marked = file.profile().xattrs.iter().any(|xattr| is_unreadable(xattr.namespace, &xattr.name));
         if !(is_marked && self.user().is_superuser && self.state.settings.permissions.enabled) {

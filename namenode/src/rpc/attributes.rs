@@ -39,7 +39,7 @@ impl Exchange<'_> {
 
     pub(super) async fn list_xattrs(&self) -> Reply {
         let ListXAttrsRequestProto { src } = self.call.decode()?;
-        let x_attrs = self.node.read(self.request, |view| view.list_xattrs(&src)).await?;
+        let x_attrs = self.node.read(self.request, |view| view.xattrs(&src, &[])).await?;
         reply(ListXAttrsResponseProto { x_attrs })
     }
 

@@ -6,7 +6,7 @@ use staddle_rpc::{CallError, RemoteError, exception};
 
 use super::{Exchange, Reply, empty, reply};
 use crate::namespace::{BlockState, Inode};
-use crate::ops::Failure;
+use crate::ops::{Failure, Fault};
 
 const OPEN_FILES_PER_PAGE: usize = 1_000;
 
@@ -66,7 +66,11 @@ impl Exchange<'_> {
         let only_blocking = asked.types == [OpenFilesTypeProto::BlockingDecommission as i32];
         let page = self.node.read(self.request, |view| {
             view.user().check_superuser()?;
-            let top = view.resolve(asked.path.as_deref().unwrap_or("/"))?.target().map(Inode::id);
+            let top = match view.resolve(asked.path.as_deref().unwrap_or("/")) {
+                // A file is in the way.
+                Err(Fault::Failed(Failure::AccessDenied, _)) => None,
+                resolved => resolved?.target().map(Inode::id),
+            };
             let is_blocking = |file: Inode<'_>| {
                 let last = file.blocks().next_back().filter(|(_, info)| info.state != BlockState::Complete);
                 last.is_some_and(|(slot, info)| view.state.blocks.blocks_decommission(slot, &info))

@@ -54,7 +54,11 @@ impl Exchange<'_> {
     /// Without encryption zones, every path's is the root.
     pub(super) async fn enclosing_root(&self) -> Reply {
         let asked: GetEnclosingRootRequestProto = self.call.decode()?;
-        self.node.read(self.request, |view| view.resolve(asked.filename()).map(drop)).await?;
+        let check = self.node.read(self.request, |view| {
+            let target = view.resolve(asked.filename())?.target();
+            target.map_or(Ok(()), |inode| view.user().check(inode, Access::READ))
+        });
+        check.await?;
         reply(GetEnclosingRootResponseProto { enclosing_root_path: Some("/".into()) })
     }
 
@@ -110,7 +114,7 @@ impl Exchange<'_> {
 
     pub(super) async fn set_times(&self) -> Reply {
         let SetTimesRequestProto { src, mtime, atime } = self.call.decode()?;
-        let [modified, accessed] = [mtime, atime].map(|time| Some(time as i64).filter(|&time| time != -1));
+        let [modified, accessed] = [mtime, atime].map(|time| Some(time as i64).filter(|&time| time >= 0));
         empty(
             self.node
                 .change_once(self.request, |tx| tx.set_times(&src, modified, accessed), |_| Ok(()))

@@ -50,6 +50,8 @@ impl Gateway {
                 query.op
             ))
         })?;
+        // Every redirect has it, so without it the request has not been to a NameNode.
+        query.required("namenoderpcaddress")?;
         let place = self.places.clone().try_acquire_owned().map_err(|_| {
             RemoteError::new(
                 exception::RETRIABLE,
