@@ -68,7 +68,7 @@ compile_java() {
 prepare_tools() {
     local pom=$root/tests/harness/pom.xml
     make_tool jars fetch_jars "$pom"
-    make_tool classes compile_java "$pom" "$root"/{tests/harness,tests/clients,benches/compare}/java/*.java
+    make_tool classes compile_java "$pom" "$root"/{tests/{harness,clients,differential},benches/compare}/java/*.java
     make_tool venv create_venv "$root/tests/harness/requirements.txt"
 }
 
@@ -83,4 +83,11 @@ prepare_engines() {
     make_tool engine-jars fetch_jars "$engines/pom.xml"
     jars=engine-jars make_tool engine-classes compile_java "$engines/pom.xml" "$engines"/java/*.java
     make_tool spark install_packages "$engines/requirements.txt"
+}
+
+# Hadoop's own test suites, and what runs them.
+prepare_contracts() {
+    local contract=$root/tests/contract
+    make_tool contract-jars fetch_jars "$contract/pom.xml" "$root/tests/harness/pom.xml"
+    jars=contract-jars make_tool contract-classes compile_java "$contract/pom.xml" "$contract"/java/*.java
 }

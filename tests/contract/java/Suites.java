@@ -6,6 +6,8 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.hadoop.util.StringUtils;
+import org.apache.log4j.Level;
+import org.apache.log4j.Logger;
 import org.junit.platform.engine.TestExecutionResult;
 import org.junit.platform.engine.discovery.ClassNameFilter;
 import org.junit.platform.engine.discovery.DiscoverySelectors;
@@ -22,6 +24,8 @@ public final class Suites implements TestExecutionListener {
   private Suites() {}
 
   public static void main(String[] arguments) throws Exception {
+    // One of DistCp's tests reads this log.
+    Logger.getLogger("org.apache.hadoop.tools.SimpleCopyListing").setLevel(Level.INFO);
     var listener = new Suites();
     var request = LauncherDiscoveryRequestBuilder.request()
         .selectors(DiscoverySelectors.parseAll(Arrays.copyOfRange(arguments, 1, arguments.length)).toList())

@@ -1,0 +1,71 @@
+package differential;
+
+import java.util.List;
+import org.apache.hadoop.fs.ContentSummary;
+import org.apache.hadoop.fs.QuotaUsage;
+
+/** Recognizes where Apache's figures of usage are not Staddle's, on purpose. */
+final class UsageDifferences {
+  boolean hasSnapshots;
+
+  private final Pair pair;
+
+  UsageDifferences(Pair pair) {
+    this.pair = pair;
+  }
+
+  /** Staddle counts a block that is being written in full, for its types as for its space. */
+  boolean byTypeDiffers(Pair.Exchange exchange) {
+    return exchange.call().is("getContentSummary", "getQuotaUsage") && exchange.agreesBut("typeSpace")
+        && pair.askApache("listOpenFiles", Name.of(exchange.call().path())) instanceof List<?> open && !open.isEmpty();
+  }
+
+  /** What can be reached without {@code .snapshot} must still agree, but for its space. */
+  boolean differsInSnapshots(Pair.Exchange exchange) {
+    Call call = exchange.call();
+    if (!hasSnapshots || !call.is("getContentSummary", "getQuotaUsage") || !exchange.bothSucceeded()) {
+      return false;
+    }
+    Pair.Exchange summary = pair.send(new Call(Choices.SUPERUSER, "getContentSummary", call.arguments()));
+    String figures = "length|files|directories|snapshot\\w+|names|space|typeSpace" + (call.reachesSnapshot() ? "|\\w+Quota" : "");
+    return summary.bothSucceeded() && (!summary.agrees() || call.reachesSnapshot()) && exchange.agreesBut(figures)
+        && present(summary.staddle()).equals(present(summary.apache()));
+  }
+
+  /** Apache's running count must contradict its own content summary. */
+  boolean countHasDrifted(Pair.Exchange exchange) {
+    return exchange.call().is("getQuotaUsage") && exchange.agreesBut("names|space|typeSpace") && hasDrifted(exchange.call().path());
+  }
+
+  /** One cluster finds a quota full, where the two count differently for one of the reasons above. */
+  boolean quotaIsReachedApart(Pair.Exchange exchange) {
+    String failures = exchange.staddle().failure + exchange.apache().failure;
+    if (!failures.contains("Quota")) {
+      return false;
+    } else if (hasSnapshots && failures.matches(".*(DSQuota|StorageType).*")) {
+      return true;
+    }
+    for (String path : exchange.call().paths()) {
+      for (String above = path; above.length() > 1; above = Name.parent(above)) {
+        if (hasDrifted(above) && (hasSnapshots || failures.contains("StorageType"))) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  private boolean hasDrifted(String path) {
+    return pair.askApache("getQuotaUsage", path) instanceof QuotaUsage counted
+        && pair.askApache("getContentSummary", path) instanceof QuotaUsage summed
+        && !Answer.usage(counted).equals(Answer.usage(summed));
+  }
+
+  private static List<Long> present(Answer answer) {
+    ContentSummary summary = (ContentSummary) answer.value;
+    return List.of(
+        summary.getLength() - summary.getSnapshotLength(),
+        summary.getFileCount() - summary.getSnapshotFileCount(),
+        summary.getDirectoryCount() - summary.getSnapshotDirectoryCount());
+  }
+}
