@@ -55,7 +55,15 @@ GROUPS = {
         ],
         passed=106,
     ),
-    "distcp": Group([f"class:{HADOOP}.tools.contract.TestHDFSContractDistCp"], passed=0),
+    "distcp": Group(
+        [f"class:{HADOOP}.tools.contract.TestHDFSContractDistCp"],
+        passed=11,
+        # Hadoop's class for HDFS turns them off.
+        skipped=(
+            "TestHDFSContractDistCp.largeFilesToRemote()",
+            "TestHDFSContractDistCp.testLargeFilesFromRemote()",
+        ),
+    ),
 }
 
 

@@ -26,6 +26,11 @@ pub(super) fn is_by_inode(path: &str) -> bool {
     path.starts_with("/.reserved/.inodes/")
 }
 
+/// Whether the path is under one of the two names in `/.reserved` that lead somewhere.
+pub(super) fn is_redirected(path: &str) -> bool {
+    matches!(path.strip_prefix("/.reserved/").map(split_name), Some((RAW | DOT_INODES, _)))
+}
+
 /// Refuses a change of `/.reserved` itself.
 pub(super) fn check_not_reserved(path: &str) -> Outcome<()> {
     match path.strip_prefix('/') {
@@ -36,10 +41,10 @@ pub(super) fn check_not_reserved(path: &str) -> Outcome<()> {
 
 /// Refuses a new file at `/.reserved`, or under a name there that leads nowhere.
 pub(super) fn check_creatable(path: &str) -> Outcome<()> {
-    match path.strip_prefix("/.reserved/").map(split_name) {
-        None | Some((RAW | DOT_INODES, _)) => check_not_reserved(path),
-        Some(_) => Err(Failure::InvalidPath.because(format!("Invalid path name {path}"))),
+    if is_reserved(path) && !is_redirected(path) {
+        return Err(Failure::InvalidPath.because(format!("Invalid path name {path}")));
     }
+    check_not_reserved(path)
 }
 
 impl<'a> Reading<'a> {

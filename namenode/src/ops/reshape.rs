@@ -4,7 +4,7 @@ use ahash::HashSet;
 
 use super::quotas::space_of;
 use super::recovery::recovery_holder;
-use super::reserved::is_reserved;
+use super::reserved::is_redirected;
 use super::snapshots::refuse;
 use super::{Access, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
@@ -81,7 +81,7 @@ impl Writing<'_> {
             return Err(Failure::BadArgument.because(problem));
         }
         if let Some(path) =
-            [target].into_iter().chain(sources.iter().map(|it| &**it)).find(|it| is_reserved(it))
+            [target].into_iter().chain(sources.iter().map(|it| &**it)).find(|it| is_redirected(it))
         {
             let message = format!("Concat operation doesn't support .reserved relative path : {path}");
             return Err(Failure::Io.because(message));

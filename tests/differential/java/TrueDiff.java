@@ -44,8 +44,9 @@ final class TrueDiff {
     boolean isForward = age(root, from) < age(root, to);
     var comparison = new Comparison(
         moment(root, isForward ? from : to, compared.getFileId()), moment(root, isForward ? to : from, compared.getFileId()), isForward);
-    Set<DiffReportEntry> reported = new HashSet<>(report.getDiffList());
-    Set<DiffReportEntry> expected = comparison.entries(compared.getFileId());
+    // As text, since equal entries have different hash codes.
+    Set<String> reported = new HashSet<>(report.getDiffList().stream().map(String::valueOf).toList());
+    Set<String> expected = comparison.entries(compared.getFileId());
     reported.removeIf(entry -> comparison.optional.contains(entry) && !expected.contains(entry));
     return reported.equals(expected);
   }
@@ -85,13 +86,13 @@ final class TrueDiff {
   }
 
   private final class Comparison {
-    final Set<DiffReportEntry> optional = new HashSet<>();
+    final Set<String> optional = new HashSet<>();
 
     private final Map<Long, Node> earlier;
     private final Map<Long, Node> later;
     private final boolean isForward;
-    private final List<DiffReportEntry> found = new ArrayList<>();
-    private final Map<Long, DiffReportEntry> arrivals = new HashMap<>();
+    private final List<String> found = new ArrayList<>();
+    private final Map<Long, String> arrivals = new HashMap<>();
     private final Set<Long> renamed = new HashSet<>();
 
     Comparison(Map<Long, Node> earlier, Map<Long, Node> later, boolean isForward) {
@@ -100,7 +101,7 @@ final class TrueDiff {
       this.isForward = isForward;
     }
 
-    Set<DiffReportEntry> entries(long compared) {
+    Set<String> entries(long compared) {
       visit(compared);
       arrivals.keySet().removeAll(renamed);
       found.addAll(arrivals.values());
@@ -113,7 +114,7 @@ final class TrueDiff {
       if (before == null || after == null) {
         return;
       }
-      DiffReportEntry modified = entry(DiffType.MODIFY, before.path(), null);
+      String modified = entry(DiffType.MODIFY, before.path(), null);
       if (!before.children().equals(after.children()) || !attributes(before).equals(attributes(after))) {
         found.add(modified);
       } else if (changedUnseen.contains(id)) {
@@ -132,7 +133,7 @@ final class TrueDiff {
       });
     }
 
-    private DiffReportEntry departure(String path, long id) {
+    private String departure(String path, long id) {
       if (!later.containsKey(id)) {
         return entry(isForward ? DiffType.DELETE : DiffType.CREATE, path, null);
       }
@@ -148,8 +149,9 @@ final class TrueDiff {
           pair.askApache("getAclStatus", node.fullPath()), new HashSet<>((List<?>) extended));
     }
 
-    private DiffReportEntry entry(DiffType type, String path, String target) {
-      return new DiffReportEntry(type, DFSUtilClient.string2Bytes(path), target == null ? null : DFSUtilClient.string2Bytes(target));
+    private String entry(DiffType type, String path, String target) {
+      byte[] targetBytes = target == null ? null : DFSUtilClient.string2Bytes(target);
+      return new DiffReportEntry(type, DFSUtilClient.string2Bytes(path), targetBytes).toString();
     }
   }
 }
