@@ -21,15 +21,23 @@ fn parse(args: &[&str], known: &str, min_operands: usize) -> Result<Flags> {
     Ok(Flags::parse(args.iter().map(|arg| arg.to_string()).collect(), known, min_operands..=MANY)?)
 }
 
-fn take_quota(flags: &mut Flags) -> Result<i64> {
-    let text = flags.operands.remove(0);
-    let quota = parse_size(text.trim()).and_then(|quota| quota.try_into().ok());
-    quota.ok_or_else(|| misuse(format!("\"{}\" is not a valid value for a quota.", text.trim())))
+/// Hadoop's two commands complain differently of a text, and of its digits, that are no number.
+fn take_quota(flags: &mut Flags, no_number: fn(&str, &str) -> String) -> Result<i64> {
+    let operand = flags.operands.remove(0);
+    let text = operand.trim();
+    let digits = text.strip_suffix(|last: char| "kmgtpe".contains(last.to_ascii_lowercase())).unwrap_or(text);
+    match (parse_size(text), text.chars().last()) {
+        (Some(quota), _) => quota.try_into().map_err(|_| misuse(format!("{text} does not fit in a Long"))),
+        (None, Some(last)) if digits == text && !last.is_ascii_digit() => Err(misuse(format!(
+            "Invalid size prefix '{last}' in '{text}'. Allowed prefixes are k, m, g, t, p, e(case insensitive)"
+        ))),
+        (None, _) => Err(misuse(no_number(text, digits))),
+    }
 }
 
 pub async fn set_quota(admin: &Admin, args: &[&str]) -> Result<()> {
     let mut flags = parse(args, "", 2)?;
-    let quota = take_quota(&mut flags)?;
+    let quota = take_quota(&mut flags, |_, digits| format!("For input string: \"{digits}\""))?;
     apply(admin, "setQuota", &flags.operands, quota, UNCHANGED, None).await
 }
 
@@ -39,7 +47,7 @@ pub async fn clear_quota(admin: &Admin, args: &[&str]) -> Result<()> {
 
 pub async fn set_space_quota(admin: &Admin, args: &[&str]) -> Result<()> {
     let mut flags = parse(args, "", 2)?;
-    let quota = take_quota(&mut flags)?;
+    let quota = take_quota(&mut flags, |text, _| format!("\"{text}\" is not a valid value for a quota."))?;
     let kind = take_option(&mut flags.operands, "-storageType")?.map(|name| {
         let all = QUOTA_TYPES.map(|one| one.as_str_name()).join(", ");
         storage_type(&name).map_err(|_| {

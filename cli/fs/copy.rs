@@ -37,7 +37,8 @@ pub async fn move_to_local() -> Result<()> {
 
 async fn upload(shell: &Shell, words: Vec<String>, moves: bool) -> Result<()> {
     let mut flags = Flags::parse(words, "f p l d t= q=", 1..=MANY)?;
-    let copier = Copier::new(shell, &flags)?;
+    let mut copier = Copier::new(shell, &flags)?;
+    copier.options.syncs = moves;
     let destination = Destination(glob::expand_one(shell, &flags.take_destination()).await?);
     if flags.operands == ["-"] {
         let mut target = destination.target("-");
@@ -104,7 +105,12 @@ impl<'a> Copier<'a> {
         Ok(Self {
             shell,
             at_once: at_once.clamp(1, MAX_FILES_AT_ONCE) as usize,
-            options: WriteOptions { create, direct: flags.has("d"), with_sidecar: flags.has("crc") },
+            options: WriteOptions {
+                create,
+                direct: flags.has("d"),
+                with_sidecar: flags.has("crc"),
+                syncs: false,
+            },
             ignores_checksums: flags.has("ignoreCrc"),
             preserved: if flags.has("p") { Preserved::parse("")? } else { Preserved::default() },
             files: Cell::default(),
@@ -132,7 +138,7 @@ impl<'a> Copier<'a> {
         let Job { step, source, target, moves } = &mut job;
         match step {
             Step::Finish => return self.finish(&job).await.map(|()| Vec::new()),
-            Step::Operand => check_source(source, target)?,
+            Step::Operand => check_source(source, target).await?,
             _ if source.status.is_none() => {
                 // Why it cannot be looked up is an error, unless it is a dangling link. Hadoop passes over those.
                 source.place.status().await?;

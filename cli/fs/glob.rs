@@ -24,7 +24,7 @@ pub async fn expand_each(shell: &Shell, operands: &[String], may_match_nothing: 
         ensure!(may_match_nothing || !matches.is_empty(), path_error(operand, NOT_FOUND));
         Ok(matches)
     };
-    let mut expansions = stream::iter(operands).map(|operand| expand(operand)).buffered(CALLS_AT_ONCE);
+    let mut expansions = stream::iter(operands).map(&expand).buffered(CALLS_AT_ONCE);
     let mut items = Vec::new();
     while let Some(matches) = expansions.next().await {
         items.extend(shell.report(matches)?.into_iter().flatten());

@@ -63,6 +63,7 @@ fn describe(metadata: &Metadata) -> FileStatus {
         accessed_ms: milliseconds(metadata.atime(), metadata.atime_nsec()),
         replication: 1,
         block_bytes: BLOCK_BYTES,
+        identity: (metadata.dev(), metadata.ino()),
         ..FileStatus::default()
     }
 }
@@ -104,6 +105,10 @@ pub fn summary(top: &str) -> Result<ContentSummaryProto> {
 
 pub fn make_directory(path: &str, mode: u16) -> Result<()> {
     at(path, DirBuilder::new().recursive(true).mode(mode.into()).create(path))
+}
+
+pub fn sync_directory(path: &str) -> Result<()> {
+    at(path, fs::File::open(path).and_then(|directory| directory.sync_all()))
 }
 
 pub fn rename(from: &str, to: &str) -> Result<()> {

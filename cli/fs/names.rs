@@ -39,7 +39,7 @@ pub async fn mv(shell: &Shell, words: Vec<String>) -> Result<()> {
     Walk::one_by_one(shell)
         .items(sources, async |source, _| {
             let target = destination.target(source.place.name());
-            check_source(source, &target)?;
+            check_source(source, &target).await?;
             let (from, to) = (&source.place, &target.place);
             let is_taken = to.status().await?.is_some();
             ensure!(from.file_system() == to.file_system(), source.error("Does not match target filesystem"));

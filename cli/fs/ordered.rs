@@ -34,7 +34,8 @@ enum Slot<T, R> {
     Ended(R),
 }
 
-/// `run` returns a task's result and its subtasks. An error from `accept` ends everything.
+/// `run` returns a task's result and its subtasks. After an error from `accept` no task starts, and
+/// those that are running end by themselves, so that none leaves its work half done.
 pub async fn run_in_order<T, R>(
     tasks: Vec<Task<T>>,
     at_once: usize,
@@ -69,7 +70,10 @@ pub async fn run_in_order<T, R>(
         while let Some(first) = slots.first_entry().filter(|first| matches!(first.get(), Slot::Ended(_)))
             && let Slot::Ended(result) = first.remove()
         {
-            accept(result)?;
+            if let Err(error) = accept(result) {
+                running.count().await;
+                return Err(error);
+            }
         }
     }
 }

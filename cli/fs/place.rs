@@ -182,6 +182,12 @@ impl Place {
             && fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
 
+    /// Where it really is, if it exists on the local disk.
+    pub fn without_links(&self) -> Option<Self> {
+        let real = self.client.is_none().then(|| fs::canonicalize(&self.path))?.ok()?;
+        Some(self.at(real.to_str()?))
+    }
+
     pub fn is_link(&self) -> bool {
         self.client.is_none() && std::path::Path::new(&self.path).is_symlink()
     }

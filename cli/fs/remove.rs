@@ -1,6 +1,9 @@
 //! `-rm` and `-rmdir`.
 
-use std::{collections::HashMap, io};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    io,
+};
 
 use anyhow::{Result, bail, ensure};
 
@@ -20,8 +23,8 @@ pub async fn rm(shell: &Shell, words: Vec<String>) -> Result<()> {
     items.retain(|item| item.status.is_some() || !flags.has("f"));
     let mut has_trash = HashMap::new();
     for Item { place, .. } in items.iter().filter(|_| !flags.has("skipTrash")) {
-        if !has_trash.contains_key(&place.file_system()) {
-            has_trash.insert(place.file_system(), !trash::settings(shell, place).await?.interval.is_zero());
+        if let Entry::Vacant(entry) = has_trash.entry(place.file_system()) {
+            entry.insert(!trash::settings(shell, place).await?.interval.is_zero());
         }
     }
     let remove = async |item: &Item, output: &mut Output| {

@@ -104,6 +104,14 @@ impl Writer {
         Ok(())
     }
 
+    /// Puts a local file on the disk, which also brings out a write that failed late. HDFS does so at a close.
+    pub fn sync(&self) -> Result<()> {
+        match self {
+            Self::Hdfs(_) => Ok(()),
+            Self::Local { file, path } => local::at(path, file.sync_all()),
+        }
+    }
+
     pub async fn close(self) -> Result<()> {
         match self {
             Self::Hdfs(writer) => Ok(writer.close().await?),

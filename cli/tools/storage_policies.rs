@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use staddle_client::{Client, ClientError};
 use staddle_config::Config;
 use staddle_proto::hadoop::*;
+use staddle_rpc::exception;
 
 use super::usage;
 use crate::fs::{
@@ -20,6 +21,8 @@ const USAGE: &str = "storagepolicies COMMAND
   -unsetStoragePolicy -path <path>
   -satisfyStoragePolicy -path <path>";
 const FAILURE_EXIT_CODE: u8 = 2;
+/// The exceptions that Hadoop's message names by their own class.
+const UNWRAPPED: [&str; 3] = [exception::ACCESS_CONTROL, exception::FILE_NOT_FOUND, exception::SAFE_MODE];
 
 enum Action {
     Get,
@@ -35,12 +38,14 @@ pub async fn run(config: Config, words: Vec<String>) -> Result<ExitCode> {
         Ok(false) => return usage(USAGE, &words),
         Err(error) => error,
     };
-    match error.downcast_ref() {
-        Some(ClientError::Remote(remote)) => {
-            eprintln!("{}: {remote}", remote.class.rsplit(['.', '$']).next().unwrap_or_default())
+    let class = match error.downcast_ref() {
+        Some(ClientError::Remote(remote)) if UNWRAPPED.contains(&&*remote.class) => {
+            remote.class.rsplit('.').next()
         }
-        _ => eprintln!("{error:#}"),
-    }
+        Some(ClientError::Remote(_)) => Some("RemoteException"),
+        _ => error.is::<UsageError>().then_some("IllegalArgumentException"),
+    };
+    eprintln!("{}{error:#}", class.map(|class| format!("{class}: ")).unwrap_or_default());
     Ok(if error.is::<UsageError>() { USAGE_EXIT_CODE } else { FAILURE_EXIT_CODE }.into())
 }
 

@@ -26,6 +26,8 @@ pub struct FileStatus {
     pub accessed_ms: u64,
     pub replication: u32,
     pub block_bytes: u64,
+    /// Equal for two paths of one file. Other clusters use the same ids, so the time of change is part of it.
+    pub identity: (u64, u64),
 }
 
 impl TryFrom<HdfsFileStatusProto> for FileStatus {
@@ -45,6 +47,7 @@ impl TryFrom<HdfsFileStatusProto> for FileStatus {
             accessed_ms: status.access_time,
             replication: status.block_replication(),
             block_bytes: status.blocksize(),
+            identity: (status.file_id(), status.modification_time),
             owner: status.owner,
             group: status.group,
         })
