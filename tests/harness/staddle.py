@@ -14,11 +14,11 @@ from harness.jvm import Output
 from harness.support import PATIENCE_SECONDS, client_environment, wait_for
 
 
-def run_staddle(conf_dir: Path, *arguments: str) -> Output:
+def run_staddle(conf_dir: Path, *arguments: str, user: str | None = None, typed: str = "") -> Output:
     done = subprocess.run(
         [os.environ["STADDLE_BIN"], *arguments],
-        env=client_environment(conf_dir),
-        stdin=subprocess.DEVNULL,
+        env=client_environment(conf_dir) | ({"HADOOP_USER_NAME": user} if user else {}),
+        input=typed,
         capture_output=True,
         encoding="utf-8",
         timeout=PATIENCE_SECONDS,
