@@ -27,7 +27,7 @@ TOOLS = {
 OLD_SECONDS = 1_750_000_000
 # Each program has its own usage text, and Java adds a stack trace to some errors.
 OWN_TEXT = re.compile(
-    r"^(Usage:|Did you mean|Please specify|Can't understand|Invalid no|\S+Exception[^\n]*\n\tat ).*",
+    r"^(Usage:|Did you mean|Please specify|Can't understand|Invalid no|(\S+Exception[^\n]*\n)?\tat ).*",
     re.M | re.S,
 )
 # Hadoop sends these to its log, which is not captured.

@@ -76,7 +76,9 @@ def replacing_from_a_pipe(side, number, disposition):
     """The command inherits a signal that is ignored, and takes any other as if it had no handler."""
     before = signal.signal(number, disposition)
     try:
-        with started(side.cluster, "-put", "-f", "-", f"{side.top}/dir/inner", stdin=subprocess.PIPE) as process:
+        with started(
+            side.cluster, "-put", "-f", "-", f"{side.top}/dir/inner", stdin=subprocess.PIPE
+        ) as process:
             signal.signal(number, before)
             wait_for("the temporary file", lambda: len(names(side.fs, f"{side.top}/dir")) == 3)
             yield process

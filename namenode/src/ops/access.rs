@@ -75,10 +75,19 @@ impl User {
     }
 
     pub fn check_superuser(&self) -> Outcome<()> {
+        self.check_superuser_for("")
+    }
+
+    /// The refusal names `operation`, unless that is empty.
+    pub(super) fn check_superuser_for(&self, operation: &str) -> Outcome<()> {
         if self.is_unchecked {
             return Ok(());
         }
-        let message = format!("Access denied for user {}. Superuser privilege is required", self.name);
+        let purpose = if operation.is_empty() { "" } else { " for operation " };
+        let message = format!(
+            "Access denied for user {}. Superuser privilege is required{purpose}{operation}",
+            self.name
+        );
         Err(Failure::AccessDenied.because(message))
     }
 

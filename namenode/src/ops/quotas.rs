@@ -22,7 +22,12 @@ impl Writing<'_> {
         space: i64,
         kind: Option<StorageTypeProto>,
     ) -> Outcome<()> {
-        self.request.user.check_superuser()?;
+        self.request.user.check_superuser_for(match (names, space) {
+            (QUOTA_CLEARED, QUOTA_KEPT) => "clearQuota",
+            (QUOTA_KEPT, QUOTA_CLEARED) => "clearSpaceQuota",
+            (_, QUOTA_KEPT) => "setQuota",
+            _ => "setSpaceQuota",
+        })?;
         let resolved = self.read().resolve(path)?;
         if names.min(space) < QUOTA_CLEARED {
             let message = format!("Illegal value for nsQuota or ssQuota : {names} and {space}");

@@ -127,20 +127,23 @@ impl<'a> Reading<'a> {
         resolved.target().map_or(Ok(()), |inode| self.user().check(inode, Access::READ))?;
         self.check_removable(resolved)?;
         let source = resolved.file()?;
-        let problem = if source.parent().map(Inode::id) != target.parent().map(Inode::id) {
-            "is not in the same directory with the target"
+        let message = if source.parent().map(Inode::id) != target.parent().map(Inode::id) {
+            format!("Source file {path} is not in the same directory with the target {}", target.path())
         } else if source.is_held() {
             return refuse(format!("Concat: the source file {path} is in snapshot"));
         } else if source.id() == target.id() {
-            "is the same with the target file"
+            format!("concat: the src file {path} is the same with the target file {}", target.path())
         } else if source.writer().is_some() || source.blocks().len() == 0 {
-            "is empty or under construction, and cannot be joined to"
+            format!("concat: source file {path} is invalid or empty or underConstruction")
         } else if source.profile().block_size > target.profile().block_size {
-            "has a larger preferred block size than"
+            let (own, limit) = (source.profile().block_size, target.profile().block_size);
+            format!(
+                "concat: source file {path} has preferred block size {own} which is greater than the target \
+                 file's preferred block size {limit}"
+            )
         } else {
             return Ok(source);
         };
-        Err(Failure::IllegalArgument
-            .because(format!("concat: source file {path} {problem} {}", target.path())))
+        Err(Failure::IllegalArgument.because(message))
     }
 }

@@ -13,7 +13,7 @@ const MAX_SNAPSHOT_ID: u32 = i32::MAX as u32;
 
 impl Writing<'_> {
     pub fn allow_snapshot(&mut self, path: &str) -> Outcome<()> {
-        self.request.user.check_superuser()?;
+        self.request.user.check_superuser_for("allowSnapshot")?;
         let directory = self.read().resolve_directory(path)?.directory()?;
         let below = directory.snapshottable_within().find(|other| other.id() != directory.id());
         let above = directory.ancestry().skip(1).find(|other| other.allows_snapshots());
@@ -29,7 +29,7 @@ impl Writing<'_> {
     }
 
     pub fn disallow_snapshot(&mut self, path: &str) -> Outcome<()> {
-        self.request.user.check_superuser()?;
+        self.request.user.check_superuser_for("disallowSnapshot")?;
         let directory = self.read().resolve_directory(path)?.directory()?;
         if directory.snapshot_count() > 0 {
             return refuse(format!(
