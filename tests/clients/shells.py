@@ -32,6 +32,8 @@ OWN_TEXT = re.compile(
 )
 # Hadoop sends these to its log, which is not captured.
 LOGGED = re.compile(r"^(Moved: |Created trash checkpoint|Deleted trash checkpoint).*\n", re.M)
+# Inside a tree, Apache HDFS gives the sticky directory the owner and mode of the tree's top.
+STICKY_PARENT = re.compile(r'(by sticky bit: .*parent="[^"]*"):\S+')
 # What the clock decides: dates of this year or later, and the names of checkpoints and their like.
 CLOCK = re.compile(
     r"20(2[6-9]|[3-9]\d)-\d\d-\d\d \d\d:\d\d(:\d\d)?"
@@ -121,6 +123,7 @@ class Twins:
         def comparable(code, out, err):
             # After a cause that has a stack trace, Hadoop's advice is cut off.
             err = LOGGED.sub("", OWN_TEXT.sub("", err)).replace(". Consider using -skipTrash option", "")
+            err = STICKY_PARENT.sub(r"\1", err)
             # Java names a NameNode's host only if it happens to have looked it up.
             out = out.replace(" localhost/", " /")
             return Output(code, *(text if share_files else CLOCK.sub("#", text) for text in (out, err)))

@@ -104,8 +104,8 @@ def test_a_copy_under_nohup_outlives_its_terminal(side):
 
 
 def test_an_error_that_ends_the_command_leaves_no_temporary_file(side):
-    large = content(3 * BLOCK)
-    write(side.fs, f"{side.top}/large", large)
+    write(side.fs, f"{side.top}/large", content(3 * BLOCK))
+    assert side.run("-setfattr -n user.colour @/file").code == 0
     done = side.run("-cp -px @/file @/large file://^^/folder/below")
     assert (done.code, "unsupported" in done.err) == (255, True)
     assert list(side.local.rglob("*._COPYING_")) == []
