@@ -1,7 +1,6 @@
 package differential;
 
 import java.io.IOException;
-import java.io.OutputStream;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumSet;
@@ -15,6 +14,7 @@ import org.apache.hadoop.hdfs.DFSClient;
 import org.apache.hadoop.hdfs.DFSOutputStream;
 import org.apache.hadoop.hdfs.DFSUtilClient;
 import org.apache.hadoop.hdfs.client.HdfsDataOutputStream.SyncFlag;
+import org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException;
 import org.apache.hadoop.hdfs.protocol.BatchedDirectoryListing;
 import org.apache.hadoop.hdfs.protocol.ClientProtocol;
 import org.apache.hadoop.hdfs.protocol.DirectoryListing;
@@ -25,7 +25,6 @@ import org.apache.hadoop.hdfs.protocol.OpenFilesIterator.OpenFilesType;
 import org.apache.hadoop.hdfs.protocol.SnapshotDiffReport;
 import org.apache.hadoop.io.IOUtils;
 import org.apache.hadoop.ipc.RemoteException;
-import org.apache.hadoop.security.AccessControlException;
 
 /**
  * One user of one cluster. Its public methods are the calls that take several RPCs. Each returns
@@ -46,22 +45,22 @@ final class Client {
 
   public void write(String path, FsPermission mode, EnumSet<CreateFlag> flags, short replication, long blockSize, int length)
       throws Exception {
-    finish(dfs.create(path, mode, flags, true, replication, blockSize, null, BUFFER_BYTES, null), path, length);
+    finish(dfs.create(path, mode, flags, true, replication, blockSize, null, BUFFER_BYTES, null), length);
   }
 
   public void append(String path, EnumSet<CreateFlag> flags, int length) throws Exception {
-    finish((DFSOutputStream) dfs.append(path, BUFFER_BYTES, flags, null, null).getWrappedStream(), path, length);
+    finish((DFSOutputStream) dfs.append(path, BUFFER_BYTES, flags, null, null).getWrappedStream(), length);
   }
 
   /** Leaves the file open, with its bytes synced, until {@link #release}. */
   public void hold(String path, long blockSize, int length) throws Exception {
     var out = dfs.create(path, null, EnumSet.of(CreateFlag.CREATE), true, (short) 2, blockSize, null, BUFFER_BYTES, null);
     try {
-      fill(out, path, length);
+      fill(out, length);
       out.hsync(EnumSet.of(SyncFlag.UPDATE_LENGTH));
       held = out;
     } catch (IOException refused) {
-      throw giveUp(out, path, refused);
+      throw giveUp(out, refused);
     }
   }
 
@@ -139,18 +138,18 @@ final class Client {
     dfs.closeAllFilesBeingWritten(true);
   }
 
-  private void finish(DFSOutputStream out, String path, int length) throws Exception {
+  private void finish(DFSOutputStream out, int length) throws Exception {
     try {
-      fill(out, path, length);
+      fill(out, length);
       out.close();
     } catch (IOException refused) {
-      throw giveUp(out, path, refused);
+      throw giveUp(out, refused);
     }
   }
 
   /** The one DataNode has no disk for cold files, so they stay as they are. */
-  private void fill(OutputStream out, String path, int length) throws IOException {
-    if (length > 0 && namenode.getFileInfo(path).getStoragePolicy() != HdfsConstants.COLD_STORAGE_POLICY_ID) {
+  private void fill(DFSOutputStream out, int length) throws IOException {
+    if (length > 0 && namenode.getFileInfo(byId(out)).getStoragePolicy() != HdfsConstants.COLD_STORAGE_POLICY_ID) {
       byte[] content = new byte[length];
       new Random(length).nextBytes(content);
       out.write(content);
@@ -158,16 +157,21 @@ final class Client {
   }
 
   /** Closes a file whose writer was stopped, by a quota say. Its last block's report may be on its way. */
-  private IOException giveUp(DFSOutputStream out, String path, IOException cause) throws Exception {
+  private IOException giveUp(DFSOutputStream out, IOException cause) throws Exception {
     IOUtils.closeStream(out);
     await(() -> {
       try {
-        return namenode.recoverLease(path, dfs.getClientName());
+        return namenode.recoverLease(byId(out), dfs.getClientName());
       } catch (RemoteException refused) {
-        return refused.getClassName().equals(AccessControlException.class.getName());
+        return !refused.getClassName().equals(AlreadyBeingCreatedException.class.getName());
       }
     });
     return cause;
+  }
+
+  /** The path that opened a file may have named the inode that it replaced. */
+  private static String byId(DFSOutputStream out) {
+    return "/.reserved/.inodes/" + out.getFileId();
   }
 
   private boolean settle(String path, boolean isDone) throws Exception {
