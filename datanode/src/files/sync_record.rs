@@ -24,6 +24,7 @@ const LOG_BYTES: u64 = 512 << 10;
 const MAX_LOGGED_BYTES: u64 = 32 << 10;
 
 pub struct SyncRecord {
+    id: BlockId,
     file: Arc<dyn DiskFile>,
     sequence: u64,
     extent: Extent,
@@ -33,11 +34,11 @@ pub struct SyncRecord {
 
 impl SyncRecord {
     pub fn create(disk: &dyn Disk, id: BlockId) -> io::Result<Self> {
-        disk.create(&names::sync_record(id)).map(Self::blank)
+        disk.create(&names::sync_record(id)).map(|file| Self::blank(id, file))
     }
 
-    fn blank(file: Arc<dyn DiskFile>) -> Self {
-        Self { file, sequence: 0, extent: Extent::default(), logged: None }
+    fn blank(id: BlockId, file: Arc<dyn DiskFile>) -> Self {
+        Self { id, file, sequence: 0, extent: Extent::default(), logged: None }
     }
 
     /// Shows `replay` each entry of the log, in order.
@@ -50,7 +51,7 @@ impl SyncRecord {
         // A killed process may have left the newer slot unsynced, and the older is about to be reused.
         file.sync()?;
         let size = file.size()?;
-        let mut record = Self::blank(file);
+        let mut record = Self::blank(id, file);
         for offset in [0, SLOT_SPACING].into_iter().filter(|offset| offset + SLOT_BYTES as u64 <= size) {
             let mut slot = [0; SLOT_BYTES];
             record.file.read(offset, &mut slot)?;
@@ -73,7 +74,7 @@ impl SyncRecord {
         }
         let mut rest = &log[..];
         // An entry of a later sequence shows that its slot was written, and has decayed since.
-        while let Some(entry) = Entry::take(&mut rest).filter(|entry| {
+        while let Some(entry) = Entry::take(&mut rest, id).filter(|entry| {
             entry.sequence > record.sequence
                 || (entry.sequence, entry.start()) == (record.sequence, record.extent.length)
         }) {
@@ -114,7 +115,7 @@ impl SyncRecord {
         files.read_sums(checksum.chunk_start(gained.start)..checksum.chunk_start(gained.end), &mut sums)?;
         files.read_data(gained, &mut data)?;
         let entry =
-            Entry { sequence: self.sequence, extent: files.extent, data: &data, sums: &sums }.encode();
+            Entry { sequence: self.sequence, extent: files.extent, data: &data, sums: &sums }.encode(self.id);
         let end = logged + entry.len() as u64;
         if end > LOG_BYTES {
             return Ok(false);

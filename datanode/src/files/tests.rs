@@ -170,7 +170,7 @@ fn synced_in_steps(life: &Life, steps: usize, bytes: usize) -> Vec<u8> {
 
 #[test]
 fn small_syncs_survive_power_loss_wherever_the_log_has_come_to() {
-    // The log takes eight such entries, and then overwrites itself.
+    // The log takes seven such entries, and then overwrites itself.
     for steps in 1..22 {
         let mut life = Life::new(steps as u64 * 3 + 2);
         life.stream = synced_in_steps(&life, steps, 30_001);
@@ -181,18 +181,20 @@ fn small_syncs_survive_power_loss_wherever_the_log_has_come_to() {
 }
 
 #[test]
-fn no_decayed_byte_of_the_sync_record_costs_logged_bytes() {
+fn no_decayed_page_of_the_sync_record_costs_logged_bytes() {
     let mut life = Life::new(0);
     life.synced = synced_in_steps(&life, 3, 21).len() as u64;
     let record = life.disk.open("blk_7.synced").unwrap().size().unwrap() as usize;
     assert!(record > 8192, "nothing was logged");
-    for offset in (0..28).chain(8192..record) {
+    for page in [0].into_iter().chain((8192..record).step_by(4096)) {
+        let flip =
+            |life: &Life| (page..page + 4096).for_each(|offset| _ = life.disk.damage("blk_7.synced", offset));
         // All that the first sync did not cover is lost.
         life.disk.open("blk_7").unwrap().truncate(21).unwrap();
         life.disk.open("blk_7_1.open").unwrap().truncate(7 + 2 * 4).unwrap();
-        life.disk.damage("blk_7.synced", offset);
+        flip(&life);
         life.restart(life.synced);
-        life.disk.damage("blk_7.synced", offset);
+        flip(&life);
     }
 }
 

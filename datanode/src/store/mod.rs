@@ -61,6 +61,8 @@ pub struct Store {
     claims: Claims,
     next_volume: AtomicUsize,
     next_writer: AtomicU64,
+    /// A copy can put other files in the place of a replica, and leave it looking the same.
+    pub copies_begun: AtomicU64,
 }
 
 impl Store {

@@ -49,6 +49,7 @@ impl Store {
             claims: Claims::default(),
             next_volume: 0.into(),
             next_writer: 0.into(),
+            copies_begun: 0.into(),
         }
     }
 

@@ -62,6 +62,7 @@ impl Store {
                     self.remove(id, &old)?;
                 }
                 let is_copy = matches!(request.stage, Stage::CopyFinalized | Stage::CopyOpen);
+                self.copies_begun.fetch_add(is_copy.into(), Ordering::SeqCst);
                 let state = if is_copy { State::Copying } else { State::Writing };
                 let replica = Replica { writer, ..Replica::at_rest(volume, stamp, state, Extent::default()) };
                 let files = self.note_claimed(id, &replica, self.create_files(&replica, request))?;

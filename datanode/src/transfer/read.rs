@@ -1,7 +1,9 @@
 //! Serves a range of a replica, widened to whole chunks, with the stored checksums. The reader verifies them.
 
 use std::{
+    mem,
     ops::Range,
+    sync::atomic::Ordering,
     thread,
     time::{Duration, Instant},
 };
@@ -35,22 +37,26 @@ const CATCH_UP_STEP: Duration = Duration::from_millis(2);
 
 /// The finalized replica that a connection read last, still open: a reader that seeks asks for it again.
 #[derive(Default)]
-pub struct LastRead(Option<(BlockId, Replica, ReplicaReader)>);
+pub struct LastRead {
+    open: Option<(BlockId, Replica, ReplicaReader)>,
+    copies_begun: u64,
+}
 
 impl LastRead {
     fn open(&mut self, node: &Node, block: Block) -> Result<(Replica, ReplicaReader), StoreError> {
         let now = node.store.find(block.id, block.stamp)?;
-        let kept = self
-            .0
-            .take()
-            .filter(|(id, then, _)| (*id, *then) == (block.id, now) && now.state == State::Finalized);
-        let opened = match kept {
-            Some(kept) => kept,
-            None => {
-                node.store.read(block.id, block.stamp).map(|(replica, reader)| (block.id, replica, reader))?
-            }
-        };
-        let (_, replica, reader) = self.0.insert(opened);
+        let copies_begun = node.store.copies_begun.load(Ordering::SeqCst);
+        let may_keep = mem::replace(&mut self.copies_begun, copies_begun) == copies_begun
+            && now.state == State::Finalized;
+        let opened =
+            match self.open.take().filter(|(id, then, _)| may_keep && (*id, *then) == (block.id, now)) {
+                Some(kept) => kept,
+                None => node
+                    .store
+                    .read(block.id, block.stamp)
+                    .map(|(replica, reader)| (block.id, replica, reader))?,
+            };
+        let (_, replica, reader) = self.open.insert(opened);
         Ok((*replica, reader.clone()))
     }
 }

@@ -210,8 +210,15 @@ impl BlockManager {
         let disks = self.choose_copy_targets(info, policy, lacking, &holdings, now);
         // A DataNode holds one replica of a block, so with nowhere else to copy to, a bad one must
         // make way. They go one at a time, in case the source turns out to be damaged.
-        let in_the_way =
-            bad.iter().find(|it| !it.rejected && self.registry.owner(it.disk).duty == Duty::Serve);
+        let held = good.iter().map(|it| self.storage_type(it.disk)).collect::<storage_types::Types>();
+        let mut usable = storage_types::lacking(policy, held.len() + lacking.max(1), &held);
+        usable.extend_from_slice(policy.replication_fallbacks);
+        let in_the_way = bad.iter().find(|it| {
+            let owner = self.registry.owner(it.disk);
+            let could_take_copy = usable.contains(&self.storage_type(it.disk))
+                || self.first_roomy_type(owner, usable.iter().copied(), info.block.length).is_some();
+            !it.rejected && owner.duty == Duty::Serve && could_take_copy
+        });
         if !disks.is_empty() {
             self.order_copy(slot, info, source, &disks, false, now);
         } else if let Some(holding) = in_the_way.filter(|_| !holdings.iter().any(|holding| holding.doomed)) {

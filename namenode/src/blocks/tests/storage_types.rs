@@ -1,4 +1,5 @@
 use staddle_proto::hadoop::StorageTypeProto::{self, Archive, Disk, RamDisk, Ssd};
+use staddle_proto::peer::ReplicaStatus;
 use staddle_proto::{BlockId, StoragePolicy};
 
 use super::racks::balance;
@@ -79,6 +80,19 @@ fn a_copy_goes_to_the_type_that_is_lacking_or_to_a_fallback() {
         for id in ids {
             assert_eq!(types_of(&world, world.holders(id)), expected, "{policy}");
         }
+    }
+}
+
+#[test]
+fn a_damaged_replica_makes_way_only_where_a_copy_can_follow() {
+    for (policy, deletions, good) in [("COLD", 0, 1), ("HOT", 2, 3)] {
+        let mut world = world_of(&[Disk; 3], policy);
+        let id = world.write(3, &[0, 1, 2]);
+        world.settle();
+        let block = world.info(id).block;
+        (0..2).for_each(|node| world.datanodes[node].set(block, ReplicaStatus::Corrupt));
+        world.pass(60);
+        assert_eq!((world.deletions, world.holders(id).len()), (deletions, good), "{policy}");
     }
 }
 
