@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.apache.hadoop.fs.ContentSummary;
 import org.apache.hadoop.fs.FileStatus;
@@ -30,6 +31,8 @@ import org.apache.hadoop.ipc.RemoteException;
  * each cluster chooses, are kept apart. Block ids, DataNodes and messages are left out.
  */
 final class Answer {
+  private static final Pattern BY_INODE = Pattern.compile("(?<=^/\\.reserved/\\.inodes/)\\d+");
+
   /** Null after an exception. */
   final Object value;
   /** The exception's class without its package, or empty. */
@@ -71,6 +74,8 @@ final class Answer {
       return render(Arrays.asList(items));
     } else if (result instanceof List<?> items) {
       return items.stream().map(this::render).collect(Collectors.joining(", ", "[", "]"));
+    } else if (result instanceof String path) {
+      return BY_INODE.matcher(path).replaceAll(id -> inode(Long.parseLong(id.group())));
     } else if (result instanceof HdfsFileStatus status) {
       return status(status);
     } else if (result instanceof DirectoryListing page) {
