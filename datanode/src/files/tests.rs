@@ -188,7 +188,7 @@ fn no_decayed_page_of_the_sync_record_costs_logged_bytes() {
     assert!(record > 8192, "nothing was logged");
     for page in [0].into_iter().chain((8192..record).step_by(4096)) {
         let flip =
-            |life: &Life| (page..page + 4096).for_each(|offset| _ = life.disk.damage("blk_7.synced", offset));
+            |life: &Life| (page..page + 4096).for_each(|offset| life.disk.damage("blk_7.synced", offset));
         // All that the first sync did not cover is lost.
         life.disk.open("blk_7").unwrap().truncate(21).unwrap();
         life.disk.open("blk_7_1.open").unwrap().truncate(7 + 2 * 4).unwrap();
