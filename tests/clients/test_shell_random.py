@@ -113,6 +113,9 @@ def compare(apache, running, tmp_path_factory, seed):
             script = "\n".join(draw_command(rng, paths) for _ in range(BATCH))
             print(f"seed {seed}, from command {done}:\n{script}")
             differences += twins.differences(script, changes_files=False)
+            # When -getmerge fails half way, Hadoop leaves a part and Staddle what was there before.
+            for side in (twins.hadoop, twins.staddle):
+                (side.local / "merged").unlink(missing_ok=True)
             if unlike := twins.unlike_files():
                 fail_on([*differences, f"after command {done + BATCH}:", unlike])
     fail_on(differences)
