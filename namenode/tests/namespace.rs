@@ -301,6 +301,7 @@ fn names_past_a_limit_are_refused_with_hadoops_exceptions() {
         ("/a:b".into(), Failure::InvalidPath),
         ("/a//b".into(), Failure::InvalidPath),
         ("a".into(), Failure::InvalidPath),
+        (String::new(), Failure::BadArgument),
     ];
     for (path, expected) in cases {
         assert_eq!(failure(active.run(|tx| tx.mkdirs(&path, 0o755, true))), expected, "{path}");

@@ -140,6 +140,21 @@ def test_lazy_persist_is_fixed_when_a_file_is_created(fs, top):
         fs.setStoragePolicy(f"{top}/plain", "LAZY_PERSIST")
 
 
+def test_a_lazy_file_of_one_replica_is_written_once(fs, top):
+    """Java sends its packets without checksums."""
+    path, data = f"{top}/lazy", bytes(range(256)) * 5
+    stream = fs.createFile(path).lazyPersist().replication(1).build()
+    stream.write(data[:700])
+    stream.hflush()
+    stream.write(data[700:])
+    stream.close()
+    assert read(fs, path) == data
+    with throws("java.lang.UnsupportedOperationException", "Cannot append to lazy persist file"):
+        fs.append(path)
+    with throws("java.lang.UnsupportedOperationException", "Cannot truncate lazy persist file"):
+        fs.truncate(path, 1)
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -7,6 +7,7 @@ use std::{collections::VecDeque, io, time::Instant};
 
 use rustix::{event::PollFlags, io::Errno, net::SendFlags};
 use staddle_proto::{
+    checksum::{Algorithm, Checksum},
     hadoop::Status,
     packet::{Ack, HEARTBEAT_SEQNO, Packet, UNKNOWN_SEQNO},
 };
@@ -90,12 +91,14 @@ fn store(
     packets: &[Packet],
     bytes: &[u8],
 ) -> Result<(), TransferError> {
-    let (id, checksum) = (request.block.id, request.checksum);
+    let (id, unchecked) = (request.block.id, Checksum::new(Algorithm::None as i32, 1)?);
     let mut pieces = Vec::with_capacity(packets.len());
     let mut durability = Durability::Written;
     for packet in packets {
         let (offset, data, sums) =
             (packet.header.offset, &bytes[packet.data.clone()], &bytes[packet.sums.clone()]);
+        // Java sends none for a LAZY_PERSIST file with one replica. The replica's writer then computes them.
+        let checksum = if sums.is_empty() { unchecked } else { request.checksum };
         checksum.verify(data, sums).map_err(|cause| TransferError::Packet { id, offset, cause })?;
         if packet.header.seqno != HEARTBEAT_SEQNO {
             pieces.push(Piece { offset, data, sums, checksum });

@@ -314,6 +314,11 @@ impl<'a> Inode<'a> {
         ids.unwrap_or_default().map(move |id| self.snapshot_with_id(id))
     }
 
+    pub fn newest_snapshot(self) -> Option<Self> {
+        let snapshot = self.namespace.stored.snapshots.of(self.slot).last();
+        snapshot.map(|snapshot| self.namespace.seen_in(self.slot, snapshot))
+    }
+
     pub fn snapshot_taken_by(self, call: CallKey) -> Option<Self> {
         let snapshot =
             self.namespace.stored.snapshots.of(self.slot).iter().rfind(|it| it.taken_by == Some(call));

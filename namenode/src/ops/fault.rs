@@ -33,6 +33,7 @@ pub enum Failure {
     StartAfterNotFound,
     TypeQuota,
     UnsupportedAction,
+    UnsupportedOperation,
     XAttrNotFound,
 }
 
@@ -85,6 +86,7 @@ impl Failure {
             Self::StartAfterNotFound => "org.apache.hadoop.fs.DirectoryListingStartAfterNotFoundException",
             Self::TypeQuota => exception::TYPE_QUOTA_EXCEEDED,
             Self::UnsupportedAction => exception::UNSUPPORTED_ACTION,
+            Self::UnsupportedOperation => exception::UNSUPPORTED_OPERATION,
             Self::XAttrNotFound => exception::XATTR_NOT_FOUND,
         }
     }

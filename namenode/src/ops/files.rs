@@ -88,6 +88,7 @@ impl Writing<'_> {
             return Err(Failure::AlreadyExists.because(message));
         }
         self.request.user.check(inode, Access::WRITE)?;
+        self.read().check_not_lazy(inode, "append to")?;
         let file = inode.id();
         self.check_unleased(file, "APPEND_FILE", holder)?;
 

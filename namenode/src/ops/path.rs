@@ -118,15 +118,17 @@ impl<'a> Reading<'a> {
             if !deepest.is_directory() {
                 return Err(through_file.because(format!("{} (is not a directory)", deepest.path())));
             }
-            self.user().check(deepest, Access::EXECUTE)?;
-            let next = match split_name(missing) {
+            let (gate, next) = match split_name(missing) {
                 (DOT_SNAPSHOT, rest) if deepest.is_snapshottable() => {
                     enters_snapshot = true;
                     let (name, rest) = split_name(rest);
-                    deepest.snapshot(name.as_bytes()).zip(Some(rest))
+                    let top = deepest.snapshot(name.as_bytes());
+                    // As in HDFS, the way into a snapshot is guarded by the directory as it was then.
+                    (top.or_else(|| deepest.newest_snapshot()).unwrap_or(deepest), top.zip(Some(rest)))
                 }
-                (name, rest) => deepest.child(name.as_bytes()).zip(Some(rest)),
+                (name, rest) => (deepest, deepest.child(name.as_bytes()).zip(Some(rest))),
             };
+            self.user().check(gate, Access::EXECUTE)?;
             let Some(next) = next else { break };
             (deepest, missing) = next;
         }
@@ -207,7 +209,11 @@ impl<'a> Reading<'a> {
     }
 }
 
-fn check_length(path: &str) -> Result<(), Fault> {
+/// HDFS's first check of a path that is to be made.
+pub(super) fn check_length(path: &str) -> Result<(), Fault> {
+    if path.is_empty() {
+        return Err(Failure::BadArgument.because("Can not create a Path from an empty string"));
+    }
     // No shorter path can pass either limit.
     if path.len() <= MAX_PATH_DEPTH
         || (path.encode_utf16().nth(MAX_PATH_CHARACTERS).is_none()

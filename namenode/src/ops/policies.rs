@@ -58,6 +58,14 @@ impl<'a> Reading<'a> {
         Ok(if is_fixed { FIXED.id } else { own })
     }
 
+    /// HDFS lets nobody reopen a file that is under `LAZY_PERSIST`.
+    pub(super) fn check_not_lazy(self, file: Inode<'_>, verb: &str) -> Outcome<()> {
+        if self.namespace().policy_of(file) != FIXED.id {
+            return Ok(());
+        }
+        Err(Failure::UnsupportedOperation.because(format!("Cannot {verb} lazy persist file {}", file.path())))
+    }
+
     fn policy_holder(self, path: &str, access: Access) -> Outcome<Inode<'a>> {
         let missing = || Failure::NotFound.because(format!("File/Directory does not exist: {path}"));
         let inode = self.resolve(path)?.target().ok_or_else(missing)?;

@@ -48,6 +48,8 @@ impl Writing<'_> {
         set(&mut quota.names, names);
         match kind.map(|kind| QUOTA_TYPES.iter().position(|&known| known == kind)) {
             None => set(&mut quota.space, space),
+            // HDFS fills in the figure that is left out from the space quota, even for a type.
+            Some(Some(place)) if space == QUOTA_KEPT => quota.by_type[place] = quota.space,
             Some(Some(place)) => set(&mut quota.by_type[place], space),
             Some(None) => {
                 return Err(Failure::BadArgument.because("Invalid values for quota : RAM_DISK has none"));
@@ -94,7 +96,8 @@ impl<'a> Reading<'a> {
             quota: shown(quota.by_type[place]),
             consumed,
         };
-        let has_types = quota.by_type.iter().any(Option::is_some) || tally.by_type().iter().any(|&it| it > 0);
+        // HDFS leaves the types out even where a quota is 0.
+        let has_types = quota.by_type.into_iter().flatten().chain(tally.by_type()).any(|it| it > 0);
         QuotaUsageProto {
             file_and_directory_count: names_in(tally.total()) as u64,
             // HDFS gives the root a quota that cannot be reached.

@@ -1,6 +1,6 @@
 //! HDFS's two renames: the old one that answers false, and the one that says why.
 
-use super::path::Resolved;
+use super::path::{Resolved, check_length};
 use super::reserved::check_not_reserved;
 use super::snapshots::{check_no_nesting, check_no_snapshots};
 use super::{Failure, Outcome, Reading, Writing};
@@ -20,6 +20,7 @@ pub struct RenameOptions {
 impl Writing<'_> {
     /// A directory as the destination means a move into it.
     pub fn rename(&mut self, source: &str, destination: &str) -> Outcome<bool> {
+        check_length(destination)?;
         let view = self.read();
         let from = view.resolve(source)?;
         let (mut to, name) = (view.resolve_new(destination)?, from.name());
@@ -47,6 +48,7 @@ impl Writing<'_> {
     }
 
     pub fn rename2(&mut self, source: &str, destination: &str, options: RenameOptions) -> Outcome<()> {
+        check_length(destination)?;
         let view = self.read();
         let (from, to) = (view.resolve(source)?, view.resolve_new(destination)?);
         view.check_removable(from)?;

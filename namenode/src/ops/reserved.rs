@@ -55,11 +55,11 @@ impl<'a> Reading<'a> {
         names: &'p str,
     ) -> Outcome<Option<(Inode<'a>, &'p str)>> {
         match split_name(names) {
-            (RAW, rest) if rest != DOT_RESERVED => {
+            (RAW, rest) => {
                 if self.is_changing {
                     self.user().check_superuser()?;
                 }
-                Ok(Some((self.namespace().root(), rest)))
+                Ok((rest != DOT_RESERVED).then(|| (self.namespace().root(), rest)))
             }
             (DOT_INODES, rest) if !rest.is_empty() => {
                 let (id, rest) = split_name(rest);
@@ -107,6 +107,8 @@ impl<'a> Reading<'a> {
                 let page = snapshots.by_ref().take(self.state.settings.limits.listing_page);
                 (page.map(|top| self.entry_of(top)).collect(), snapshots.len())
             }
+            // That names a snapshot, which cannot exist.
+            ".snapshot/.snapshot" if resolved.deepest.is_snapshottable() => return Ok(None),
             missing => {
                 return match missing.strip_suffix("/.snapshot") {
                     Some(_) => {

@@ -17,8 +17,10 @@ impl Writing<'_> {
             return Err(Failure::IllegalArgument
                 .because(format!("Cannot truncate to a negative file size: {}.", length as i64)));
         }
-        let inode = self.read().resolve(path)?.file()?;
-        self.request.user.check(inode, Access::WRITE)?;
+        let resolved = self.read().resolve(path)?;
+        resolved.target().map_or(Ok(()), |inode| self.request.user.check(inode, Access::WRITE))?;
+        let inode = resolved.file()?;
+        self.read().check_not_lazy(inode, "truncate")?;
         if inode.writer().is_some_and(|writer| writer.is_truncating) {
             let busy = || {
                 Failure::AlreadyBeingCreated

@@ -3,6 +3,7 @@
 use staddle_config::MAX_SNAPSHOTS_PER_DIRECTORY;
 use staddle_proto::hadoop::{HdfsFileStatusProto, SnapshotStatusProto, SnapshottableDirectoryStatusProto};
 
+use super::path::check_length;
 use super::{Access, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{DOT_SNAPSHOT, Inode};
@@ -41,6 +42,7 @@ impl Writing<'_> {
 
     /// Returns the snapshot's path. An empty name asks for one that is made from the time.
     pub fn create_snapshot(&mut self, path: &str, name: &str) -> Outcome<String> {
+        check_length(path)?;
         let view = self.read();
         let directory = view.own_snapshottable(path, |inode| {
             if !is_valid(name) || name.contains('/') || name == DOT_SNAPSHOT {
@@ -189,10 +191,11 @@ impl<'a> Reading<'a> {
         check_name: impl FnOnce(Inode<'a>) -> Outcome<()>,
     ) -> Outcome<Inode<'a>> {
         let resolved = self.resolve(path)?;
-        if let Some(inode) = resolved.target().filter(|_| !self.user().is_unchecked) {
+        let inode = resolved.existing()?;
+        if !self.user().is_unchecked {
             self.user().check_owner(inode)?;
         }
-        check_name(resolved.deepest)?;
+        check_name(inode)?;
         snapshottable(resolved.directory()?)
     }
 }

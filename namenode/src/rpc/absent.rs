@@ -22,7 +22,10 @@ impl Exchange<'_> {
             }
             "getEZForPath" => return self.nothing_on_path(|_| Ok(())).await,
             "getErasureCodingPolicy" => {
-                let missing = |path: &str| Err(Failure::NotFound.because(format!("Path not found: {path}")));
+                let missing = |path: &str| match path {
+                    "/.reserved" => Ok(()),
+                    _ => Err(Failure::NotFound.because(format!("Path not found: {path}"))),
+                };
                 return self.nothing_on_path(missing).await;
             }
             "listCachePools" | "listCacheDirectives" => return self.empty_page(|_| Ok(())).await,

@@ -69,7 +69,7 @@ impl Exchange<'_> {
             let top = match view.resolve(asked.path.as_deref().unwrap_or("/")) {
                 // A file is in the way.
                 Err(Fault::Failed(Failure::AccessDenied, _)) => None,
-                resolved => resolved?.target().map(Inode::id),
+                resolved => resolved?.target().filter(|top| !top.is_in_snapshot()).map(Inode::id),
             };
             let is_blocking = |file: Inode<'_>| {
                 let last = file.blocks().next_back().filter(|(_, info)| info.state != BlockState::Complete);

@@ -52,6 +52,19 @@ final class Answer {
     message = failed ? String.valueOf(((Throwable) result).getMessage()).lines().findFirst().orElse("") : "";
   }
 
+  private Answer(Answer original, String text) {
+    this.text = text;
+    timeline = original.timeline;
+    value = original.value;
+    failure = original.failure;
+    message = original.message;
+    inodes.addAll(original.inodes);
+  }
+
+  Answer withText(String other) {
+    return new Answer(this, other);
+  }
+
   boolean failed() {
     return !failure.isEmpty();
   }

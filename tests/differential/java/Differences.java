@@ -2,7 +2,10 @@ package differential;
 
 import java.util.List;
 import java.util.NavigableMap;
+import java.util.function.BiFunction;
 import java.util.function.BiPredicate;
+import java.util.function.Consumer;
+import java.util.regex.MatchResult;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -20,10 +23,19 @@ final class Differences {
     }
   }
 
+  /** A difference in a part of an answer. {@code text} gives Apache's answer without it, and the rest is still judged. */
+  private record Correction(String name, BiFunction<Call, String, String> text) {}
+
   private static final String LEFTOVERS = "A refused creation";
+  private static final String UNDONE_RENAME = "A refused rename";
   private static final String DENIED = "AccessControlException";
   private static final String LIMIT = "(NSQuotaExceeded|.*ItemsExceeded|.*TooLong|HadoopIllegalArgument)Exception";
   private static final Pattern MODIFIED = Pattern.compile("directory=(\\w+) .*? modified=(\\w+)");
+  private static final Pattern LOCATED = Pattern.compile("located=\\{[^}]*}");
+
+  private static final List<Correction> CORRECTIONS = List.of(
+      new Correction("The times in /.reserved", Differences::withoutReservedTimes),
+      new Correction("Blocks in a snapshot", SnapshotBlocks::cutToLength));
 
   private static final List<Difference> ALL = List.of(
       new Difference("A relative path", Differences::relativePath),
@@ -31,43 +43,60 @@ final class Differences {
       new Difference("Overwriting under the sticky bit", Differences::stickyOverwrite),
       new Difference("Reading under the sticky bit", Differences::stickyRead),
       new Difference("A name that the user may not look up", Differences::hiddenName),
+      new Difference("Renaming the root", Differences::rootRename),
+      new Difference("A range without an end", Differences::endlessRange),
+      new Difference("A quota on RAM_DISK", (all, exchange) -> all.usage.isQuotaOnMemory(exchange)),
       new Difference("An attribute asked for twice", Differences::repeatedAttribute),
       new Difference("A located batched listing", Differences::locatedBatch),
       new Difference("Usage by storage type", (all, exchange) -> all.usage.byTypeDiffers(exchange)),
       new Difference("Usage with snapshots", (all, exchange) -> all.usage.differsInSnapshots(exchange)),
       new Difference("Usage under a quota", (all, exchange) -> all.usage.countHasDrifted(exchange)),
       new Difference("Reaching a quota", Verdict.TREES_DIFFER, (all, exchange) -> all.usage.quotaIsReachedApart(exchange)),
+      new Difference("A move within a quota", Verdict.TREES_DIFFER, (all, exchange) -> all.usage.isMoveWithinQuota(exchange)),
       new Difference("A status in a snapshot", Differences::statusInSnapshot),
       new Difference("A snapshot's new name", Verdict.TREES_DIFFER, Differences::unreachableSnapshot),
+      new Difference("A snapshottable directory moved to the root", Verdict.TREES_DIFFER, Differences::movedToRoot),
+      new Difference("Joining a file that no snapshot holds", Verdict.TREES_DIFFER, Differences::unheldSource),
+      new Difference("A diff of a path in a snapshot", Differences::diffInSnapshot),
       new Difference("Permission for a diff", Differences::diffPermission),
-      new Difference("A diff's entries", (all, exchange) -> all.trueDiff.isStaddles(exchange)));
+      new Difference("A diff's entries", (all, exchange) -> all.trueDiff.isStaddles(exchange)),
+      new Difference("A snapshot after a rename", Verdict.TREES_DIFFER, (all, exchange) -> all.taken.onlyApachesHasChanged(exchange)));
 
   private final Pair pair;
   private final NavigableMap<String, HdfsFileStatus> tree;
   private final UsageDifferences usage;
   private final TrueDiff trueDiff;
+  private final TakenSnapshots taken;
 
   Differences(Pair pair, NavigableMap<String, HdfsFileStatus> tree) {
     this.pair = pair;
     this.tree = tree;
     usage = new UsageDifferences(pair);
     trueDiff = new TrueDiff(pair);
+    taken = new TakenSnapshots(pair);
   }
 
   static List<String> names() {
-    return Stream.concat(ALL.stream().map(Difference::name), Stream.of(LEFTOVERS)).toList();
+    return Stream.of(ALL.stream().map(Difference::name), CORRECTIONS.stream().map(Correction::name), Stream.of(LEFTOVERS, UNDONE_RENAME))
+        .flatMap(names -> names)
+        .toList();
   }
 
   /** Notes the changes that later excuses depend on. */
   void observe(Pair.Exchange exchange) {
     Call call = exchange.call();
+    taken.observe(exchange);
     usage.hasSnapshots |= call.is("createSnapshot") && exchange.bothSucceeded();
     if (call.is("setStoragePolicy", "unsetStoragePolicy", "setQuota", "truncate") && tree.containsKey(call.path())) {
       trueDiff.changedUnseen.add(tree.get(call.path()).getFileId());
     }
   }
 
-  Verdict excuse(Pair.Exchange exchange, Tally tally) {
+  Verdict excuse(Pair.Exchange original, Tally tally) {
+    Pair.Exchange exchange = corrected(original, tally::excuse);
+    if (exchange.agrees()) {
+      return Verdict.EXCUSED;
+    }
     for (Difference difference : ALL) {
       if (difference.applies().test(this, exchange)) {
         tally.excuse(difference.name());
@@ -106,10 +135,44 @@ final class Differences {
     return true;
   }
 
+  /** Apache meets a reserved name only after it has unlinked the inodes. Putting one back can move its directory's time on. */
+  void mendUndoneRename(Pair.Exchange exchange, Tally tally) {
+    Call call = exchange.call();
+    if (!call.is("rename", "rename2") || !exchange.apache().failedWith("HadoopIllegalArgumentException", "reserved name")) {
+      return;
+    }
+    Name parent = Name.of(Name.parent(call.path()));
+    Pair.Exchange status = pair.send(new Call(Choices.SUPERUSER, "getFileInfo", parent));
+    if (!status.agrees() && status.agreesBut("modified")) {
+      pair.send(new Call(Choices.SUPERUSER, "setTimes", parent, 0L, -1L));
+      tally.excuse(UNDONE_RENAME);
+    }
+  }
+
+  private Pair.Exchange corrected(Pair.Exchange exchange, Consumer<String> met) {
+    String text = exchange.apache().text;
+    for (Correction correction : CORRECTIONS) {
+      String before = text;
+      text = correction.text().apply(exchange.call(), before);
+      if (!text.equals(before)) {
+        met.accept(correction.name());
+      }
+    }
+    return pair.compare(exchange.call(), exchange.staddle(), exchange.apache().withText(text));
+  }
+
+  /** Only the two children of {@code /.reserved} have a group and no owner. */
+  private static String withoutReservedTimes(Call call, String text) {
+    String group = "owner= group=supergroup ";
+    return text.replace(group + "modified=earlier accessed=earlier", group + "modified=0 accessed=0");
+  }
+
   private boolean relativePath(Pair.Exchange exchange) {
     String refused = exchange.staddle().text.replace("org.apache.hadoop.fs.InvalidPathException", "java.lang.AssertionError");
     return exchange.call().paths().stream().anyMatch(path -> !path.startsWith("/"))
         && (refused.equals(exchange.apache().text)
+            || exchange.call().path().isEmpty() && exchange.staddle().failure.equals("InvalidPathException")
+                && exchange.apache().failure.equals("StringIndexOutOfBoundsException")
             || exchange.call().is("getBatchedListing") && exchange.apache().failure.equals("AssertionError"));
   }
 
@@ -143,19 +206,46 @@ final class Differences {
         && exchange.apache().failure.matches("(FileNotFound|ParentNotDirectory)Exception");
   }
 
+  private boolean rootRename(Pair.Exchange exchange) {
+    return exchange.call().is("rename") && exchange.call().path().matches("/+") && exchange.apache().failure.equals("NullPointerException")
+        && (exchange.staddle().text.equals("false") || exchange.staddle().failure.equals(DENIED));
+  }
+
+  /** Apache must agree once the range ends where a long does. */
+  private boolean endlessRange(Pair.Exchange exchange) {
+    Call call = exchange.call();
+    if (!call.is("getBlockLocations") || !exchange.bothSucceeded() || (long) call.arguments()[1] + (long) call.arguments()[2] >= 0) {
+      return false;
+    }
+    long offset = (long) call.arguments()[1];
+    Call bounded = new Call(call.user(), call.method(), call.arguments()[0], offset, Long.MAX_VALUE - offset);
+    return corrected(pair.compare(bounded, exchange.staddle(), pair.apache.send(bounded)), name -> {}).agrees();
+  }
+
   private boolean repeatedAttribute(Pair.Exchange exchange) {
     return exchange.call().is("getXAttrs") && exchange.apache().value instanceof List<?> theirs
         && theirs.stream().distinct().toList().equals(exchange.staddle().value);
   }
 
-  /** Without locations, where Apache leaves nothing out, the two must agree. */
+  /** Without locations, where Apache leaves nothing out, the two must agree. So must the locations that both give. */
   private boolean locatedBatch(Pair.Exchange exchange) {
     Call call = exchange.call();
-    if (!call.is("getBatchedListing") || !call.arguments()[1].equals(true) || exchange.staddle().inodes.size() <= exchange.apache().inodes.size()) {
+    if (!call.is("getBatchedListing") || !call.arguments()[1].equals(true) || !exchange.bothSucceeded()
+        || !locations(exchange.staddle()).containsAll(locations(exchange.apache()))) {
       return false;
     }
-    Pair.Exchange bare = pair.send(new Call(call.user(), call.method(), call.arguments()[0], false));
-    return (bare.agrees() || statusInSnapshot(bare)) && bare.staddle().inodes.equals(exchange.staddle().inodes);
+    boolean isCutApart = exchange.staddle().inodes.size() > exchange.apache().inodes.size()
+        || !batchSizes(exchange.staddle()).equals(batchSizes(exchange.apache()));
+    Pair.Exchange bare = corrected(pair.send(new Call(call.user(), call.method(), call.arguments()[0], false)), name -> {});
+    return isCutApart && (bare.agrees() || statusInSnapshot(bare)) && bare.staddle().inodes.equals(exchange.staddle().inodes);
+  }
+
+  private static List<String> locations(Answer answer) {
+    return LOCATED.matcher(answer.text).results().map(MatchResult::group).toList();
+  }
+
+  private static List<Integer> batchSizes(Answer answer) {
+    return Stream.of(answer.text.split("more=true")).map(batch -> batch.split("\\{(of|name)=").length).toList();
   }
 
   private boolean statusInSnapshot(Pair.Exchange exchange) {
@@ -165,6 +255,7 @@ final class Differences {
       return false;
     }
     return call.is("getStoragePolicy") && exchange.bothSucceeded()
+        || call.is("isFileClosed") && exchange.staddle().text.equals("true") && exchange.apache().text.equals("false")
         || exchange.agreesBut("modified|policy|snapshottable" + (listsSnapshots ? "|children" : "")) && onlyDirectoriesAged(exchange);
   }
 
@@ -188,6 +279,23 @@ final class Differences {
   private boolean unreachableSnapshot(Pair.Exchange exchange) {
     return exchange.call().is("renameSnapshot") && !exchange.apache().failed()
         && exchange.staddle().failedWith("InvalidPathException", "Invalid snapshot name");
+  }
+
+  private boolean movedToRoot(Pair.Exchange exchange) {
+    return exchange.apache().failedWith("SnapshotException", " and / is a descent of a snapshottable directory");
+  }
+
+  /** No snapshot of Apache's own may list the file that it refuses. */
+  private boolean unheldSource(Pair.Exchange exchange) {
+    Call call = exchange.call();
+    return call.is("concat") && call.paths().stream().anyMatch(source ->
+        exchange.apache().failedWith("SnapshotException", "source file " + source + " is ") && tree.containsKey(source)
+            && !taken.holds(tree.get(source).getFileId()));
+  }
+
+  private boolean diffInSnapshot(Pair.Exchange exchange) {
+    return exchange.call().is("getSnapshotDiffReport", "getSnapshotDiffReportListing") && exchange.call().reachesSnapshot()
+        && exchange.staddle().failedWith("SnapshotException", "is in a snapshot");
   }
 
   /** Apache checks only the trees at {@code path/.snapshot/name}, and does so before anything else. */

@@ -39,7 +39,10 @@ final class Pair {
   Exchange send(Call call) {
     var sent = CompletableFuture.supplyAsync(() -> apache.send(call), apacheCaller);
     Answer ours = staddle.send(call);
-    Answer theirs = sent.join();
+    return compare(call, ours, sent.join());
+  }
+
+  Exchange compare(Call call, Answer ours, Answer theirs) {
     return new Exchange(call, ours, theirs, ours.text.equals(theirs.text) && sameInodes(ours, theirs));
   }
 

@@ -101,6 +101,7 @@ final class Round {
       if (!wasMended) {
         judge(exchange, mayChange && !call.is("read", "getBlockLocations") && !(exchange.staddle().failed() && exchange.apache().failed()));
       }
+      differences.mendUndoneRename(exchange, tally);
       differences.observe(exchange);
       if (mayChange && (wasMended || !exchange.staddle().failed() || call.is("write", "append", "hold"))) {
         call.paths().stream().filter(path -> path.startsWith("/")).forEach(path -> refresh(path, call));

@@ -1,11 +1,17 @@
 package differential;
 
 import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.hadoop.fs.ContentSummary;
 import org.apache.hadoop.fs.QuotaUsage;
+import org.apache.hadoop.fs.StorageType;
+import org.apache.hadoop.hdfs.protocol.HdfsConstants;
 
 /** Recognizes where Apache's figures of usage are not Staddle's, on purpose. */
 final class UsageDifferences {
+  private static final Pattern EXCEEDED = Pattern.compile("[Qq]uota [^/\n]*(/.*) is exceeded");
+
   boolean hasSnapshots;
 
   private final Pair pair;
@@ -45,6 +51,10 @@ final class UsageDifferences {
     } else if (hasSnapshots && failures.matches(".*(DSQuota|StorageType).*")) {
       return true;
     }
+    // The root's count keeps the drift of earlier rounds.
+    if (fullDirectory(exchange).equals("/") && hasDrifted("/")) {
+      return true;
+    }
     for (String path : exchange.call().paths()) {
       for (String above = path; above.length() > 1; above = Name.parent(above)) {
         if (hasDrifted(above) && (hasSnapshots || failures.contains("StorageType"))) {
@@ -53,6 +63,29 @@ final class UsageDifferences {
       }
     }
     return false;
+  }
+
+  /** Each cluster has its own rule for when a move may leave a copy in a snapshot, and so needs room above both ends. */
+  boolean isMoveWithinQuota(Pair.Exchange exchange) {
+    String full = fullDirectory(exchange);
+    return hasSnapshots && exchange.call().is("rename", "rename2") && !full.isEmpty()
+        && exchange.call().paths().stream().allMatch(path -> Name.isWithin(path, full));
+  }
+
+  /** Apache's NameNode stores what its client would refuse to send. It is cleared again. */
+  boolean isQuotaOnMemory(Pair.Exchange exchange) {
+    Call call = exchange.call();
+    if (!call.is("setQuota") || exchange.apache().failed() || !exchange.staddle().failedWith("IllegalArgumentException", "RAM_DISK")) {
+      return false;
+    }
+    pair.askApache("setQuota", call.arguments()[0], HdfsConstants.QUOTA_DONT_SET, HdfsConstants.QUOTA_RESET, StorageType.RAM_DISK);
+    return true;
+  }
+
+  /** The directory whose quota refused the call, or empty. */
+  private static String fullDirectory(Pair.Exchange exchange) {
+    Matcher refusal = EXCEEDED.matcher(exchange.staddle().message + "\n" + exchange.apache().message);
+    return refusal.find() ? refusal.group(1) : "";
   }
 
   private boolean hasDrifted(String path) {
