@@ -22,7 +22,7 @@ final class UsageDifferences {
 
   /** Staddle counts a block that is being written in full, for its types as for its space. */
   boolean byTypeDiffers(Pair.Exchange exchange) {
-    return exchange.call().is("getContentSummary", "getQuotaUsage") && exchange.agreesBut("typeSpace")
+    return exchange.call().is("getContentSummary", "getQuotaUsage") && agreesBut(exchange, "typeSpace")
         && pair.askApache("listOpenFiles", Name.of(exchange.call().path())) instanceof List<?> open && !open.isEmpty();
   }
 
@@ -34,13 +34,13 @@ final class UsageDifferences {
     }
     Pair.Exchange summary = pair.send(new Call(Choices.SUPERUSER, "getContentSummary", call.arguments()));
     String figures = "length|files|directories|snapshot\\w+|names|space|typeSpace" + (call.reachesSnapshot() ? "|\\w+Quota" : "");
-    return summary.bothSucceeded() && (!summary.agrees() || call.reachesSnapshot()) && exchange.agreesBut(figures)
+    return summary.bothSucceeded() && (!summary.agrees() || call.reachesSnapshot()) && agreesBut(exchange, figures)
         && present(summary.staddle()).equals(present(summary.apache()));
   }
 
   /** Apache's running count must contradict its own content summary. */
   boolean countHasDrifted(Pair.Exchange exchange) {
-    return exchange.call().is("getQuotaUsage") && exchange.agreesBut("names|space|typeSpace") && hasDrifted(exchange.call().path());
+    return exchange.call().is("getQuotaUsage") && agreesBut(exchange, "names|space|typeSpace") && hasDrifted(exchange.call().path());
   }
 
   /** One cluster finds a quota full, where the two count differently for one of the reasons above. */
@@ -80,6 +80,17 @@ final class UsageDifferences {
     }
     pair.askApache("setQuota", call.arguments()[0], HdfsConstants.QUOTA_DONT_SET, HdfsConstants.QUOTA_RESET, StorageType.RAM_DISK);
     return true;
+  }
+
+  /** Both show a type's quota of 0 only while they count some space by type, so it comes and goes with that figure. */
+  private static boolean agreesBut(Pair.Exchange exchange, String figures) {
+    if (exchange.agreesBut(figures)) {
+      return true;
+    }
+    return exchange.staddle().value instanceof QuotaUsage ours && exchange.apache().value instanceof QuotaUsage theirs
+        && ours.isTypeConsumedAvailable() != theirs.isTypeConsumedAvailable() && exchange.agreesBut(figures + "|typeQuota")
+        && StorageType.getTypesSupportingQuota().stream()
+            .allMatch(type -> Math.max(0, ours.getTypeQuota(type)) == Math.max(0, theirs.getTypeQuota(type)));
   }
 
   /** The directory whose quota refused the call, or empty. */
