@@ -319,3 +319,16 @@ def test_snapshots_and_quotas_outlive_failover_checkpoint_and_restart(new_cluste
 
 def fsck_is_clean(cluster):
     return run_staddle(cluster.conf_dir, "fsck", "/", "-includeSnapshots").code == 0
+
+
+def test_the_way_into_a_snapshot_has_the_mode_of_that_moment(fs, root, connect):
+    write(fs, f"{root}/file", b"old")
+    fs.setPermission(root, 0o755)
+    fs.createSnapshot(root, "open")
+    fs.setPermission(root, 0o700)
+    fs.createSnapshot(root, "closed")
+    assert read(connect("ann"), f"{root}/.snapshot/open/file") == b"old"
+    fs.setPermission(root, 0o755)
+    for path in ("closed", "closed/file"):
+        with throws(ACCESS_CONTROL):
+            connect("ann").getFileStatus(f"{root}/.snapshot/{path}")

@@ -71,7 +71,11 @@ impl User {
     pub(super) fn check_way_to(&self, inode: Inode<'_>) -> Outcome<()> {
         let is_closed =
             |it: &Inode<'_>| !self.is_unchecked && !self.is_granted(it.profile(), Access::EXECUTE);
-        inode.ancestry().skip(1).filter(is_closed).last().map_or(Ok(()), |it| self.check(it, Access::EXECUTE))
+        // The top of a snapshot stands in for its directory.
+        let gates = (inode.ancestry().zip(inode.ancestry().skip(1))).map(|(below, above)| {
+            if below.is_in_snapshot() && !above.is_in_snapshot() { below } else { above }
+        });
+        gates.filter(is_closed).last().map_or(Ok(()), |it| self.check(it, Access::EXECUTE))
     }
 
     pub fn check_superuser(&self) -> Outcome<()> {
