@@ -17,6 +17,8 @@ const VERSION: u32 = 1;
 const SLOT_BYTES: usize = 28;
 /// The slots lie in different sectors.
 const SLOT_SPACING: u64 = 4096;
+/// A slot is stored twice. Otherwise one decayed byte would look like a torn write, and withdraw a promise.
+const COPY_SPACING: u64 = 512;
 const LOG_START: u64 = 2 * SLOT_SPACING;
 /// Each log overwrites the one before, which changes nothing else in the file system.
 const LOG_BYTES: u64 = 512 << 10;
@@ -52,7 +54,8 @@ impl SyncRecord {
         file.sync()?;
         let size = file.size()?;
         let mut record = Self::blank(id, file);
-        for offset in [0, SLOT_SPACING].into_iter().filter(|offset| offset + SLOT_BYTES as u64 <= size) {
+        let copies = [0, COPY_SPACING, SLOT_SPACING, SLOT_SPACING + COPY_SPACING];
+        for offset in copies.into_iter().filter(|offset| offset + SLOT_BYTES as u64 <= size) {
             let mut slot = [0; SLOT_BYTES];
             record.file.read(offset, &mut slot)?;
             let (mut fields, sum) = slot.split_at(SLOT_BYTES - 4);
@@ -96,6 +99,8 @@ impl SyncRecord {
         slot.put_u64(extent.length);
         slot.put_u32(extent.last_sum);
         slot.put_u32(Checksum::DEFAULT.crc(&slot));
+        slot.resize(COPY_SPACING as usize, 0);
+        slot.extend_from_within(..SLOT_BYTES);
         self.file.write(self.sequence % 2 * SLOT_SPACING, &slot)?;
         self.file.sync()?;
         (self.sequence, self.extent, self.logged) = (self.sequence + 1, extent, Some(0));

@@ -181,6 +181,17 @@ fn small_syncs_survive_power_loss_wherever_the_log_has_come_to() {
 }
 
 #[test]
+fn no_decayed_byte_of_a_slot_withdraws_its_promise() {
+    let mut life = Life::new(0);
+    life.synced = synced_in_steps(&life, 1, 21).len() as u64;
+    for offset in (0..28).chain(512..540) {
+        life.disk.damage("blk_7.synced", offset);
+        assert_eq!(scan(&life.disk, 0).unwrap()[0].1.synced, life.synced);
+        life.disk.damage("blk_7.synced", offset);
+    }
+}
+
+#[test]
 fn no_decayed_page_of_the_sync_record_costs_logged_bytes() {
     let mut life = Life::new(0);
     life.synced = synced_in_steps(&life, 3, 21).len() as u64;
