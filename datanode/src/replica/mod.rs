@@ -96,6 +96,8 @@ pub fn current(replica: Option<Replica>, stamp: GenStamp) -> Result<Replica, Ref
 pub enum Refusal {
     #[error("this DataNode has no replica")]
     NotFound,
+    #[error("this DataNode has no replica, but may have had one on a disk that failed")]
+    MayBeOnFailedDisk,
     #[error("the replica is stale: it has stamp {found}, and the block has {wanted}")]
     Stale { found: GenStamp, wanted: GenStamp },
     #[error("the replica has moved on to stamp {0}")]

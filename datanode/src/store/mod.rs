@@ -96,9 +96,13 @@ impl Store {
 
     /// How much of an open block a reader may be shown. Does not block.
     pub fn visible_length(&self, block: Block) -> Result<u64, Refusal> {
-        match self.find(block.id, block.stamp)? {
-            replica if replica.corrupt => Err(Refusal::Corrupt),
-            replica => Ok(replica.visible),
+        match self.find(block.id, block.stamp) {
+            Ok(replica) if replica.corrupt => Err(Refusal::Corrupt),
+            // A reader takes "not found" to mean that nothing was written.
+            Err(Refusal::NotFound) if !self.identity.failures.lock().is_empty() => {
+                Err(Refusal::MayBeOnFailedDisk)
+            }
+            found => found.map(|replica| replica.visible),
         }
     }
 
