@@ -24,6 +24,7 @@ impl BlockManager {
         match message {
             Message::Registration(_) => return Err(SessionError::Protocol("a stream has two registrations")),
             Message::Heartbeat(heartbeat) => self.heartbeat(session, &heartbeat, now, wall_millis)?,
+            Message::Stopping(_) => self.link(session)?.is_stopping = true,
             Message::Changes(_) | Message::ReportChunk(_) => {
                 self.replicas_reported(session, &named_replicas(message)?, catalog)?;
             }

@@ -240,7 +240,8 @@ impl BlockManager {
 
     /// Connected, and heard from lately.
     pub(super) fn is_responsive(&self, node: &Node, now: Duration) -> bool {
-        node.link.is_some() && node.silence(now) <= self.settings.stale_after
+        node.link.as_ref().is_some_and(|link| !link.is_stopping)
+            && node.silence(now) <= self.settings.stale_after
     }
 
     /// Whether what is known of a DataNode's replicas is fresh enough to delete or copy by: it has

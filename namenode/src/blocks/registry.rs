@@ -73,6 +73,7 @@ pub(super) struct Node {
 pub(super) struct Link {
     pub stream: u64,
     pub has_heartbeat: bool,
+    pub is_stopping: bool,
     /// A comparison has ended on this stream.
     pub has_reported: bool,
     pub comparison: Comparison,
