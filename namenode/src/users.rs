@@ -94,8 +94,8 @@ impl Users {
                 if let Some(user) = self.cached(name, clock::now()) {
                     return user;
                 }
-                let name = name.to_owned();
-                let asked = tokio::task::spawn_blocking(move || (system_groups(&name), turn));
+                let (name, settings) = (name.to_owned(), settings.clone());
+                let asked = tokio::task::spawn_blocking(move || (settings.groups_of(&name), turn));
                 asked.await.map(|(groups, _)| groups).unwrap_or_default()
             }
             None => Vec::new(),
@@ -135,14 +135,6 @@ impl Proxy {
         };
         self.addresses.contains(&address) || self.rule.hosts.includes(is_in_network)
     }
-}
-
-/// The primary group comes first.
-fn system_groups(name: &str) -> Vec<String> {
-    let Some(user) = uzers::get_user_by_name(name) else { return Vec::new() };
-    let mut groups = user.groups().unwrap_or_default();
-    groups.sort_by_key(|group| group.gid() != user.primary_group_id());
-    groups.iter().map(|group| group.name().to_string_lossy().into_owned()).collect()
 }
 
 fn resolve_proxies(settings: &UserSettings) -> HashMap<String, Proxy> {

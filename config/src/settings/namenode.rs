@@ -128,7 +128,7 @@ impl NameNodeSettings {
 }
 
 impl PermissionSettings {
-    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
             enabled: config.boolean("dfs.permissions.enabled", true)?,
             superuser: login_name(),

@@ -28,6 +28,7 @@ impl BlockManager {
             Message::Changes(_) | Message::ReportChunk(_) => {
                 self.replicas_reported(session, &named_replicas(message)?, catalog)?;
             }
+            Message::OfferDigests(_) => self.link(session)?.request_digests(),
             Message::Digests(digests) => self.digests_received(session, digests, catalog, now)?,
             Message::ReportEnd(_) => self.report_ended(session, now)?,
             Message::CopyResult(result) => self.copy_ended(session, &result, catalog, now)?,

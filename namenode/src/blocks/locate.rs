@@ -231,6 +231,7 @@ impl BlockManager {
                 block_pool_used: Some(usage.used),
                 non_dfs_used: Some(usage.capacity.saturating_sub(usage.used).saturating_sub(usage.remaining)),
                 last_update: Some(node.last_heard_wall_millis),
+                last_block_report_time: Some(node.last_report_wall_millis),
                 xceiver_count: Some(node.transfers),
                 num_blocks: Some(self.registry.replicas_on(id).try_into().unwrap_or(u32::MAX)),
                 ..self.identify(node)

@@ -58,6 +58,8 @@ pub(super) struct Node {
     pub dead: bool,
     pub last_heard: Duration,
     pub last_heard_wall_millis: u64,
+    /// The time of the last heartbeat before the last comparison ended.
+    pub last_report_wall_millis: u64,
     pub transfers: u32,
     /// Copies it has been told to send and has not finished.
     pub copies: u32,

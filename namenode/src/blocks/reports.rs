@@ -269,7 +269,8 @@ impl BlockManager {
             link.request_digests_by(now + self.settings.report_interval);
         }
         link.wake();
-        self.registry[id].has_reported = true;
+        let node = &mut self.registry[id];
+        (node.has_reported, node.last_report_wall_millis) = (true, node.last_heard_wall_millis);
         self.recount(id);
         if first && self.epoch.is_some() {
             self.warn_of_unissued_replicas(id);

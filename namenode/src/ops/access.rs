@@ -46,7 +46,7 @@ pub struct User {
 
 impl User {
     pub fn new(name: &str, groups: Vec<String>, settings: &PermissionSettings) -> Self {
-        let is_superuser = name == settings.superuser || groups.contains(&settings.supergroup);
+        let is_superuser = settings.is_superuser(name, &groups);
         Self { name: name.into(), groups, is_superuser, is_unchecked: is_superuser || !settings.enabled }
     }
 
