@@ -8,10 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use bytes::{Buf, Bytes};
+use staddle_codec::{Codec, pump};
 use tokio::{runtime::Handle, task::block_in_place, time::sleep};
 
 use super::{
-    codec::{Codec, pump},
     flags::{Flags, MANY, number},
     item::Item,
     sequence_file,

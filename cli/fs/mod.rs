@@ -4,7 +4,6 @@
 //! workers keep pipelines and leases alive meanwhile.
 
 mod acls;
-mod codec;
 mod commands;
 mod contents;
 mod copy;

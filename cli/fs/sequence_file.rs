@@ -3,11 +3,9 @@
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, ensure};
+use staddle_codec::{Codec, MAX_BLOCK_BYTES, Sink, read_array, read_bytes, read_int};
 
-use super::{
-    codec::{Codec, MAX_BLOCK_BYTES, Sink, read_array, read_bytes, read_int},
-    writable::{Writable, read_counted, read_varint},
-};
+use super::writable::{Writable, read_counted, read_varint};
 
 const VERSION: u8 = 6;
 /// In the place of a record's length, it announces the file's sync marker.

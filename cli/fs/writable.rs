@@ -6,8 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-
-use super::codec::{read_array, read_bytes, read_int};
+use staddle_codec::{read_array, read_bytes, read_int};
 
 pub struct Writable(fn(&mut dyn Read) -> Result<String>);
 

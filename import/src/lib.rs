@@ -1,0 +1,1 @@
+//! Reads a stopped Apache HDFS cluster's directories, and makes Staddle's from them. Changes nothing of Apache's.
