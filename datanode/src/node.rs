@@ -6,6 +6,7 @@ use futures::future::join_all;
 use staddle_config::{Config, DataNodeSettings, Nameservice, WebSettings};
 use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
 use staddle_rpc::listen;
+pub use staddle_rpc::unblock;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -109,14 +110,4 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         served
     };
     tokio::try_join!(status, serve).map(|_| ())
-}
-
-/// Runs disk work off the async threads.
-pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(done) => done,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is stopping, and is about to drop the caller too.
-        Err(_) => std::future::pending().await,
-    }
 }

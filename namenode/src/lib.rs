@@ -13,6 +13,7 @@ mod housekeeping;
 pub mod image;
 mod leases;
 pub mod ledger;
+mod monitor;
 pub mod namespace;
 mod node;
 pub mod ops;

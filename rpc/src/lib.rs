@@ -1,6 +1,7 @@
 //! The Hadoop RPC server and client, and the connections between daemons.
 //! Knows who a caller is, but not what the calls mean.
 
+mod blocking;
 mod call;
 mod client;
 pub mod exception;
@@ -14,10 +15,11 @@ mod server;
 mod socket;
 pub mod status;
 
+pub use blocking::unblock;
 pub use call::{Call, CallError, Caller, Name, RemoteError, Service};
 pub use client::{CallTag, Connection, RpcError};
 pub use frame::MAX_FRAME_BYTES;
 pub use messages::Messages;
 pub use pipeline::{Method, Pipeline, Reply};
-pub use server::serve;
+pub use server::{open_connections, serve};
 pub use socket::{accept, connect, listen};

@@ -1,6 +1,7 @@
 //! The JournalNode daemon.
 
 pub(crate) mod acceptor;
+mod appends;
 mod frame;
 mod images;
 mod intent;

@@ -11,7 +11,7 @@ use staddle_proto::peer::{FromJournal, ToJournal, to_journal::Request};
 use staddle_rpc::Messages;
 use tokio::{task::yield_now, time::timeout};
 
-use super::service::Node;
+use super::{appends::APPENDS, service::Node};
 use crate::lease;
 
 /// Requests that have arrived share one sync, up to this many.
@@ -25,7 +25,7 @@ pub(super) async fn serve(node: Node, mut writer: Messages) -> io::Result<()> {
     let refusal = loop {
         let requests =
             timeout(SILENCE_TIMEOUT, poll_fn(|context| poll_requests(&mut writer, context))).await??;
-        match node.with(|acceptor| acceptor.serve(requests, lease::now())) {
+        match APPENDS.measure(requests, |all| node.with(|acceptor| acceptor.serve(all, lease::now()))) {
             Ok(responses) => responses.into_iter().for_each(|response| {
                 writer.queue(&FromJournal { response: Some(response), ..Default::default() })
             }),

@@ -32,6 +32,7 @@ use crate::edits::CallKey;
 use crate::events::Events;
 use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
 use crate::image::Checkpointer;
+use crate::monitor::Metered;
 use crate::node::NameNode;
 use crate::ops::{AclChange, Effect, Failure, Request};
 
@@ -105,7 +106,7 @@ impl Edge {
         }
         let exchange = Exchange { edge: self, node: &self.node, call, request: &request };
         match (&*call.protocol, &*call.method) {
-            (protocol::CLIENT, method) => exchange.client_protocol(method).await,
+            (protocol::CLIENT, method) => Metered::begin(method).end(exchange.client_protocol(method).await),
             (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
             (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => Box::pin(exchange.groups()).await,
             (protocol::REFRESH_USER_MAPPINGS, method) => Box::pin(exchange.refresh_protocol(method)).await,

@@ -4,7 +4,15 @@ mod connection;
 mod reply;
 mod session;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::{
     io::AsyncReadExt,
@@ -25,6 +33,13 @@ const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_QUEUED_PEERS: usize = 64;
 /// The first byte of HTTP/2's preface, "PRI * HTTP/2.0".
 const HTTP2_FIRST_BYTE: u8 = b'P';
+
+static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// The Hadoop RPC connections that this process's server has open.
+pub fn open_connections() -> usize {
+    OPEN_CONNECTIONS.load(Ordering::Relaxed)
+}
 
 /// Serves Hadoop RPC until `shutdown`, which also closes every connection. Connections that open
 /// with HTTP/2's preface go to `peers`.
@@ -47,6 +62,7 @@ pub async fn serve<S: Service>(
     let accept = async {
         let mut connections = JoinSet::new();
         loop {
+            OPEN_CONNECTIONS.store(connections.len(), Ordering::Relaxed);
             tokio::select! {
                 (stream, address) = socket::accept(&listener) => {
                     connections.spawn(serve_connection(stream, address, service.clone(), to_peers.clone()));
