@@ -91,3 +91,30 @@ prepare_contracts() {
     make_tool contract-jars fetch_jars "$contract/pom.xml" "$root/tests/harness/pom.xml"
     jars=contract-jars make_tool contract-classes compile_java "$contract/pom.xml" "$contract"/java/*.java
 }
+
+# Installing Debian's package would start a server, so it is only unpacked.
+unpack_promtool() (
+    cd "$1" || exit
+    ((EUID != 0)) || apt-get update -qq
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+)
+
+# Puts promtool on the PATH, from Debian's package unless it is there.
+prepare_promtool() {
+    if ! command -v promtool >/dev/null && command -v apt-get >/dev/null; then
+        make_tool promtool unpack_promtool /dev/null
+        PATH=$PATH:$tools/promtool
+    fi
+    need promtool
+}
+
+# Chromium, which only root can install, and Playwright to drive it.
+prepare_browser() {
+    if ((EUID == 0)) && ! command -v chromium >/dev/null; then
+        apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium fonts-inter >/dev/null
+    fi
+    need chromium
+    make_tool browser install_packages "$root/tests/monitoring/requirements.txt"
+}

@@ -2,6 +2,7 @@
 
 pub mod files;
 mod host_name;
+mod monitor;
 mod namenode;
 mod node;
 pub mod recovery;

@@ -12,6 +12,7 @@ use tonic::service::Routes;
 
 use crate::{
     host_name::host_name,
+    monitor::Monitor,
     namenode::{self, Commands, Membership},
     recovery::Holder,
     rpc::ClientService,
@@ -71,11 +72,9 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         http_port: settings.advertised_http_port.unwrap_or(http.local_addr()?.port()).into(),
     };
     let membership = Arc::new(Membership::default());
-    let status = {
-        let (membership, failures) = (membership.clone(), identity.failures.clone());
-        move || membership.status(&failures.lock())
-    };
-    let status = staddle_rpc::status::serve(http, webhdfs, status, shutdown.clone());
+    let (failures, node) = (identity.failures.clone(), Default::default());
+    let monitor = Arc::new(Monitor { membership: membership.clone(), failures, node });
+    let status = staddle_monitor::serve(http, webhdfs, monitor.clone(), shutdown.clone());
 
     let serve = async {
         let node = unblock(move || {
@@ -94,6 +93,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
             }))
         })
         .await?;
+        monitor.node.get_or_init(|| node.clone());
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
         let rpc =
             staddle_rpc::serve(ipc, Arc::new(ClientService(node.clone())), Some(peers), shutdown.clone());

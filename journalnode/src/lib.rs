@@ -25,7 +25,7 @@ pub mod cores {
 }
 
 pub use batch::Batch;
-pub use client::{FollowError, Follower, Journal, JournalError};
+pub use client::{FollowError, Follower, Journal, JournalError, JournalNodeReport, JournalReport};
 pub use node::run;
 pub use staddle_config::JournalSettings;
 pub use writer::{Refusal, Unsettled, Writer};

@@ -18,6 +18,7 @@ const BOUNDS_NANOS: [u64; BOUNDED] = {
     bounds
 };
 
+#[derive(Default)]
 pub struct Histogram {
     counts: [AtomicU64; BOUNDED + 1],
     nanos: AtomicU64,
@@ -31,7 +32,6 @@ pub struct Distribution {
 }
 
 impl Histogram {
-    #[expect(clippy::new_without_default, reason = "it is made in statics")]
     pub const fn new() -> Self {
         Self { counts: [const { AtomicU64::new(0) }; BOUNDED + 1], nanos: AtomicU64::new(0) }
     }

@@ -39,7 +39,8 @@ impl Beans {
             },
             None => (query.get("qry").map_or("", String::as_str), None),
         };
-        let pattern = Pattern::parse(pattern).ok_or_else(|| refuse("a bean's name is DOMAIN:KEY=VALUE,..."))?;
+        let pattern =
+            Pattern::parse(pattern).ok_or_else(|| refuse("a bean's name is DOMAIN:KEY=VALUE,..."))?;
         Ok(Self { service, pattern, attribute, found: Vec::new() })
     }
 

@@ -58,7 +58,8 @@ mod tests {
 
     #[test]
     fn patterns_select_as_in_java() {
-        let selects = |text| Pattern::parse(text).map(|it| it.matches("Hadoop:service=NameNode,name=FSNamesystem"));
+        let selects =
+            |text| Pattern::parse(text).map(|it| it.matches("Hadoop:service=NameNode,name=FSNamesystem"));
         for text in [
             "",
             "*:*",

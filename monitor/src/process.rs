@@ -56,7 +56,11 @@ impl Process {
         out.gauge("process_threads", "Threads.", self.threads);
         out.gauge("process_open_fds", "Open file descriptors.", self.open_files);
         out.gauge("process_max_fds", "The limit of open file descriptors.", self.max_files);
-        out.gauge("process_start_time_seconds", "When it started, since 1970.", started_millis() as f64 / 1e3);
+        out.gauge(
+            "process_start_time_seconds",
+            "When it started, since 1970.",
+            started_millis() as f64 / 1e3,
+        );
     }
 
     /// Resident memory stands for the heap, and the machine's for its limit. Nothing collects garbage.
@@ -86,7 +90,11 @@ impl Process {
             "TotalPhysicalMemorySize" => most,
             "AvailableProcessors" => std::thread::available_parallelism().map_or(1, usize::from),
         ];
-        out.add_named("java.lang:type=OperatingSystem", "com.sun.management.internal.OperatingSystemImpl", system);
+        out.add_named(
+            "java.lang:type=OperatingSystem",
+            "com.sun.management.internal.OperatingSystemImpl",
+            system,
+        );
         let runtime = attributes![
             "StartTime" => started_millis(),
             "Uptime" => wall_millis().saturating_sub(started_millis()),

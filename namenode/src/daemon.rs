@@ -7,7 +7,6 @@ use staddle_config::{
     BlockSettings, Config, JournalSettings, NameNodeSettings, Nameservice, WebSettings, journal_addresses,
 };
 use staddle_journalnode::Journal;
-use staddle_rpc::status;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +16,7 @@ use crate::backup::Backup;
 use crate::events::Events;
 use crate::ha::{Order, Peers, Phase, Roles, Startup, Target};
 use crate::image::{Checkpointer, ImageStore, Schedule};
+use crate::monitor::Monitor;
 use crate::node::NameNode;
 use crate::rpc::Edge;
 use crate::{blocks, housekeeping, trash, web};
@@ -53,10 +53,11 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         Arc::new(Checkpointer { node: node.clone(), journal: journal.clone(), images: images.clone() });
     let (orders, received_orders) = mpsc::channel(MAX_QUEUED_ORDERS);
     let (namenodes, automatic_failover) = (&nameservice.namenodes, nameservice.automatic_failover);
+    let monitor = Arc::new(Monitor::new(node.clone(), nameservice.clone(), own.cloned()));
 
     // Dropping the tasks ends them, after the handover below.
     let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
-    let mut webhdfs = axum::Router::new();
+    let mut pages = web::routes(node.clone(), images.clone(), config.clone());
     let http_listener = if let Some(own) = own {
         let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
         let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
@@ -67,10 +68,12 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
             checkpointer: checkpointer.clone(),
             automatic_failover,
             events: Events::new(journal.clone()),
+            monitor: monitor.clone(),
             config: Arc::new(config.clone().into()),
         });
-        webhdfs =
+        let webhdfs =
             web::webhdfs::routes(edge.clone(), nameservice.id.clone(), WebSettings::from_config(&config)?);
+        pages = pages.merge(webhdfs).merge(web::page::routes(monitor.clone()));
         tasks.forever(edge.clone(), trash::empty_periodically);
         node.audit.iter().for_each(|log| tasks.forever(log.clone(), AuditLog::write_behind));
         tasks.0.spawn(staddle_rpc::serve(
@@ -95,13 +98,8 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     } else {
         staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
     };
-    let (pages, shown) = (web::routes(node.clone(), images.clone(), config.clone()), node.clone());
-    tasks.0.spawn(status::serve(
-        http_listener,
-        pages.merge(webhdfs),
-        move || web::status(&shown, is_member),
-        never,
-    ));
+    tasks.0.spawn(staddle_monitor::serve(http_listener, pages, monitor.clone(), never));
+    tasks.forever(journal.clone(), |journal| monitor.watch(journal));
     tasks.forever(node.clone(), housekeeping::free_deleted_trees);
     let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);
     let schedule = Schedule::new(settings.checkpoints.clone(), rank, namenodes.len() as u32);

@@ -14,6 +14,7 @@ use crate::clock;
 use crate::guarded::{Guarded, Role};
 use crate::ha::{DiskHealth, Phase, Probe};
 use crate::ledger::Ledger;
+use crate::monitor::Notes;
 use crate::namespace::Namespace;
 use crate::ops::{Request, User};
 use crate::serving::MAX_WAITING_BYTES;
@@ -28,6 +29,7 @@ pub struct NameNode {
     pub audit: Option<Arc<AuditLog>>,
     pub probe: Probe,
     pub disk: DiskHealth,
+    pub notes: Notes,
     /// The highest txid that an answer has rested on.
     pub shown: AtomicU64,
     /// Rung when a waiting call may be able to go on.
@@ -55,6 +57,7 @@ impl NameNode {
             settings,
             probe: Probe::default(),
             disk: DiskHealth::default(),
+            notes: Notes::default(),
             shown: AtomicU64::new(0),
             progress: Notify::new(),
             waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),

@@ -137,6 +137,14 @@ impl Controller {
         &self.standing
     }
 
+    pub fn candidacies(&self) -> u64 {
+        self.candidacies
+    }
+
+    pub fn is_namenode_fit(&self) -> bool {
+        self.health.is_ok()
+    }
+
     pub fn is_handing_over(&self) -> bool {
         self.handing_over
     }

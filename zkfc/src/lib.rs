@@ -6,6 +6,7 @@ mod controller;
 mod election;
 mod fencing;
 mod format;
+mod metrics;
 mod monitor;
 mod service;
 mod shared;
@@ -19,7 +20,6 @@ pub mod cores {
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use staddle_config::{Config, ElectionSettings, ZkfcSettings};
-use staddle_rpc::status::{self, Status};
 use tokio_util::sync::CancellationToken;
 
 pub use client::{NameNodeClient, ZkfcClient};
@@ -27,6 +27,7 @@ pub use controller::Role;
 use election::{Election, JournalElection, Standing, ZooKeeperElection};
 pub use fencing::fence;
 pub use format::format_zookeeper;
+use metrics::Monitor;
 use service::FailoverService;
 use shared::Shared;
 
@@ -41,19 +42,14 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
 
     let controller = Shared::new();
     let service = Arc::new(FailoverService::new(settings.clone(), controller.clone()));
-    let status = {
-        let (controller, namenode) = (controller.clone(), settings.namenode.id.clone());
-        move || Status {
-            detail: controller.read(|controller| controller.detail(&namenode)),
-            ..Status::new("up")
-        }
-    };
+    let monitor =
+        Arc::new(Monitor { controller: controller.clone(), namenode: settings.namenode.id.clone() });
     let serve = async {
         tokio::select! {
             never = monitor::run(&settings, &controller) => match never {},
             never = fencing::run(&settings, &controller) => match never {},
             served = staddle_rpc::serve(rpc_listener, service, None, shutdown.clone()) => served?,
-            served = status::serve(http_listener, axum::Router::new(), status, shutdown.clone()) => served?,
+            served = staddle_monitor::serve(http_listener, axum::Router::new(), monitor, shutdown.clone()) => served?,
         }
         resign(&controller).await;
         Ok(())

@@ -4,7 +4,10 @@ mod commands;
 mod reporter;
 mod session;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub use commands::{Commands, deletions, is_outranked};
 use parking_lot::Mutex;
@@ -24,7 +27,8 @@ pub struct Membership(Mutex<Standing>);
 
 #[derive(Default)]
 struct Standing {
-    has_registered: bool,
+    /// The NameNodes that have ever registered it.
+    registered_with: BTreeSet<String>,
     /// Why there is no stream, by NameNode address.
     problems: BTreeMap<String, String>,
 }
@@ -35,12 +39,19 @@ impl Membership {
         let problems = standing.problems.iter().map(|(address, why)| format!("NameNode {address}: {why}"));
         let problems = disk_failures.iter().cloned().chain(problems);
         let detail = Some(problems.collect::<Vec<_>>().join("; ")).filter(|detail| !detail.is_empty());
-        Status { detail, ..Status::new(if standing.has_registered { "up" } else { "starting" }) }
+        Status { detail, ..Status::new(if standing.registered_with.is_empty() { "starting" } else { "up" }) }
+    }
+
+    /// Whether a stream is open to each NameNode that has been tried.
+    pub fn streams(&self) -> BTreeMap<String, bool> {
+        let Standing { registered_with, problems } = &*self.0.lock();
+        let tried = registered_with.iter().chain(problems.keys());
+        tried.map(|address| (address.clone(), !problems.contains_key(address))).collect()
     }
 
     fn registered(&self, address: &str) {
         let mut standing = self.0.lock();
-        standing.has_registered = true;
+        standing.registered_with.insert(address.to_owned());
         standing.problems.remove(address);
     }
 
@@ -57,6 +68,7 @@ pub async fn attach(address: &str, commands: &Commands, membership: &Membership)
         let mut was_registered = false;
         let Err(error) = session::run(address, commands, || {
             membership.registered(address);
+            tracing::info!("registered with NameNode {address}");
             was_registered = true;
         })
         .await;

@@ -47,6 +47,7 @@ impl Store {
             return;
         }
         tracing::warn!("block {id}: {cause}");
+        self.activity.replicas_damaged.add(1);
         if let Err(error) = files::mark_corrupt(&*self.directory(id, seen), id) {
             tracing::warn!("block {id} is marked corrupt only until the next restart: {error}");
             self.volume(seen.volume).doubted.notify_one();

@@ -37,6 +37,7 @@ impl Store {
         let _permit = permit()?;
         let replica = self.map().get(id).filter(|it| expected.is_none() || it.reported(id) == expected)?;
         self.map().set(id, None);
+        self.activity.replicas_removed.add(1);
         let discarded = &self.volume(replica.volume).discarded;
         discarded.names.lock().insert(id, name(id, &replica));
         discarded.added.notify_one();

@@ -44,6 +44,7 @@ struct Bucket {
 pub struct VolumeTotals {
     pub digest: Digest,
     pub used_bytes: u64,
+    pub replicas: u64,
     pub failed: bool,
 }
 
@@ -76,9 +77,11 @@ impl ReplicaMap {
         let old = bucket.unsettled.remove(&id).or_else(|| bucket.settled.remove(&id).map(Settled::replica));
         if let Some(old) = old {
             self.volumes[usize::from(old.volume)].used_bytes -= old.stored.length;
+            self.volumes[usize::from(old.volume)].replicas -= 1;
         }
         if let Some(new) = new {
             self.volumes[usize::from(new.volume)].used_bytes += new.stored.length;
+            self.volumes[usize::from(new.volume)].replicas += 1;
             match Settled::of(&new) {
                 Some(settled) => _ = bucket.settled.insert(id, settled),
                 None => _ = bucket.unsettled.insert(id, new),

@@ -3,6 +3,7 @@
 //! A replica's files are changed, or opened, only under its block's claim, until it leaves the map. The map's lock is never held
 //! across I/O, so async code may take it; everything else here blocks.
 
+mod activity;
 mod claims;
 mod damage;
 mod deletion;
@@ -20,9 +21,10 @@ use std::{
         Arc,
         atomic::{AtomicU64, AtomicUsize},
     },
+    time::Instant,
 };
 
-pub use identity::Identity;
+pub use identity::{Failures, Identity};
 pub use map::ReplicaMap;
 use parking_lot::{Mutex, MutexGuard};
 use staddle_disk::Disk;
@@ -30,7 +32,7 @@ use staddle_proto::{Block, BlockId, GenStamp, hadoop::ExtendedBlockProto, peer::
 pub use volume::{Space, Tree, Volume};
 pub use writer::{Durability, Writer};
 
-use self::{claims::Claims, deletion::Discarded, suspects::Suspects};
+use self::{activity::Activity, claims::Claims, deletion::Discarded, suspects::Suspects};
 use crate::{
     files::{self, FileError, MetaName, ReplicaReader, ReplicaWriter},
     replica::{self, Refusal, Replica, State, recovery},
@@ -56,6 +58,7 @@ impl From<io::Error> for StoreError {
 
 pub struct Store {
     pub identity: Identity,
+    pub activity: Activity,
     volumes: Vec<Volume>,
     map: Mutex<ReplicaMap>,
     claims: Claims,
@@ -189,7 +192,9 @@ impl Store {
         stamp: GenStamp,
         state: State,
     ) -> Result<(), FileError> {
+        let began = Instant::now();
         let result = if state == State::Finalized { files.finalize(stamp) } else { files.sync(stamp) };
+        self.activity.syncs.record(began.elapsed(), 1);
         self.record(replica, files, state, result)
     }
 

@@ -44,6 +44,7 @@ impl Store {
     pub fn unscanned(identity: Identity, volumes: Vec<Volume>) -> Self {
         Self {
             identity,
+            activity: Default::default(),
             map: Mutex::new(ReplicaMap::new(volumes.len())),
             volumes,
             claims: Claims::default(),

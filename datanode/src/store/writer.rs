@@ -103,6 +103,7 @@ impl Writer<'_> {
         let before = self.replica().ok_or(Refusal::Superseded)?;
         self.store.note_claimed(self.id, &before, self.files.append(pieces))?;
         let stored = self.files.extent();
+        self.store.activity.bytes_written.add(stored.length - before.stored.length);
         if let Some(room) = &mut self.room {
             let is_last = matches!(durability, Durability::Closed(_));
             room.release(if is_last { u64::MAX } else { stored.length - before.stored.length });
@@ -117,6 +118,7 @@ impl Writer<'_> {
             }
         };
         self.store.commit(&before, &mut self.files, self.stamp, state)?;
+        self.store.activity.replicas_written.add((state == State::Finalized).into());
         // The volume may have failed meanwhile, and then nobody will be told of this replica.
         Ok(self.store.find(self.id, self.stamp).map(drop)?)
     }

@@ -93,6 +93,8 @@ pub fn serve(
         .map_err(TransferError::streaming)
         // A reader that means to use the connection again says how the read went.
         .and_then(|()| connection.receive(parse_delimited::<ClientReadStatusProto>));
+    node.store.activity.reads.add(1);
+    node.store.activity.bytes_read.add(sent.end - sent.start);
     // One that meets a bad checksum just hangs up, and not every client tells the NameNode.
     if !verdict.as_ref().is_ok_and(|verdict| matches!(verdict.status(), Status::Success | Status::ChecksumOk))
     {

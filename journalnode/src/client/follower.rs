@@ -11,7 +11,7 @@ use staddle_proto::{TxId, peer::JournalFollow};
 use tokio::time::{sleep, timeout};
 
 use super::{Journal, Remote};
-use crate::batch::{Batch, MESSAGE_BYTES, SealedBatch};
+use crate::batch::{Batch, Kind, MESSAGE_BYTES, SealedBatch};
 
 const HEAD_START: Duration = Duration::from_millis(20);
 /// Now and then no node gets a head start, so one that is steady but far behind loses its place.
@@ -41,18 +41,36 @@ pub struct Follower {
     favorite: usize,
     fetches: u32,
     up_to_date: bool,
+    last_release: Option<TxId>,
 }
 
 impl Follower {
     pub(super) fn new(journal: Journal, after: TxId) -> Self {
         let (ready, fetching) = Default::default();
-        Self { journal, after, ready, fetching, favorite: 0, fetches: 0, up_to_date: false }
+        Self {
+            journal,
+            after,
+            ready,
+            fetching,
+            favorite: 0,
+            fetches: 0,
+            up_to_date: false,
+            last_release: None,
+        }
+    }
+
+    /// Whether the record before `start` came by here, and was a writer's release.
+    pub fn saw_release_before(&self, start: TxId) -> bool {
+        self.last_release.is_some_and(|release| release.next() == start)
     }
 
     /// The next committed batch, however long that takes. Cancel-safe.
     pub async fn next(&mut self) -> Result<Batch, FollowError> {
         loop {
             if let Some(batch) = self.ready.pop_front() {
+                if batch.header.kind == Kind::Release {
+                    self.last_release = Some(batch.last().txid);
+                }
                 return Ok(batch.into());
             }
             let favorite = Some(self.favorite).filter(|_| !self.fetches.is_multiple_of(FAIR_RACE_EVERY));

@@ -3,6 +3,7 @@
 mod creation;
 mod follower;
 mod images;
+mod inspection;
 mod relocation;
 mod remote;
 
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 
 pub use self::follower::{FollowError, Follower};
+pub use self::inspection::{JournalNodeReport, JournalReport};
 pub(crate) use self::remote::Remote;
 use crate::{
     Writer,

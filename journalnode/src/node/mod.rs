@@ -7,6 +7,7 @@ mod images;
 mod intent;
 mod log;
 mod manifest;
+mod monitor;
 #[cfg(test)]
 mod recovery_tests;
 mod segment;
@@ -20,16 +21,16 @@ use std::{future::ready, sync::Arc};
 
 use anyhow::{Context, anyhow};
 use futures::StreamExt;
-use staddle_config::{Config, JournalNodeSettings};
+use staddle_config::{Config, JournalNodeSettings, Nameservice};
 use staddle_disk::{RealDisk, StorageDirectory};
 use staddle_proto::peer::journal_service_server::JournalServiceServer;
-use staddle_rpc::{Messages, listen, peer, status};
+use staddle_rpc::{Messages, listen, peer};
 use tokio::{net::TcpStream, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use self::{acceptor::Acceptor, service::Node, sharing::Sharing, upkeep::Upkeep};
+use self::{acceptor::Acceptor, monitor::Monitor, service::Node, sharing::Sharing, upkeep::Upkeep};
 use crate::{
     batch::MAX_MESSAGE_BYTES,
     door::{self, Visitor},
@@ -76,30 +77,16 @@ async fn serve_journal(
         None
     };
     let streams = ReceiverStream::new(connections).map(sort).filter_map(ready);
-    let observed = node.clone();
-    let report = move || status::Status {
-        detail: observed.with(|acceptor| Ok(trouble(acceptor))).ok().flatten().map(String::from),
-        ..status::Status::new("up")
-    };
+    let journal_id =
+        Nameservice::from_config(&config).map_or_else(|_| "journal".to_owned(), |it| it.id.replace(':', "-"));
+    let monitor =
+        Arc::new(Monitor { node: node.clone(), rpc_address: settings.rpc_address.clone(), journal_id });
     let upkeep = Upkeep { node: &node, directory: &directory, config, settings };
     tokio::select! {
         served = peer::serve_streams(streams, Routes::new(journal), shutdown.clone()) => served,
-        served = status::serve(http_listener, Default::default(), report, shutdown) => served,
+        served = staddle_monitor::serve(http_listener, Default::default(), monitor, shutdown) => served,
         cause = node.failure() => Err(anyhow!("the disk under {:?} failed: {cause}", directory.path())),
         never = upkeep.run() => match never {},
         never = Sharing::new(&node).run() => match never {},
     }
-}
-
-fn trouble(acceptor: &Acceptor) -> Option<&'static str> {
-    let manifest = &acceptor.log.manifest;
-    let is_member = crate::members::includes(acceptor.log.members(), manifest.member_id);
-    let troubles = [
-        (manifest.cluster.is_none(), "empty, and waiting for a NameNode"),
-        (manifest.lost_through.or(manifest.doubt_through).is_some(), "refilling a damaged log"),
-        (!manifest.damaged_images.is_empty(), "replacing a damaged image"),
-        (!is_member, "copying the journal, and not yet a member"),
-        (acceptor.nearly_full || acceptor.log.out_of_room, "the disk is nearly full"),
-    ];
-    troubles.into_iter().find_map(|(applies, text)| applies.then_some(text))
 }

@@ -38,7 +38,7 @@ pub struct Located {
 }
 
 /// Bytes on live DataNodes, and counts of complete blocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stats {
     pub capacity: u64,
     pub used: u64,

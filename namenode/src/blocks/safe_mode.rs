@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::manager::BlockManager;
 use super::registry::NodeId;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct SafeMode {
     /// An operator turned it on, so it will not end by itself.
     pub manual: bool,

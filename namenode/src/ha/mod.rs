@@ -7,7 +7,7 @@ mod roles;
 mod startup;
 
 pub(crate) use disk_health::DiskHealth;
-pub(crate) use probe::{COULD_LEAD, HOLDS_LEASE, PROBE_PROTOCOL, Peers, Probe};
+pub(crate) use probe::{COULD_LEAD, HOLDS_LEASE, PROBE_PROTOCOL, Peer, Peers, Probe, VITALS};
 pub use replay::Replay;
 pub(crate) use roles::{Order, Roles, Target};
 pub(crate) use startup::Startup;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use prost::Message;
 use staddle_proto::hadoop::Empty;
 use staddle_rpc::{Connection, RpcError};
 use tokio::sync::{Notify, watch};
@@ -18,6 +19,8 @@ pub const PROBE_PROTOCOL: &str = "staddle.NameNodeProbe";
 pub const HOLDS_LEASE: &str = "holdsLease";
 /// Succeeds only on a standby or an active whose disk works.
 pub const COULD_LEAD: &str = "couldLead";
+/// Answered with what the web page shows of a NameNode, as JSON.
+pub const VITALS: &str = "vitals";
 const TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -60,34 +63,43 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(addresses: &[String], user: &str) -> Self {
-        let peers = addresses.iter().map(|address| Peer { address: address.clone(), connection: None });
-        Self { peers: peers.collect(), user: user.into() }
+        Self { peers: addresses.iter().map(|address| Peer::new(address)).collect(), user: user.into() }
     }
 
     /// Whether any of them says yes in time.
     pub async fn any(&mut self, question: &'static str) -> bool {
         let answers: FuturesUnordered<_> =
-            self.peers.iter_mut().map(|peer| peer.ask(question, &self.user)).collect();
-        answers.any(std::future::ready).await
+            self.peers.iter_mut().map(|peer| peer.ask::<Empty>(question, &self.user, TIMEOUT)).collect();
+        answers.any(|answer| std::future::ready(answer.is_ok())).await
     }
 }
 
-struct Peer {
+pub struct Peer {
     address: String,
     connection: Option<Connection>,
 }
 
 impl Peer {
-    async fn ask(&mut self, question: &'static str, user: &str) -> bool {
+    pub fn new(address: &str) -> Self {
+        Self { address: address.to_owned(), connection: None }
+    }
+
+    pub async fn ask<Answer: Message + Default>(
+        &mut self,
+        question: &'static str,
+        user: &str,
+        patience: Duration,
+    ) -> Result<Answer, String> {
         let ask = async {
             let connection = match self.connection.take() {
                 Some(connection) if !connection.is_closed() => connection,
                 _ => Connection::open(&self.address, PROBE_PROTOCOL, user).await?,
             };
-            let answer = connection.call::<_, Empty>(question, &Empty {}).await;
+            let answer = connection.call::<_, Answer>(question, &Empty {}).await;
             self.connection = Some(connection);
-            Ok::<_, RpcError>(answer.is_ok())
+            answer
         };
-        matches!(tokio::time::timeout(TIMEOUT, ask).await, Ok(Ok(true)))
+        let answer = tokio::time::timeout(patience, ask).await.map_err(|_| "no answer".to_owned())?;
+        answer.map_err(|error: RpcError| error.to_string())
     }
 }

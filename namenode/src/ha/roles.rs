@@ -169,6 +169,7 @@ impl Roles {
             }
             self.node.announce_work(&guarded.state);
         }
+        self.node.notes.became_active(&writer, follower.saw_release_before(start));
         self.node.phase.send_replace(Phase::Active);
         info!(epoch = writer.epoch().0, txid = start.0, "active");
         Ok(Ok(writer))
@@ -189,6 +190,7 @@ impl Roles {
         // First the phase, so that a call that finds no writer waits instead of spinning.
         self.node.phase.send_replace(Phase::Standby);
         self.node.guarded.write().step_down();
+        self.node.notes.stepped_down();
         match done {
             Some(done) => {
                 writer.release().await;

@@ -28,7 +28,9 @@ impl Checkpointer {
         let mut pause = CHECK_INTERVAL;
         loop {
             tokio::time::sleep(pause).await;
-            pause = match self.take_step(&mut schedule).await {
+            let outcome = self.take_step(&mut schedule).await;
+            self.node.notes.checkpoint_step_ended(outcome.as_ref().err());
+            pause = match outcome {
                 Ok(()) => CHECK_INTERVAL,
                 Err(error) => {
                     warn!("checkpoint failed: {error:#}");
@@ -85,7 +87,9 @@ impl Checkpointer {
         let file = self.images.file(txid).metadata()?;
         let edits = self.node.guarded.read().state.ledger.txid.0.saturating_sub(txid.0);
         let age = file.modified()?.elapsed().unwrap_or_default();
-        Ok(Some(Survey { txid, bytes: file.len(), staleness: Staleness { edits, age } }))
+        let survey = Survey { txid, bytes: file.len(), staleness: Staleness { edits, age } };
+        self.node.notes.found_image(survey);
+        Ok(Some(survey))
     }
 
     async fn save(&self) -> anyhow::Result<TxId> {

@@ -91,7 +91,8 @@ impl Counters {
         let (now, weight) = (clock::now(), self.weight.load(Relaxed));
         let nanos = now.as_nanos() as u64;
         let gap = nanos.saturating_sub(self.sampled_at_nanos.swap(nanos, Relaxed)).max(1);
-        let stride = (weight * SAMPLE_PERIOD_NANOS / gap).clamp(1, MAX_STRIDE.min(2 * self.stride.load(Relaxed)));
+        let stride =
+            (weight * SAMPLE_PERIOD_NANOS / gap).clamp(1, MAX_STRIDE.min(2 * self.stride.load(Relaxed)));
         // A fixed stride could fall in step with a client's cycle of calls.
         let next: u64 = rand::random_range(1..2 * stride);
         self.stride.store(stride, Relaxed);
@@ -196,7 +197,10 @@ fn sum(threads: &[Arc<Counters>], pick: impl Fn(&Counters) -> u64) -> u64 {
 }
 
 fn total(tallies: &[Tally]) -> Tally {
-    let add = |sum: Tally, it: &Tally| Tally { count: sum.count + it.count, latency: sum.latency.plus(&it.latency) };
+    let add = |sum: Tally, it: &Tally| Tally {
+        count: sum.count + it.count,
+        latency: sum.latency.plus(&it.latency),
+    };
     tallies.iter().fold(Tally::default(), add)
 }
 
@@ -207,7 +211,10 @@ mod tests {
     #[test]
     fn counts_are_exact_across_threads_and_the_samples_stand_for_them() {
         const EACH: u64 = 20_000;
-        let run = || (0..EACH).for_each(|turn| _ = Metered::begin("mkdirs").end((turn % 2 == 0).then_some(()).ok_or(())));
+        let run = || {
+            (0..EACH)
+                .for_each(|turn| _ = Metered::begin("mkdirs").end((turn % 2 == 0).then_some(()).ok_or(())))
+        };
         for _ in 0..2 {
             [run, run].map(std::thread::spawn).into_iter().for_each(|thread| thread.join().unwrap());
         }

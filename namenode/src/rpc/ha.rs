@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::{Exchange, Reply, empty, reply};
 use crate::ha::{Order, Phase, Target};
+use crate::monitor::Chooser;
 
 impl Exchange<'_> {
     pub(super) async fn ha_protocol(&self, method: &str) -> Reply {
@@ -31,6 +32,10 @@ impl Exchange<'_> {
         }
     }
 
+    pub(super) async fn vitals(&self) -> Reply {
+        reply(serde_json::to_vec(&self.edge.monitor.vitals().await).expect("every key is a string"))
+    }
+
     pub(super) fn could_lead(&self) -> Reply {
         match matches!(*self.node.phase.borrow(), Phase::Standby | Phase::Active)
             && self.node.disk.fault().is_none()
@@ -44,6 +49,7 @@ impl Exchange<'_> {
 
     /// Takes the lock, so that a NameNode stuck under it fails the check.
     fn monitor_health(&self) -> Reply {
+        self.node.notes.health_checked();
         let refusal = self.node.guarded.read().role.writer().and_then(|writer| writer.admit().err());
         let cut_off = refusal.filter(|it| matches!(it, Refusal::NoQuorum(_))).map(|it| it.to_string());
         match cut_off.or_else(|| self.node.disk.reason_to_yield()) {
@@ -91,6 +97,9 @@ impl Exchange<'_> {
             // All that a ZKFC needs is that it is not the active.
             (Phase::Observer, Target::Standby) if is_by_zkfc => return empty(()),
             _ => {}
+        }
+        if target == Target::Active {
+            self.node.notes.asked_to_lead(if is_by_zkfc { Chooser::Election } else { Chooser::Operator });
         }
         let (done, outcome) = oneshot::channel();
         // If the order is not taken, its sender is dropped, which the wait below reports.

@@ -30,9 +30,9 @@ use crate::blocks::Membership;
 use crate::clock;
 use crate::edits::CallKey;
 use crate::events::Events;
-use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL};
+use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL, VITALS};
 use crate::image::Checkpointer;
-use crate::monitor::Metered;
+use crate::monitor::{Metered, Monitor};
 use crate::node::NameNode;
 use crate::ops::{AclChange, Effect, Failure, Request};
 
@@ -51,6 +51,7 @@ pub struct Edge {
     pub checkpointer: Arc<Checkpointer>,
     pub automatic_failover: bool,
     pub events: Events,
+    pub monitor: Arc<Monitor>,
     /// Locked during a refresh.
     pub config: Arc<Mutex<Config>>,
 }
@@ -114,6 +115,7 @@ impl Edge {
             (protocol::META_INFO, _) => meta_info::answer(call),
             (PROBE_PROTOCOL, HOLDS_LEASE) => exchange.holds_lease(),
             (PROBE_PROTOCOL, COULD_LEAD) => exchange.could_lead(),
+            (PROBE_PROTOCOL, VITALS) => Box::pin(exchange.vitals()).await,
             (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | PROBE_PROTOCOL, _) => {
                 Err(CallError::NoSuchMethod)
             }

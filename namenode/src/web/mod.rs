@@ -8,6 +8,7 @@ mod fsck_salvage;
 mod fsck_summary;
 mod fsck_text;
 mod image;
+pub mod page;
 mod status;
 pub mod webhdfs;
 

@@ -1,0 +1,146 @@
+"""The page in headless Chromium. STADDLE_SCREENSHOTS names a directory for a picture of each state."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness.support import PATIENCE_SECONDS
+from watched import SUPERUSER
+
+# No name holds a slash, but a path can spell the whole tag.
+SCRIPT = "<script>window.hacked=1<"
+NAMES = ["<img src=x onerror=window.hacked=1>", "script>", "a b+c&d#e?f%2F\"'.txt", "日本語"]
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-proxy-server"])
+
+
+@pytest.fixture
+def page(browser, cluster):
+    """Fails the test if a script fails, the policy is broken, or anything is asked of another site."""
+    with browser.new_context(viewport={"width": 1240, "height": 900}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+        ports = tuple(url[url.rindex(":") :] + "/" for url in cluster.urls.values())
+        page.on("request", lambda it: any(port in it.url for port in ports) or faults.append(it.url))
+        page.on("dialog", faults.append)
+        yield page
+        assert faults == []
+
+
+def look(page, name):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), "the page is too wide"
+    if directory := os.environ.get("STADDLE_SCREENSHOTS"):
+        page.screenshot(path=Path(directory) / f"{name}.png", full_page=True)
+
+
+def test_the_page_follows_a_failover_and_marks_what_is_stale(cluster, page):
+    active, standby = cluster.roles()
+    cluster.put("/file")
+    page.goto(cluster.urls[active])
+    verdict = page.locator("#verdict")
+    expect(verdict).to_have_attribute("data-answer", cluster.wait_for_findings(active)["verdict"]["answer"])
+    expect(page.locator("#namenodes li", has_text=active).first).to_contain_text("ZKFC won the election")
+    expect(page.locator("#journalnodes li", has_text="up to date")).to_have_count(3)
+    expect(page.locator("#worst-racks .cells i.good")).to_have_count(3)
+    expect(page.locator("#latency .line.changes").first).not_to_have_attribute("d", "")
+    look(page, "overview")
+
+    cluster.kill(active)
+    expect(verdict).to_contain_text(f"{active} does not answer. The figures here are from")
+    expect(verdict).to_have_attribute("data-answer", "unknown")
+    expect(page.locator("#overview")).to_have_css("opacity", "0.45")
+    look(page, "stale")
+
+    page.get_by_role("link", name=f"Ask {standby}").click()
+    expect(page.locator("#served-by")).to_have_text(f"Served by {standby} active")
+    expect(page.locator("#terms li").first).to_contain_text(f"{standby} became active")
+    expect(page.locator("#terms li").first).to_contain_text("ended without a handover")
+    expect(verdict).to_have_attribute("data-answer", "attention")
+    look(page, "failed-over")
+
+    cluster.restart(active)
+    expect(page.locator("#namenodes .badge", has_text="standby")).to_have_count(1)
+    for node in ("jn1", "jn2"):
+        cluster.kill(node)
+    expect(verdict).to_have_attribute("data-answer", "outage")
+    expect(page.locator("#tiles dd").first).to_have_text("?")
+    page.emulate_media(color_scheme="dark")
+    look(page, "outage")
+    page.set_viewport_size({"width": 360, "height": 740})
+    look(page, "narrow")
+
+
+def test_names_stay_text_and_permissions_hold(cluster, page):
+    active, standby = cluster.roles()
+    cluster.mkdirs(active, f"/{SCRIPT}")
+    cluster.mkdirs(active, "/private/inner")
+    cluster.run("fs", "-chmod", "700", "/private")
+    for number, name in enumerate(NAMES):
+        cluster.put(f"/{number}", "<script>window.hacked=1</script>")
+        cluster.rename(active, f"/{number}", f"/{SCRIPT}/{name}")
+
+    page.goto(cluster.urls[standby] + "/#files")
+    page.get_by_role("link", name=f"Browse on {active}").click()
+    page.get_by_role("link", name=SCRIPT).click()
+    expect(page.locator("#listing .name")).to_have_text(sorted(NAMES))
+    look(page, "files")
+    for name in NAMES:
+        page.locator("#listing").get_by_role("link", name=name, exact=True).click()
+        expect(page.locator("#crumbs a")).to_have_text(["root", SCRIPT, name])
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download").click()
+        assert download.value.path().read_text() == "<script>window.hacked=1</script>"
+        look(page, "file")
+        page.go_back()
+    assert page.evaluate("[window.hacked, document.scripts.length, document.images.length]") == [None, 1, 1]
+
+    page.get_by_label("Path", exact=True).first.fill("/private")
+    page.get_by_role("button", name="Open").click()
+    expect(page.locator("#listing")).to_contain_text("Permission denied: user=dr.who")
+    look(page, "denied")
+    page.get_by_label("As user").fill(SUPERUSER)
+    page.get_by_role("button", name="Open").click()
+    expect(page.locator("#listing .name")).to_have_text(["inner"])
+
+
+def test_a_large_directory_and_thousands_of_datanodes_are_paged(cluster, page):
+    active, _ = cluster.roles()
+    cluster.run("fs", "-mkdir", "-p", *(f"/big/{number:04}" for number in range(1150)))
+    page.goto(cluster.urls[active] + "/#files?path=/big")
+    names = page.locator("#listing .name")
+    expect(page.locator("#listing .pager")).to_contain_text("100 entries, and 1,050 more")
+    page.get_by_role("link", name="Next").click()
+    expect(names.first).to_have_text("0100")
+    page.get_by_role("link", name="Previous").click()
+    expect(names.first).to_have_text("0000")
+    page.get_by_label("Start after").fill("1139")
+    page.keyboard.press("Enter")
+    expect(names).to_have_text([str(number) for number in range(1140, 1150)])
+
+    # One real DataNode's row, multiplied.
+    model = cluster.json(active, "/api/datanodes")[0]
+    rows = [model | {"host": f"worker{n}", "rack": f"/east/r{n // 40}", "uuid": str(n)} for n in range(5000)]
+    rows[4321] |= {"contact": "dead", "host": NAMES[0]}
+    page.route("**/api/datanodes", lambda route: route.fulfill(json=rows))
+    page.get_by_role("link", name="DataNodes", exact=True).click()
+    expect(page.locator("#node-range")).to_have_text("1–50 of 5,000")  # noqa: RUF001
+    expect(page.locator("#node-table tbody tr").first).to_contain_text(NAMES[0])
+    expect(page.locator("#racks .rack").first).to_contain_text("/east/r1081 down")
+    look(page, "datanodes")
+    page.locator("#racks .rack").first.click()
+    expect(page.locator("#node-table tbody tr")).to_have_count(40)
+    page.get_by_label("Find").fill("worker4333")
+    expect(page.locator("#node-table tbody tr")).to_have_count(1)
+    page.set_viewport_size({"width": 360, "height": 740})
+    look(page, "narrow-datanodes")
