@@ -30,6 +30,16 @@ pub(crate) fn is_wildcard(address: &str) -> bool {
 }
 
 /// Whether the address is one of this machine's: only those can be bound.
-pub(crate) fn is_local(address: &str) -> bool {
+pub fn is_local(address: &str) -> bool {
     address.to_socket_addrs().is_ok_and(|mut all| all.any(|one| UdpSocket::bind((one.ip(), 0)).is_ok()))
+}
+
+/// Whether only this machine can reach the address. A name that does not resolve is another machine's.
+pub(crate) fn is_loopback(address: &str) -> bool {
+    address.to_socket_addrs().is_ok_and(|mut all| all.all(|one| one.ip().is_loopback()))
+}
+
+/// The address's port on another host.
+pub(crate) fn on_host(address: &str, host: &str) -> String {
+    format!("{host}{}", &address[self::host(address).len()..])
 }

@@ -1,25 +1,23 @@
-//! The settings as text: which file wins, and what a key's value is.
+//! The settings as text: which files are read, and what a key's value is.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use crate::{
-    ConfigError,
-    old_keys::current_name,
-    site_file::{self, Property},
-    variables,
+    ConfigError, Expansion, Fate, Origin, Property, Protection, current_name, keys, kind::trim,
+    properties::Layers, site_file, variables,
 };
-
-/// In the order read: the later one wins.
-const SITE_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    values: BTreeMap<String, String>,
+    properties: Arc<[Property]>,
+    /// Where each key's deciding property is.
+    in_force: BTreeMap<String, usize>,
     source: Option<Source>,
 }
 
@@ -43,20 +41,30 @@ impl Config {
         more_files: &[PathBuf],
         overrides: &[(String, String)],
     ) -> Result<Self, ConfigError> {
-        let mut properties = dir.map(Self::read_site_files).transpose()?.unwrap_or_default();
+        let mut layers = Layers::default();
+        if let Some(dir) = dir {
+            fs::read_dir(dir).map_err(|cause| ConfigError::Unreadable { path: dir.to_owned(), cause })?;
+            let read = |name| site_file::read(&dir.join(name), None);
+            let (core, hdfs) = (read("core-site.xml")?, read("hdfs-site.xml")?);
+            if core.is_none() && hdfs.is_none() {
+                return Err(ConfigError::NoSiteFiles { dir: dir.to_owned() });
+            }
+            layers.add(core.unwrap_or_default());
+            layers.add_hdfs_defaults();
+            layers.add(hdfs.unwrap_or_default());
+        }
         for path in more_files {
             let missing =
                 || ConfigError::Unreadable { path: path.clone(), cause: ErrorKind::NotFound.into() };
-            properties.extend(site_file::read(path)?.ok_or_else(missing)?);
+            layers.add(site_file::read(path, dir)?.ok_or_else(missing)?);
         }
-        let mut config = Self::from_properties(properties);
-        config.values.extend(Self::from_pairs(overrides.iter().cloned()).values);
-        config.source = dir.map(|dir| Source {
+        layers.add(overrides.iter().map(|(key, value)| Property::given(key, value)));
+        let source = dir.map(|dir| Source {
             dir: dir.to_owned(),
             more_files: more_files.to_vec(),
             overrides: overrides.to_vec(),
         });
-        Ok(config)
+        Ok(Self { source, ..Self::from_layers(layers) })
     }
 
     /// The settings as the site files have them now.
@@ -68,38 +76,25 @@ impl Config {
     }
 
     pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
-        let entry = |(key, value): (K, V)| (current_name(key.as_ref().trim()).into(), value.as_ref().into());
-        Self { values: pairs.into_iter().map(entry).collect(), source: None }
+        let mut layers = Layers::default();
+        layers.add(pairs.into_iter().map(|(key, value)| Property::given(key.as_ref(), value.as_ref())));
+        Self::from_layers(layers)
     }
 
-    fn read_site_files(dir: &Path) -> Result<Vec<Property>, ConfigError> {
-        fs::read_dir(dir).map_err(|cause| ConfigError::Unreadable { path: dir.to_owned(), cause })?;
-        let mut files = Vec::new();
-        for name in SITE_FILES {
-            files.extend(site_file::read(&dir.join(name))?);
-        }
-        if files.is_empty() {
-            return Err(ConfigError::NoSiteFiles { dir: dir.to_owned() });
-        }
-        Ok(files.into_iter().flatten().collect())
+    /// A copy in which `key` has this value, until it is reloaded. An empty one unsets the key.
+    pub fn with(&self, key: &str, value: &str) -> Self {
+        let mut layers = Layers::default();
+        let in_force = self.properties.iter().filter(|property| property.fate == Fate::InForce);
+        layers.add(in_force.cloned().chain([Property::given(key, value)]));
+        Self { source: self.source.clone(), ..Self::from_layers(layers) }
     }
 
-    fn from_properties(properties: Vec<Property>) -> Self {
-        let mut values = BTreeMap::new();
-        let mut finals = BTreeSet::new();
-        for property in properties {
-            let key = current_name(&property.name).to_owned();
-            if let Some(value) = property.value.filter(|_| !finals.contains(&key)) {
-                values.insert(key.clone(), value);
-            }
-            if property.is_final {
-                finals.insert(key);
-            }
-        }
-        Self { values, source: None }
+    fn from_layers(layers: Layers) -> Self {
+        Self { properties: layers.properties.into(), in_force: layers.in_force, source: None }
     }
 
-    /// The value with variables expanded and padding removed. An empty value counts as unset.
+    /// The text of any key, with variables expanded and padding removed. An empty value counts as unset. Settings are
+    /// read with [`read`](Self::read), which knows their kinds and defaults.
     pub fn get(&self, key: &str) -> Option<String> {
         let value = self.expand(self.raw(key)?);
         (!value.is_empty()).then_some(value)
@@ -107,25 +102,45 @@ impl Config {
 
     /// The value as written.
     pub fn raw(&self, key: &str) -> Option<&str> {
-        self.values.get(current_name(key)).map(String::as_str)
+        self.property(key)?.value.as_deref()
     }
 
     /// Every key, under its current name, with its value as written.
     pub fn raw_settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        let value = |at: usize| self.properties[at].value.as_deref().unwrap_or_default();
+        self.in_force.iter().map(move |(key, &at)| (key.as_str(), value(at)))
     }
 
-    /// The most specific of `key.NAMESERVICE.NAMENODE`, `key.NAMESERVICE` and `key` that is set, or
-    /// `key`. `suffixes` is `[nameservice, namenode]` or `[nameservice]`.
-    pub fn scoped_key(&self, key: &str, suffixes: &[&str]) -> String {
-        (1..=suffixes.len())
-            .rev()
-            .map(|count| format!("{key}.{}", suffixes[..count].join(".")))
-            .find(|scoped| self.get(scoped).is_some())
-            .unwrap_or_else(|| key.to_owned())
+    /// Every property in the order read, whether it is in force or not.
+    pub fn properties(&self) -> &[Property] {
+        &self.properties
+    }
+
+    /// Where the key has its value from, if that is a file.
+    pub fn origin(&self, key: &str) -> Option<&Origin> {
+        self.property(key)?.origin.as_ref()
+    }
+
+    fn property(&self, key: &str) -> Option<&Property> {
+        self.in_force.get(current_name(key)).map(|&at| &self.properties[at])
+    }
+
+    pub fn expansion(&self, text: &str) -> Expansion {
+        let mut expansion = variables::expand(text, |name| self.raw(name).or_else(|| listed_default(name)));
+        expansion.text = trim(&expansion.text).to_owned();
+        expansion
     }
 
     pub(crate) fn expand(&self, text: &str) -> String {
-        variables::expand(text, |name| self.raw(name)).trim().to_owned()
+        self.expansion(text).text
+    }
+}
+
+/// The default of a key that Staddle knows, as Hadoop's `getconf` has it.
+pub fn listed_default(key: &str) -> Option<&'static str> {
+    let key = current_name(key);
+    match keys::named(key) {
+        Some(row) => row.listed_default(),
+        None => Protection::of(key).filter(|row| row.key == key)?.listed_default(),
     }
 }

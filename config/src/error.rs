@@ -2,6 +2,8 @@
 
 use std::{io, path::PathBuf};
 
+use crate::Origin;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("cannot read {}: {cause}", path.display())]
@@ -10,18 +12,25 @@ pub enum ConfigError {
     NoSiteFiles { dir: PathBuf },
     #[error("{}, line {line}: {problem}", path.display())]
     Malformed { path: PathBuf, line: u32, problem: String },
-    #[error("{key} is {value:?}: expected {expected}")]
-    Invalid { key: String, value: String, expected: String },
+    #[error("{}{key} is {value:?}: expected {expected}", lead(origin))]
+    Invalid { key: String, value: String, expected: String, origin: Option<Origin> },
     #[error("{key} is not set: expected {expected}")]
     Missing { key: String, expected: String },
+    /// It never holds the value, which may be a secret.
+    #[error("{}{key} {problem}", lead(origin))]
+    Unprotected { key: String, problem: String, origin: Option<Origin> },
 }
 
 impl ConfigError {
     pub fn invalid(key: &str, value: impl Into<String>, expected: impl Into<String>) -> Self {
-        Self::Invalid { key: key.to_owned(), value: value.into(), expected: expected.into() }
+        Self::Invalid { key: key.to_owned(), value: value.into(), expected: expected.into(), origin: None }
     }
 
     pub fn missing(key: &str, expected: impl Into<String>) -> Self {
         Self::Missing { key: key.to_owned(), expected: expected.into() }
     }
+}
+
+fn lead(origin: &Option<Origin>) -> String {
+    origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default()
 }

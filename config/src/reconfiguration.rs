@@ -53,8 +53,7 @@ impl<S> Reconfiguration<S> {
             if old_value == new_value {
                 continue;
             }
-            let others = in_force.raw_settings().filter(|&(other, _)| other != key);
-            let candidate = Config::from_pairs(others.chain(new_value.as_deref().map(|value| (key, value))));
+            let candidate = in_force.with(key, new_value.as_deref().unwrap_or_default());
             let error_message = (self.parse)(&candidate).err().map(|error| error.to_string());
             if error_message.is_none() {
                 *in_force = candidate;

@@ -5,26 +5,26 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
+    sync::Arc,
 };
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::{ConfigError, typed::file_path};
+use crate::{
+    ConfigError, Fate, Origin, Property,
+    kind::{file_path, trim},
+};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 1000;
 
-pub(crate) struct Property {
-    pub name: String,
-    pub value: Option<String>,
-    pub is_final: bool,
-}
-
-/// The properties of the file at `path`, or `None` if there is no such file.
-pub(crate) fn read(path: &Path) -> Result<Option<Vec<Property>>, ConfigError> {
-    let mut reader = Reader::default();
+/// The properties of the file at `path`, or `None` if there is no such file. As in Hadoop, an include at any depth is
+/// looked for in `conf_dir`, and then beside that file.
+pub(crate) fn read(path: &Path, conf_dir: Option<&Path>) -> Result<Option<Vec<Property>>, ConfigError> {
+    let roots = conf_dir.into_iter().chain([path.parent().unwrap_or(path)]).collect();
+    let mut reader = Reader { roots, ..Reader::default() };
     Ok(reader.file(path)?.then_some(reader.properties))
 }
 
@@ -34,13 +34,14 @@ pub(crate) fn parse_options<'a>() -> ParsingOptions<'a> {
 }
 
 #[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    roots: Vec<&'a Path>,
     properties: Vec<Property>,
     depth: usize,
     includes: usize,
 }
 
-impl Reader {
+impl Reader<'_> {
     /// Returns whether the file exists.
     fn file(&mut self, path: &Path) -> Result<bool, ConfigError> {
         let bytes = match read_bounded(path) {
@@ -63,10 +64,16 @@ impl Reader {
     }
 
     fn elements(&mut self, path: &Path, parent: Node) -> Result<(), ConfigError> {
+        let shared: Arc<Path> = path.into();
+        let line_ends: Vec<_> = parent.document().input_text().match_indices('\n').map(|(at, _)| at).collect();
         let mut pending: Vec<_> = parent.children().rev().collect();
         while let Some(node) = pending.pop() {
             match node.tag_name().name() {
-                "property" => self.properties.extend(property(node)),
+                "property" => {
+                    let line = line_ends.partition_point(|&end| end < node.range().start) as u32 + 1;
+                    self.properties.push(property(node, Origin { path: shared.clone(), line }));
+                    pending.extend(node.children().rev());
+                }
                 "include" if !self.include(path, node)? => {
                     let fallback = node.children().find(|child| child.tag_name().name() == "fallback");
                     let href = node.attribute("href").unwrap_or_default();
@@ -95,25 +102,34 @@ impl Reader {
             ));
         }
         self.depth += 1;
-        let found = self.file(&path.parent().unwrap_or(path).join(target));
+        let file = self.roots.iter().map(|root| root.join(&target)).find(|file| file.exists());
+        let found = self.file(&file.unwrap_or_else(|| self.roots[0].join(&target)));
         self.depth -= 1;
         found
     }
 }
 
-pub(crate) fn property(node: Node) -> Option<Property> {
-    // Each field is a child element or, in the short form, an attribute. Comments may split its text.
-    let field = |name: &str| {
-        let texts = node.children().filter(|child| child.tag_name().name() == name).map(|child| {
-            child.descendants().filter(Node::is_text).filter_map(|text| text.text()).collect::<String>()
-        });
-        texts.rev().find(|text| !text.is_empty()).or_else(|| node.attribute(name).map(str::to_owned))
-    };
-    Some(Property {
-        name: field("name")?.trim().to_owned(),
-        value: field("value"),
-        is_final: field("final").is_some_and(|text| text == "true"),
-    })
+fn property(node: Node, origin: Origin) -> Property {
+    let is_unclosed = node.children().any(|child| child.tag_name().name() == "property");
+    Property {
+        name: name(node),
+        value: field(node, "value"),
+        is_final: field(node, "final").is_some_and(|text| text == "true"),
+        origin: Some(origin),
+        fate: if is_unclosed { Fate::Unclosed } else { Fate::InForce },
+    }
+}
+
+pub(crate) fn name(property: Node) -> String {
+    trim(&field(property, "name").unwrap_or_default()).to_owned()
+}
+
+/// A child element or, in the short form, an attribute. Comments may split its text.
+fn field(property: Node, name: &str) -> Option<String> {
+    let texts = property.children().filter(|child| child.tag_name().name() == name).map(|child| {
+        child.descendants().filter(Node::is_text).filter_map(|text| text.text()).collect::<String>()
+    });
+    texts.rev().find(|text| !text.is_empty()).or_else(|| property.attribute(name).map(str::to_owned))
 }
 
 pub(crate) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {

@@ -7,19 +7,33 @@ use crate::login_name;
 /// Hadoop's bound, which also ends a loop of variables.
 const MAX_SUBSTITUTIONS: usize = 20;
 
-/// Replaces variables from the left, and leaves the rest as it is once one has no value.
-pub(crate) fn expand<'a>(text: &str, setting: impl Fn(&str) -> Option<&'a str>) -> String {
-    let mut expanded = text.to_owned();
-    for _ in 0..MAX_SUBSTITUTIONS {
-        let Some(span) = first_variable(&expanded) else { break };
-        let name = &expanded[span.start + 2..span.end - 1];
-        let value = from_process(name).or_else(|| setting(name).or_else(|| default(name)).map(str::to_owned));
-        match value {
-            Some(value) if !value.contains(&expanded[span.clone()]) => expanded.replace_range(span, &value),
-            _ => break,
-        }
+pub struct Expansion {
+    pub text: String,
+    /// The variables that were replaced.
+    pub variables: Vec<String>,
+}
+
+impl Expansion {
+    /// Whether it stopped at the bound, with variables left.
+    pub fn is_too_deep(&self) -> bool {
+        self.variables.len() == MAX_SUBSTITUTIONS && first_variable(&self.text).is_some()
     }
-    expanded
+}
+
+/// Replaces variables from the left, and leaves the rest as it is once one has no value. One whose value holds
+/// itself leaves the whole text as it was.
+pub(crate) fn expand<'a>(text: &str, setting: impl Fn(&str) -> Option<&'a str>) -> Expansion {
+    let (mut expanded, mut variables) = (text.to_owned(), Vec::new());
+    while let Some(span) = first_variable(&expanded).filter(|_| variables.len() < MAX_SUBSTITUTIONS) {
+        let name = &expanded[span.start + 2..span.end - 1];
+        let Some(value) = from_process(name).or_else(|| setting(name).map(str::to_owned)) else { break };
+        if value.contains(&expanded[span.clone()]) {
+            return Expansion { text: text.to_owned(), variables: Vec::new() };
+        }
+        variables.push(name.to_owned());
+        expanded.replace_range(span, &value);
+    }
+    Expansion { text: expanded, variables }
 }
 
 /// The first `${name}` that holds no other, so that nested variables expand from the inside.
@@ -36,6 +50,11 @@ fn from_process(name: &str) -> Option<String> {
         "user.name" => Some(login_name()),
         "user.home" => env::home_dir()?.into_os_string().into_string().ok(),
         "user.dir" => env::current_dir().ok()?.into_os_string().into_string().ok(),
+        "java.io.tmpdir" => Some("/tmp".to_owned()),
+        "file.separator" => Some("/".to_owned()),
+        "path.separator" => Some(":".to_owned()),
+        // Hadoop's scripts pass it to Java.
+        "hadoop.home.dir" => env::var("HADOOP_HOME").ok(),
         _ => from_environment(name.strip_prefix("env.")?),
     }
 }
@@ -48,13 +67,4 @@ fn from_environment(reference: &str) -> Option<String> {
         None => env::var(name).ok(),
     };
     Some(value.unwrap_or_else(|| default.to_owned()))
-}
-
-/// Variables that site files use without defining them.
-fn default(name: &str) -> Option<&'static str> {
-    match name {
-        "hadoop.tmp.dir" => Some("/tmp/hadoop-${user.name}"),
-        "java.io.tmpdir" => Some("/tmp"),
-        _ => None,
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Config, ConfigError};
+use crate::{Config, ConfigError, keys};
 
 #[derive(Clone, Debug)]
 pub struct AttributeSettings {
@@ -21,26 +21,21 @@ pub struct AttributeSettings {
 }
 
 impl AttributeSettings {
-    pub const ACLS_KEY: &str = "dfs.namenode.acls.enabled";
-    pub const XATTRS_KEY: &str = "dfs.namenode.xattrs.enabled";
-    pub const STORAGE_POLICIES_KEY: &str = "dfs.storage.policy.enabled";
+    pub const ACLS_KEY: &str = keys::NAMENODE_ACLS_ENABLED.name();
+    pub const XATTRS_KEY: &str = keys::NAMENODE_XATTRS_ENABLED.name();
+    pub const STORAGE_POLICIES_KEY: &str = keys::STORAGE_POLICY_ENABLED.name();
 
     pub(super) fn from_config(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-            acls: config.boolean(Self::ACLS_KEY, true)?,
-            posix_inheritance: config.boolean("dfs.namenode.posix.acl.inheritance.enabled", true)?,
-            xattrs: config.boolean(Self::XATTRS_KEY, true)?,
-            xattrs_per_inode: config.number("dfs.namenode.fs-limits.max-xattrs-per-inode", 32, 0..=1_024)?,
-            xattr_bytes: config.size("dfs.namenode.fs-limits.max-xattr-size", 16_384, 1..=32_768)?,
-            access_time_precision: config.duration(
-                "dfs.namenode.accesstime.precision",
-                Duration::from_secs(3_600),
-                Duration::from_millis(1),
-            )?,
-            storage_policies: config.boolean(Self::STORAGE_POLICIES_KEY, true)?,
-            only_superuser_sets_policies: config
-                .boolean("dfs.storage.policy.permissions.superuser-only", false)?,
-            batched_listing_paths: config.number("dfs.batched.ls.limit", 100, 1..=10_000)?,
+acls: config.read(keys::NAMENODE_ACLS_ENABLED)?,
+posix_inheritance: config.read(keys::NAMENODE_POSIX_ACL_INHERITANCE)?,
+xattrs: config.read(keys::NAMENODE_XATTRS_ENABLED)?,
+xattrs_per_inode: config.read(keys::MAX_XATTRS_PER_INODE)?,
+xattr_bytes: config.read(keys::MAX_XATTR_SIZE)?,
+access_time_precision: config.read(keys::NAMENODE_ACCESSTIME_PRECISION)?,
+storage_policies: config.read(keys::STORAGE_POLICY_ENABLED)?,
+only_superuser_sets_policies: config.read(keys::STORAGE_POLICY_SUPERUSER_ONLY)?,
+batched_listing_paths: config.read(keys::BATCHED_LS_LIMIT)?,
         })
     }
 }

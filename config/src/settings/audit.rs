@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Config, ConfigError};
-
-const DIRECTORY: &str = "staddle.namenode.audit.dir";
+use crate::{Config, ConfigError, keys};
 
 #[derive(Clone, Debug)]
 pub struct AuditSettings {
@@ -22,20 +20,16 @@ pub struct AuditSettings {
 impl AuditSettings {
     /// `None` if the log is off.
     pub fn from_config(config: &Config) -> Result<Option<Self>, ConfigError> {
-        let expected = format!("default, since Staddle runs no Java logger; {DIRECTORY} turns its own on");
-        config.parsed("dfs.namenode.audit.loggers", &expected, |text| (text == "default").then_some(()))?;
-        if config.get(DIRECTORY).is_none() {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            directory: config.directory(DIRECTORY, "")?,
-            max_file_bytes: config.size("staddle.namenode.audit.max-file-size", 256 << 20, 1..)?,
-            backups: config.number("staddle.namenode.audit.max-backups", 20, 1..=10_000)?,
-            omitted_commands: config.list("dfs.namenode.audit.log.debug.cmdlist"),
-            with_caller_context: config.boolean("hadoop.caller.context.enabled", false)?,
-            max_context_length: config.number("hadoop.caller.context.max.size", 128, 0..)?,
-            max_signature_bytes: config.number("hadoop.caller.context.signature.max.size", 40, 0..)?,
-            with_client_port: config.boolean("dfs.namenode.audit.log.with.remote.port", false)?,
+let Some(directory) = config.given(keys::NAMENODE_AUDIT_DIR)? else { return Ok(None) };
+Ok(Some(Self {
+directory,
+max_file_bytes: config.read(keys::NAMENODE_AUDIT_MAX_FILE_SIZE)?,
+backups: config.read(keys::NAMENODE_AUDIT_MAX_BACKUPS)?,
+omitted_commands: config.given(keys::NAMENODE_AUDIT_OMITTED)?.unwrap_or_default(),
+with_caller_context: config.read(keys::CALLER_CONTEXT_ENABLED)?,
+max_context_length: config.read(keys::CALLER_CONTEXT_MAX_SIZE)?,
+max_signature_bytes: config.read(keys::CALLER_CONTEXT_SIGNATURE_MAX_SIZE)?,
+with_client_port: config.read(keys::NAMENODE_AUDIT_WITH_PORT)?,
         }))
     }
 }

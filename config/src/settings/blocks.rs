@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use staddle_proto::StoragePolicy;
 
-use crate::{Config, ConfigError, typed::file_path};
+use crate::{Config, ConfigError, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BlockSettings {
@@ -38,45 +38,30 @@ pub struct BlockSettings {
 
 impl BlockSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let (second, millisecond) = (Duration::from_secs(1), Duration::from_millis(1));
-        let heartbeat = config.interval("dfs.heartbeat.interval", 3 * second, second)?;
-        let recheck =
-            config.interval("dfs.namenode.heartbeat.recheck-interval", 300 * second, millisecond)?;
-        let stale = config.interval("dfs.namenode.stale.datanode.interval", 30 * second, millisecond)?;
-        let stale_heartbeats = config.number("dfs.namenode.stale.datanode.minimum.interval", 3, 1..)?;
-        let max_copies = config.number("dfs.namenode.replication.max-streams", 2, 1..)?;
-        let hard_limit = config.number("dfs.namenode.replication.max-streams-hard-limit", 4, 1..)?;
-        let considers_load = config.boolean("dfs.namenode.redundancy.considerLoad", true)?;
-        let load_factor = config.float("dfs.namenode.redundancy.considerLoad.factor", 2.0, 0.0..)?;
-        Ok(Self {
-            heartbeat_interval: heartbeat,
-            stale_after: stale.max(heartbeat.saturating_mul(stale_heartbeats)),
-            dead_after: recheck.saturating_mul(2).saturating_add(heartbeat.saturating_mul(10)),
-            report_interval: config.duration("dfs.blockreport.intervalMsec", 21_600 * second, millisecond)?,
-            min_replication: config.number("dfs.namenode.replication.min", 1, 1..=512)?,
-            default_replication: config.number("dfs.replication", 3, 1..)?,
-            default_policy: config
-                .parsed("dfs.storage.default.policy", "a storage policy, such as HOT", StoragePolicy::named)?
-                .unwrap_or(&StoragePolicy::HOT),
-            maintenance_replication: config.number("dfs.namenode.maintenance.replication.min", 1, 0..)?,
-            load_factor: considers_load.then_some(load_factor),
-            min_moved_bytes: config.size("dfs.balancer.getBlocks.min-block-size", 1, 0..)?.max(1),
-            max_copies,
-            max_urgent_copies: max_copies.max(hard_limit),
-            copy_timeout: config.interval(
-                "dfs.namenode.reconstruction.pending.timeout-sec",
-                300 * second,
-                second,
-            )?,
-            safe_mode_threshold: config.float("dfs.namenode.safemode.threshold-pct", 0.999, ..)?,
-            safe_mode_min_datanodes: config.number("dfs.namenode.safemode.min.datanodes", 0, 0..)?,
-            safe_mode_extension: config.duration(
-                "dfs.namenode.safemode.extension",
-                30 * second,
-                millisecond,
-            )?,
-        })
-    }
+let heartbeat = config.read(keys::HEARTBEAT_INTERVAL)?;
+let recheck = config.read(keys::NAMENODE_HEARTBEAT_RECHECK)?;
+let least_stale = heartbeat.saturating_mul(config.read(keys::NAMENODE_STALE_MINIMUM)?);
+let max_copies = config.read(keys::NAMENODE_MAX_STREAMS)?;
+let load_factor = config.read(keys::NAMENODE_CONSIDER_LOAD_FACTOR)?;
+Ok(Self {
+heartbeat_interval: heartbeat,
+stale_after: config.read(keys::NAMENODE_STALE_INTERVAL)?.max(least_stale),
+dead_after: recheck.saturating_mul(2).saturating_add(heartbeat.saturating_mul(10)),
+report_interval: config.read(keys::BLOCKREPORT_INTERVAL)?,
+min_replication: config.read(keys::NAMENODE_REPLICATION_MIN)?,
+default_replication: config.read(keys::REPLICATION)?,
+default_policy: config.setting(keys::STORAGE_DEFAULT_POLICY)?.parse(StoragePolicy::named)?,
+maintenance_replication: config.read(keys::NAMENODE_MAINTENANCE_REPLICATION_MIN)?,
+load_factor: config.read(keys::NAMENODE_CONSIDER_LOAD)?.then_some(load_factor),
+min_moved_bytes: config.read(keys::BALANCER_MIN_BLOCK_SIZE)?.max(1),
+max_copies,
+max_urgent_copies: max_copies.max(config.read(keys::NAMENODE_MAX_STREAMS_HARD_LIMIT)?),
+copy_timeout: config.read(keys::NAMENODE_RECONSTRUCTION_TIMEOUT)?,
+safe_mode_threshold: config.read(keys::NAMENODE_SAFEMODE_THRESHOLD)?,
+safe_mode_min_datanodes: config.read(keys::NAMENODE_SAFEMODE_MIN_DATANODES)?,
+safe_mode_extension: config.read(keys::NAMENODE_SAFEMODE_EXTENSION)?,
+})
+}
 }
 
 /// Where a NameNode learns which DataNodes it admits, and their racks.
@@ -94,30 +79,24 @@ pub struct MembershipSettings {
 
 impl MembershipSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        const TABLE: &str = "net.topology.table.file.name";
-        let file = |key| config.parsed(key, "the path of a local file", file_path);
-        let (table, script) = (file(TABLE)?, file("net.topology.script.file.name")?);
+let table = config.given(keys::TOPOLOGY_TABLE)?;
         let is_table = |class: &str| match class.rsplit('.').next()? {
             "TableMapping" => Some(true),
             "ScriptBasedMapping" => Some(false),
             _ => None,
         };
-        let chose_table = config.parsed(
-            "net.topology.node.switch.mapping.impl",
-            "ScriptBasedMapping or TableMapping",
-            is_table,
-        )?;
-        if chose_table == Some(true) && table.is_none() {
-            return Err(ConfigError::missing(TABLE, "the file that TableMapping reads"));
-        }
-        let rack_script = script.filter(|_| chose_table != Some(true));
-        Ok(Self {
-            hosts: file("dfs.hosts")?,
-            excluded_hosts: file("dfs.hosts.exclude")?,
-            rack_table: table.filter(|_| rack_script.is_none()),
-            rack_script,
-            hosts_per_script_run: config.number("net.topology.script.number.args", 100, 1..)?,
-            needs_rack: config.boolean("dfs.namenode.reject-unresolved-dn-topology-mapping", false)?,
-        })
-    }
+let chose_table = config.setting(keys::TOPOLOGY_MAPPING)?.parse(is_table)?;
+if chose_table && table.is_none() {
+return Err(ConfigError::missing(keys::TOPOLOGY_TABLE.name(), "the file that TableMapping reads"));
+}
+let rack_script = config.given(keys::TOPOLOGY_SCRIPT)?.filter(|_| !chose_table);
+Ok(Self {
+hosts: config.given(keys::HOSTS)?,
+excluded_hosts: config.given(keys::HOSTS_EXCLUDE)?,
+rack_table: table.filter(|_| rack_script.is_none()),
+rack_script,
+hosts_per_script_run: config.read(keys::TOPOLOGY_SCRIPT_ARGS)?,
+needs_rack: config.read(keys::NAMENODE_REJECT_UNRESOLVED)?,
+})
+}
 }

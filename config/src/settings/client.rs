@@ -2,11 +2,7 @@
 
 use std::{env, time::Duration};
 
-use crate::{Config, ConfigError, login_name};
-
-const MILLISECOND: Duration = Duration::from_millis(1);
-const SECOND: Duration = Duration::from_secs(1);
-const MAX_PACKET_BYTES: u32 = 4 << 20;
+use crate::{Config, ConfigError, keys, login_name};
 
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
@@ -56,63 +52,52 @@ pub enum ReplacementPolicy {
 
 impl ReplacementSettings {
     fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let key = |name| format!("dfs.client.block.write.replace-datanode-on-failure.{name}");
-        let policy = config.parsed(&key("policy"), "NEVER, DEFAULT or ALWAYS", |text| {
-            match text.to_ascii_uppercase().as_str() {
-                "NEVER" => Some(ReplacementPolicy::Never),
-                "DEFAULT" => Some(ReplacementPolicy::Default),
-                "ALWAYS" => Some(ReplacementPolicy::Always),
-                _ => None,
-            }
-        })?;
-        Ok(Self {
-            policy: match config.boolean(&key("enable"), true)? {
-                true => policy.unwrap_or(ReplacementPolicy::Default),
-                false => ReplacementPolicy::Never,
-            },
-            best_effort: config.boolean(&key("best-effort"), false)?,
-            min_replication: config.number(&key("min-replication"), 0, ..)?,
-        })
-    }
+let policy = match config.read(keys::REPLACE_DATANODE_POLICY)?.as_str() {
+"NEVER" => ReplacementPolicy::Never,
+"ALWAYS" => ReplacementPolicy::Always,
+_ => ReplacementPolicy::Default,
+};
+Ok(Self {
+policy: if config.read(keys::REPLACE_DATANODE)? { policy } else { ReplacementPolicy::Never },
+best_effort: config.read(keys::REPLACE_DATANODE_BEST_EFFORT)?,
+min_replication: config.read(keys::REPLACE_DATANODE_MIN_REPLICATION)?,
+})
+}
 }
 
 impl ClientSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let bytes_per_checksum = config.size("dfs.bytes-per-checksum", 512, 1..=MAX_PACKET_BYTES)?;
-        let block_bytes: u64 = config.size("dfs.blocksize", 128 << 20, 1..=i64::MAX.cast_unsigned())?;
-        if !block_bytes.is_multiple_of(bytes_per_checksum.into()) {
-            let expected = format!("a multiple of dfs.bytes-per-checksum ({bytes_per_checksum})");
-            return Err(ConfigError::invalid("dfs.blocksize", block_bytes.to_string(), expected));
-        }
-        let checksum_type = config.parsed("dfs.checksum.type", "NULL, CRC32 or CRC32C", |text| {
-            (0..).zip(["NULL", "CRC32", "CRC32C"]).find_map(|(number, name)| (name == text).then_some(number))
-        })?;
-        let umask =
-            config.parsed("fs.permissions.umask-mode", "a mask such as 022 or u=rwx,g=rx,o=", umask)?;
-        let rpc_timeout = config.duration("ipc.client.rpc-timeout.ms", 120 * SECOND, MILLISECOND)?;
-        let composite = config.parsed("dfs.checksum.combine.mode", "MD5MD5CRC or COMPOSITE_CRC", |text| {
-            ["MD5MD5CRC", "COMPOSITE_CRC"].contains(&text).then_some(text == "COMPOSITE_CRC")
-        })?;
+let bytes_per_checksum = config.read(keys::BYTES_PER_CHECKSUM)?;
+let block_bytes = config.read(keys::BLOCKSIZE)?;
+if !block_bytes.is_multiple_of(bytes_per_checksum.into()) {
+let expected = format!("a multiple of {} ({bytes_per_checksum})", keys::BYTES_PER_CHECKSUM.name());
+return Err(config.setting(keys::BLOCKSIZE)?.invalid(expected));
+}
+let checksum_type = match config.read(keys::CHECKSUM_TYPE)?.as_str() {
+"NULL" => 0,
+"CRC32" => 1,
+_ => 2,
+};
         Ok(Self {
             user: env::var("HADOOP_USER_NAME")
                 .ok()
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(login_name),
             real_user: None,
-            homes: config.get("dfs.user.home.dir.prefix").unwrap_or_else(|| "/user".into()),
-            umask: umask.unwrap_or(0o022),
-            replication: config.number("dfs.replication", 3, 1..=i16::MAX.cast_unsigned())?,
-            block_bytes,
-            checksum_type: checksum_type.unwrap_or(2),
-            bytes_per_checksum,
-            packet_bytes: config.size("dfs.client-write-packet-size", 64 << 10, 1..=MAX_PACKET_BYTES)?,
-            rpc_timeout: Some(rpc_timeout).filter(|timeout| !timeout.is_zero()),
-            retry_timeout: config.duration("staddle.client.retry.timeout", 60 * SECOND, SECOND)?,
-            connect_timeout: config.interval("ipc.client.connect.timeout", 20 * SECOND, MILLISECOND)?,
-            datanode_timeout: config.interval("dfs.client.socket-timeout", 60 * SECOND, MILLISECOND)?,
-            use_datanode_hostname: config.boolean("dfs.client.use.datanode.hostname", false)?,
-            replacement: ReplacementSettings::from_config(config)?,
-            composite_checksums: composite.unwrap_or(false),
+homes: config.read(keys::USER_HOME_DIR_PREFIX)?,
+umask: config.setting(keys::PERMISSIONS_UMASK)?.parse(umask)?,
+replication: config.read(keys::REPLICATION)?,
+block_bytes,
+checksum_type,
+bytes_per_checksum,
+packet_bytes: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
+rpc_timeout: Some(config.read(keys::CLIENT_RPC_TIMEOUT)?).filter(|timeout| !timeout.is_zero()),
+retry_timeout: config.read(keys::CLIENT_RETRY_TIMEOUT)?,
+connect_timeout: config.read(keys::CLIENT_CONNECT_TIMEOUT)?,
+datanode_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
+use_datanode_hostname: config.read(keys::CLIENT_USE_DATANODE_HOSTNAME)?,
+replacement: ReplacementSettings::from_config(config)?,
+composite_checksums: config.read(keys::CHECKSUM_COMBINE_MODE)? == "COMPOSITE_CRC",
         })
     }
 }

@@ -4,7 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use staddle_proto::hadoop::StorageTypeProto;
 
-use crate::{Config, ConfigError, split_address};
+use super::listening::listen_address;
+use crate::{Config, ConfigError, keys::{self, Key}, split_address};
 
 #[derive(Clone, Debug)]
 pub struct DataNodeSettings {
@@ -53,77 +54,52 @@ pub struct ScannerSettings {
 }
 
 impl DataNodeSettings {
-    pub const TRANSFER_ADDRESS_KEY: &str = "dfs.datanode.address";
-    pub const IPC_ADDRESS_KEY: &str = "dfs.datanode.ipc.address";
-    pub const HTTP_ADDRESS_KEY: &str = "dfs.datanode.http.address";
-    pub const TOLERATED_FAILURES_KEY: &str = "dfs.datanode.failed.volumes.tolerated";
+pub const TRANSFER_ADDRESS_KEY: &str = keys::DATANODE_ADDRESS.name();
+pub const IPC_ADDRESS_KEY: &str = keys::DATANODE_IPC_ADDRESS.name();
+pub const HTTP_ADDRESS_KEY: &str = keys::DATANODE_HTTP_ADDRESS.name();
+pub const TOLERATED_FAILURES_KEY: &str = keys::DATANODE_FAILED_VOLUMES_TOLERATED.name();
 
-    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let (second, millisecond) = (Duration::from_secs(1), Duration::from_millis(1));
-        let host_and_port =
-            |address: &str| split_address(address).map(|(host, port)| (host.to_owned(), port));
-        let data_directories =
-            config.typed_directories("dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data")?;
-        let all_but_one = data_directories.len() - 1;
-        let tolerated = config.number(Self::TOLERATED_FAILURES_KEY, -1, -1..=all_but_one as i64)?;
-        let hour = 3600 * second;
-        let period = optional_period(config, "dfs.datanode.scan.period.hours", 504 * hour, hour)?;
-        let scan_rate: i64 = config.size("dfs.block.scanner.volume.bytes.per.second", 1 << 20, ..)?;
-        let scan_rate = u64::try_from(scan_rate).ok().filter(|&rate| rate > 0);
-        Ok(Self {
-            data_directories,
-            transfer_address: config.address(Self::TRANSFER_ADDRESS_KEY, "127.0.0.1:9866")?,
-            ipc_address: config.address(Self::IPC_ADDRESS_KEY, "127.0.0.1:9867")?,
-            http_address: config.address(Self::HTTP_ADDRESS_KEY, "127.0.0.1:9864")?,
-            host_name: config.get("dfs.datanode.hostname"),
-            advertised_address: config.parsed(
-                "staddle.datanode.advertised-address",
-                "host:port",
-                host_and_port,
-            )?,
-            advertised_http_port: config.parsed(
-                "staddle.datanode.advertised-http-port",
-                "a port",
-                |text| text.parse().ok().filter(|&port| port != 0),
-            )?,
-            use_host_names: config.boolean("dfs.datanode.use.datanode.hostname", false)?,
-            heartbeat_interval: config.interval("dfs.heartbeat.interval", 3 * second, second)?,
-            socket_timeout: config.interval("dfs.client.socket-timeout", 60 * second, millisecond)?,
-            keepalive: config.interval("dfs.datanode.socket.reuse.keepalive", 4 * second, millisecond)?,
-            drops_cache_behind_writes: config.boolean("dfs.datanode.drop.cache.behind.writes", false)?,
-            max_transfers: config.number("dfs.datanode.max.transfer.threads", 4096, 1..=1 << 20)?,
-            reserved_bytes: config.size("dfs.datanode.du.reserved", 0, ..)?,
-            tolerated_failures: usize::try_from(tolerated).unwrap_or(all_but_one),
-            disk_check_timeout: config.interval(
-                "dfs.datanode.disk.check.timeout",
-                600 * second,
-                millisecond,
-            )?,
-            scanner: period
-                .zip(scan_rate)
-                .map(|(period, bytes_per_second)| ScannerSettings { period, bytes_per_second }),
-            directory_scan_interval: optional_period(
-                config,
-                "dfs.datanode.directoryscan.interval",
-                6 * hour,
-                second,
-            )?,
-            repair_bandwidth: config.size("dfs.datanode.data.transfer.bandwidthPerSec", 0, ..)?,
-            balance_bandwidth: config.size("dfs.datanode.balance.bandwidthPerSec", 100 << 20, ..)?,
-        })
-    }
+pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+let host_and_port = |address: &str| split_address(address).map(|(host, port)| (host.to_owned(), port));
+let data_directories = config.read(keys::DATANODE_DATA_DIR)?;
+let all_but_one = data_directories.len() - 1;
+let tolerated = config.setting(keys::DATANODE_FAILED_VOLUMES_TOLERATED)?;
+let tolerated_failures = usize::try_from(tolerated.read()?).unwrap_or(all_but_one);
+if tolerated_failures > all_but_one {
+return Err(tolerated.invalid(format!("a whole number from -1 up to {all_but_one}")));
+}
+let scan_rate = u64::try_from(config.read(keys::BLOCK_SCANNER_RATE)?).ok().filter(|&rate| rate > 0);
+Ok(Self {
+data_directories,
+transfer_address: listen_address(config, keys::DATANODE_ADDRESS, None)?,
+ipc_address: listen_address(config, keys::DATANODE_IPC_ADDRESS, None)?,
+http_address: listen_address(config, keys::DATANODE_HTTP_ADDRESS, None)?,
+host_name: config.given(keys::DATANODE_HOSTNAME)?,
+advertised_address: config.setting(keys::DATANODE_ADVERTISED_ADDRESS)?.parse_given(host_and_port)?,
+advertised_http_port: config.given(keys::DATANODE_ADVERTISED_HTTP_PORT)?,
+use_host_names: config.read(keys::DATANODE_USE_HOSTNAME)?,
+heartbeat_interval: config.read(keys::HEARTBEAT_INTERVAL)?,
+socket_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
+keepalive: config.read(keys::DATANODE_KEEPALIVE)?,
+drops_cache_behind_writes: config.read(keys::DATANODE_DROP_CACHE_BEHIND_WRITES)?,
+max_transfers: config.read(keys::DATANODE_MAX_TRANSFER_THREADS)?,
+reserved_bytes: config.read(keys::DATANODE_DU_RESERVED)?,
+tolerated_failures,
+disk_check_timeout: config.read(keys::DATANODE_DISK_CHECK_TIMEOUT)?,
+scanner: period(config, keys::DATANODE_SCAN_PERIOD)?
+.zip(scan_rate)
+.map(|(period, bytes_per_second)| ScannerSettings { period, bytes_per_second }),
+directory_scan_interval: period(config, keys::DATANODE_DIRECTORYSCAN_INTERVAL)?,
+repair_bandwidth: config.read(keys::DATANODE_TRANSFER_BANDWIDTH)?,
+balance_bandwidth: config.read(keys::DATANODE_BALANCE_BANDWIDTH)?,
+})
+}
 }
 
-/// A negative time means never, and zero means the default.
-fn optional_period(
-    config: &Config,
-    key: &str,
-    default: Duration,
-    unit: Duration,
-) -> Result<Option<Duration>, ConfigError> {
-    if config.number(key, 0, ..0_i64).is_ok_and(|number| number < 0) {
-        return Ok(None);
-    }
-    let period = config.duration(key, default, unit)?;
-    Ok(Some(if period.is_zero() { default } else { period }))
+/// Zero means the default.
+fn period(config: &Config, key: Key<Option<Duration>>) -> Result<Option<Duration>, ConfigError> {
+match config.read(key)? {
+Some(Duration::ZERO) => Config::default().read(key),
+period => Ok(period),
+}
 }

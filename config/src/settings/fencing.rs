@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Config, ConfigError};
-
-const MILLISECOND: Duration = Duration::from_millis(1);
-const EXPECTED: &str = "one of shell(COMMAND), sshfence and sshfence(USER:PORT) on each line";
+use crate::{Config, ConfigError, keys};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FencingMethod {
@@ -27,18 +24,16 @@ pub struct FencingSettings {
 
 impl FencingSettings {
     pub fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
-        let key = config.scoped_key("dfs.ha.fencing.methods", &[nameservice]);
         let methods = |text: &str| {
             let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
             lines.filter(|line| !line.is_empty()).map(FencingMethod::parse).collect()
         };
-        let time = |key, seconds| config.interval(key, Duration::from_secs(seconds), MILLISECOND);
         let variable = |(key, value): (&str, &str)| (key.replace(['.', '-'], "_"), config.expand(value));
         Ok(Self {
-            methods: config.parsed(&key, EXPECTED, methods)?.unwrap_or_default(),
-            timeout: time("staddle.zkfc.fencing.timeout.ms", 60)?,
-            ssh_connect_timeout: time("dfs.ha.fencing.ssh.connect-timeout", 30)?,
-            ssh_key_files: config.list("dfs.ha.fencing.ssh.private-key-files"),
+methods: config.setting_for(keys::HA_FENCING_METHODS, &[nameservice]).parse_given(methods)?.unwrap_or_default(),
+timeout: config.read(keys::ZKFC_FENCING_TIMEOUT)?,
+ssh_connect_timeout: config.read(keys::HA_SSH_CONNECT_TIMEOUT)?,
+ssh_key_files: config.given(keys::HA_SSH_KEY_FILES)?.unwrap_or_default(),
             environment: config.raw_settings().map(variable).collect(),
         })
     }
@@ -87,12 +82,12 @@ mod tests {
         let shell = |command: &str| FencingMethod::Shell { command: command.into() };
         let ssh = |user: Option<&str>, port| FencingMethod::Ssh { user: user.map(Into::into), port };
         let text =
-            "sshfence\n  sshfence(hdfs:2222) # why\n\nsshfence(:22)\nshell(off $(id -u))\nshell(new,old)";
+            "sshfence\n  sshfence(hdfs:2222) # why\n\nsshfence(:22)\nshell(off ${target_host})\nshell(new,old)";
         let expected = [
             ssh(None, None),
             ssh(Some("hdfs"), Some(2222)),
             ssh(None, Some(22)),
-            shell("off $(id -u)"),
+            shell("off ${target_host}"),
             shell("old"),
         ];
         assert_eq!(methods(text).unwrap(), expected);
@@ -104,7 +99,7 @@ mod tests {
             ["shell", "shell()", "shell(a", "shell(a,b,c)", "sshfence(a:b)", "sshfence(a;b)", "com.my.Fencer"]
         {
             let message = methods(text).unwrap_err().to_string();
-            assert!(message.contains("dfs.ha.fencing.methods") && message.contains(EXPECTED), "{message}");
+            assert!(message.contains("dfs.ha.fencing.methods") && message.contains("shell(COMMAND)"), "{message}");
         }
     }
 }

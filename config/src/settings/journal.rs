@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use crate::{Config, ConfigError};
+use super::listening::listen_address;
+use crate::{Config, ConfigError, keys};
 
 #[derive(Clone, Debug)]
 pub struct JournalSettings {
@@ -14,22 +15,13 @@ pub struct JournalSettings {
 
 impl Default for JournalSettings {
     fn default() -> Self {
-        Self { quorum_timeout: Duration::from_secs(5), retained_bytes: 16 << 20 }
+        Self::from_config(&Config::default()).expect("the defaults are valid")
     }
 }
 
 impl JournalSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        const KEY: &str = "staddle.journal.quorum.timeout";
-        let quorum_timeout =
-            config.interval(KEY, Self::default().quorum_timeout, Duration::from_millis(1))?;
-        if quorum_timeout < Duration::from_millis(500) {
-            let value = config.get(KEY).unwrap_or_default();
-            return Err(ConfigError::invalid(KEY, value, "at least 500ms, to outlast a read lease"));
-        }
-        let retained_bytes =
-            config.size("staddle.journal.retained.size", Self::default().retained_bytes, ..)?;
-        Ok(Self { quorum_timeout, retained_bytes })
+Ok(Self { quorum_timeout: config.read(keys::JOURNAL_QUORUM_TIMEOUT)?, retained_bytes: config.read(keys::JOURNAL_RETAINED_SIZE)? })
     }
 }
 
@@ -45,22 +37,18 @@ pub struct JournalNodeSettings {
 }
 
 impl JournalNodeSettings {
-    pub const RPC_ADDRESS: &str = "dfs.journalnode.rpc-address";
-    pub const HTTP_ADDRESS: &str = "dfs.journalnode.http-address";
+pub const RPC_ADDRESS: &str = keys::JOURNALNODE_RPC_ADDRESS.name();
+pub const HTTP_ADDRESS: &str = keys::JOURNALNODE_HTTP_ADDRESS.name();
 
-    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {
-            directory: config.directory("dfs.journalnode.edits.dir", "/tmp/hadoop/dfs/journalnode")?,
-            rpc_address: config.address(Self::RPC_ADDRESS, "127.0.0.1:8485")?,
-            http_address: config.address(Self::HTTP_ADDRESS, "127.0.0.1:8480")?,
-            segment_bytes: config.size("staddle.journalnode.segment.size", 16 << 20, 4 << 10..=1 << 30)?,
-            reserved_bytes: config.size("staddle.journalnode.reserved.size", 256 << 20, ..)?,
-            scrub_period: scrub_period(config)?,
-        })
-    }
+pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+let address = |key, bind_host| listen_address(config, key, config.given(bind_host)?);
+Ok(Self {
+directory: config.read(keys::JOURNALNODE_EDITS_DIR)?,
+rpc_address: address(keys::JOURNALNODE_RPC_ADDRESS, keys::JOURNALNODE_RPC_BIND_HOST)?,
+http_address: address(keys::JOURNALNODE_HTTP_ADDRESS, keys::JOURNALNODE_HTTP_BIND_HOST)?,
+segment_bytes: config.read(keys::JOURNALNODE_SEGMENT_SIZE)?,
+reserved_bytes: config.read(keys::JOURNALNODE_RESERVED_SIZE)?,
+scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
+})
 }
-
-/// How often a JournalNode or a NameNode reads all its files back from the medium.
-pub(super) fn scrub_period(config: &Config) -> Result<Duration, ConfigError> {
-    config.interval("staddle.storage.scrub.period", Duration::from_secs(600), Duration::from_secs(1))
 }

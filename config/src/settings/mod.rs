@@ -7,6 +7,7 @@ mod client;
 mod datanode;
 mod fencing;
 mod journal;
+mod listening;
 mod namenode;
 mod nameservice;
 mod snapshots;
@@ -22,10 +23,12 @@ pub use client::{ClientSettings, ReplacementPolicy, ReplacementSettings};
 pub use datanode::{DataNodeSettings, ScannerSettings};
 pub use fencing::{FencingMethod, FencingSettings};
 pub use journal::{JournalNodeSettings, JournalSettings};
+pub use listening::NameNodeListeners;
 pub use namenode::{
     CheckpointSettings, NameNodeSettings, NamespaceLimits, PermissionSettings, ServerDefaults,
 };
-pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses};
+pub(crate) use nameservice::own_suffixes;
+pub use nameservice::{NameNodeAddress, Nameservice, journal_addresses, journal_uri};
 pub use snapshots::{MAX_SNAPSHOTS_PER_DIRECTORY, SnapshotSettings};
 pub use trash::{TRASH_CURRENT, TRASH_DIRECTORY, TrashSettings, trash_checkpoint_names};
 pub use users::{Allowed, ProxyHost, ProxyRule, UserSettings};

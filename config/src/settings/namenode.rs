@@ -4,12 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::SnapshotSettings;
-use crate::{AuditSettings, Config, ConfigError, TrashSettings, UserSettings, login_name};
-
-const BACKUP_HTTP_ADDRESS: &str = "dfs.namenode.backup.http-address";
-const LOG_DIRECTORY: &str = "hadoop.log.dir";
-const SECOND: Duration = Duration::from_secs(1);
-const MINUTE: Duration = Duration::from_secs(60);
+use crate::{AuditSettings, Config, ConfigError, TrashSettings, UserSettings, keys, login_name};
 
 #[derive(Clone, Debug)]
 pub struct NameNodeSettings {
@@ -80,12 +75,10 @@ pub struct CheckpointSettings {
 
 impl NameNodeSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let edits = config.number("dfs.namenode.checkpoint.txns", u64::MAX, 1..)?;
-        Ok(Self {
-            // The JournalNodes hold every image, so a second copy on this machine adds nothing.
-            directory: config
-                .directories("dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name")?
-                .swap_remove(0),
+let node_http = config.setting(keys::NAMENODE_BACKUP_HTTP_ADDRESS)?;
+Ok(Self {
+// The JournalNodes hold every image, so a second copy on this machine adds nothing.
+directory: config.read(keys::NAMENODE_NAME_DIR)?.swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             attributes: super::AttributeSettings::from_config(config)?,
             users: UserSettings::from_config(config)?,
@@ -95,73 +88,56 @@ impl NameNodeSettings {
             snapshots: SnapshotSettings::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,
             checkpoints: CheckpointSettings {
-                period: config.interval("dfs.namenode.checkpoint.period", 60 * MINUTE, SECOND)?,
-                edits: (edits != u64::MAX).then_some(edits),
-                node_http: config.address(BACKUP_HTTP_ADDRESS, "127.0.0.1:50105")?,
-                has_node: config.get(BACKUP_HTTP_ADDRESS).is_some(),
-                import_directory: config
-                    .directories("dfs.namenode.checkpoint.dir", "${hadoop.tmp.dir}/dfs/namesecondary")?
-                    .swap_remove(0),
-            },
-            lease_hard_limit: config.interval("dfs.namenode.lease-hard-limit-sec", 20 * MINUTE, SECOND)?,
-            hold: config.duration("staddle.namenode.hold", 4 * SECOND, SECOND)?,
-            starts_as_observer: config.boolean("dfs.namenode.observer.enabled", false)?,
-            disk_check_interval: config.interval(
-                "dfs.namenode.resource.check.interval",
-                5 * SECOND,
-                SECOND / 1_000,
-            )?,
-            disk_reserve: config.size("dfs.namenode.resource.du.reserved", 100 << 20, 0..)?,
-            scrub_period: super::journal::scrub_period(config)?,
-            events_per_call: config.number("dfs.namenode.inotify.max.events.per.rpc", 1_000, 1..)?,
-            log_directory: config
-                .get(LOG_DIRECTORY)
-                .map(|_| config.directory(LOG_DIRECTORY, ""))
-                .transpose()?,
-            corrupt_blocks_per_call: config.number(
-                "dfs.namenode.max-corrupt-file-blocks-returned",
-                100,
-                1..=100_000,
-            )?,
-        })
-    }
+period: config.read(keys::NAMENODE_CHECKPOINT_PERIOD)?,
+edits: config.given(keys::NAMENODE_CHECKPOINT_TXNS)?,
+node_http: node_http.read()?,
+has_node: node_http.is_set(),
+import_directory: config.read(keys::NAMENODE_CHECKPOINT_DIR)?.swap_remove(0),
+},
+lease_hard_limit: config.read(keys::NAMENODE_LEASE_HARD_LIMIT)?,
+hold: config.read(keys::NAMENODE_HOLD)?,
+starts_as_observer: config.read(keys::NAMENODE_OBSERVER_ENABLED)?,
+disk_check_interval: config.read(keys::NAMENODE_RESOURCE_CHECK_INTERVAL)?,
+disk_reserve: config.read(keys::NAMENODE_RESOURCE_DU_RESERVED)?,
+scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
+events_per_call: config.read(keys::NAMENODE_INOTIFY_MAX_EVENTS)?,
+log_directory: config.given(keys::HADOOP_LOG_DIR)?,
+corrupt_blocks_per_call: config.read(keys::NAMENODE_MAX_CORRUPT_BLOCKS_RETURNED)?,
+})
+}
 }
 
 impl PermissionSettings {
-    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {
-            enabled: config.boolean("dfs.permissions.enabled", true)?,
-            superuser: login_name(),
-            supergroup: config.get("dfs.permissions.superusergroup").unwrap_or_else(|| "supergroup".into()),
-        })
-    }
+pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+Ok(Self {
+enabled: config.read(keys::PERMISSIONS_ENABLED)?,
+superuser: login_name(),
+supergroup: config.read(keys::PERMISSIONS_SUPERUSERGROUP)?,
+})
+}
 }
 
 impl NamespaceLimits {
-    fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {
-            name_bytes: config.number("dfs.namenode.fs-limits.max-component-length", 255, 1..=255)?,
-            directory_items: config.number(
-                "dfs.namenode.fs-limits.max-directory-items",
-                1 << 20,
-                1..=1 << 30,
-            )?,
-            blocks_per_file: config.number("dfs.namenode.fs-limits.max-blocks-per-file", 10_000, 1..)?,
-            min_block_size: config.size("dfs.namenode.fs-limits.min-block-size", 1 << 20, 0..)?,
-            max_replication: config.number("dfs.replication.max", 512, 1..=32_767)?,
-            listing_page: config.number("dfs.ls.limit", 1_000, 1..=100_000)?,
-        })
-    }
+fn from_config(config: &Config) -> Result<Self, ConfigError> {
+Ok(Self {
+name_bytes: config.read(keys::MAX_COMPONENT_LENGTH)?,
+directory_items: config.read(keys::MAX_DIRECTORY_ITEMS)?,
+blocks_per_file: config.read(keys::MAX_BLOCKS_PER_FILE)?,
+min_block_size: config.read(keys::MIN_BLOCK_SIZE)?,
+max_replication: config.read(keys::REPLICATION_MAX)?,
+listing_page: config.read(keys::LS_LIMIT)?,
+})
+}
 }
 
 impl ServerDefaults {
-    fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {
-            block_size: config.size("dfs.blocksize", 128 << 20, 1..)?,
-            replication: config.number("dfs.replication", 3, 1..=32_767)?,
-            bytes_per_checksum: config.number("dfs.bytes-per-checksum", 512, 1..)?,
-            packet_size: config.number("dfs.client-write-packet-size", 64 << 10, 1..)?,
-            buffer_size: config.number("io.file.buffer.size", 4_096, 1..)?,
-        })
-    }
+fn from_config(config: &Config) -> Result<Self, ConfigError> {
+Ok(Self {
+block_size: config.read(keys::BLOCKSIZE)?,
+replication: config.read(keys::REPLICATION)?,
+bytes_per_checksum: config.read(keys::BYTES_PER_CHECKSUM)?,
+packet_size: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
+buffer_size: config.read(keys::IO_FILE_BUFFER_SIZE)?,
+})
+}
 }

@@ -1,6 +1,6 @@
 //! How many snapshots there may be, and how their differences are reported.
 
-use crate::{Config, ConfigError};
+use crate::{Config, ConfigError, keys};
 
 /// What HDFS reports as every snapshottable directory's quota of snapshots.
 pub const MAX_SNAPSHOTS_PER_DIRECTORY: usize = 65_536;
@@ -17,12 +17,11 @@ pub struct SnapshotSettings {
 
 impl SnapshotSettings {
     pub(super) fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let most = MAX_SNAPSHOTS_PER_DIRECTORY;
-        Ok(Self {
-            per_directory: config.number("dfs.namenode.snapshot.max.limit", most, 0..)?,
-            in_all: config.number("dfs.namenode.snapshot.filesystem.limit", most, 0..)?,
-            diff_page: config.number("dfs.namenode.snapshotdiff.listing.limit", 1_000, 1..=100_000)?,
-            diff_below_root: config.boolean("dfs.namenode.snapshotdiff.allow.snap-root-descendant", true)?,
+Ok(Self {
+per_directory: config.read(keys::NAMENODE_SNAPSHOT_MAX_LIMIT)?,
+in_all: config.read(keys::NAMENODE_SNAPSHOT_FILESYSTEM_LIMIT)?,
+diff_page: config.read(keys::NAMENODE_SNAPSHOTDIFF_LISTING_LIMIT)?,
+diff_below_root: config.read(keys::NAMENODE_SNAPSHOTDIFF_DESCENDANTS)?,
         })
     }
 }

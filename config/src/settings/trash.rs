@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::{Config, ConfigError, typed};
+use crate::{Config, ConfigError, keys};
 
 /// In a home directory.
 pub const TRASH_DIRECTORY: &str = ".Trash";
@@ -31,9 +31,9 @@ pub struct TrashSettings {
 
 impl TrashSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let interval = minutes(config, "fs.trash.interval")?;
-        let checkpoint_interval = minutes(config, "fs.trash.checkpoint.interval")?;
-        let homes = config.parsed("dfs.user.home.dir.prefix", "an absolute path", |text| {
+        let interval = config.read(keys::TRASH_INTERVAL)?;
+        let checkpoint_interval = config.read(keys::TRASH_CHECKPOINT_INTERVAL)?;
+        let homes = config.setting(keys::USER_HOME_DIR_PREFIX)?.parse(|text| {
             text.starts_with('/').then(|| text.trim_end_matches('/').to_owned())
         })?;
         Ok(Self {
@@ -42,8 +42,8 @@ impl TrashSettings {
                 Duration::ZERO => interval,
                 given => given.min(interval),
             },
-            deletes_strays: config.boolean("fs.trash.clean.trashroot.enable", false)?,
-            homes: homes.unwrap_or_else(|| "/user".into()),
+            deletes_strays: config.read(keys::TRASH_CLEAN_ROOT)?,
+            homes,
         })
     }
 
@@ -77,16 +77,6 @@ fn checkpoint_time(name: &str, zone: TimeZone) -> Option<Timestamp> {
     };
     // An hour that comes twice counts as its second coming, so that nothing expires early.
     zone.to_ambiguous_timestamp(time.ok()?).later().ok()
-}
-
-/// Hadoop reads these as fractions.
-fn minutes(config: &Config, key: &str) -> Result<Duration, ConfigError> {
-    let parse = |text: &str| {
-        let millis = text.parse::<f64>().map(|minutes| format!("{}ms", (minutes * 60_000.0).round()));
-        typed::time(millis.as_deref().unwrap_or(text), Duration::from_secs(60))
-    };
-    let expected = "minutes, such as 1440 or 0.5, or a time such as 30s or 7d, up to 100 years";
-    Ok(config.parsed(key, expected, parse)?.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -4,15 +4,10 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use crate::typed::items;
+use crate::keys::{self, Key};
+use crate::kind::items;
+use crate::protections::NO_GROUPS;
 use crate::{Config, ConfigError};
-
-const SECOND: Duration = Duration::from_secs(1);
-const PROXY_PREFIX: &str = "hadoop.proxyuser.";
-const PACKAGE: &str = "org.apache.hadoop.security.";
-const SYSTEM_MAPPINGS: [&str; 3] =
-    ["JniBasedUnixGroupsMappingWithFallback", "JniBasedUnixGroupsMapping", "ShellBasedUnixGroupsMapping"];
-const NULL_MAPPING: &str = "NullGroupsMapping";
 
 #[derive(Clone, Debug)]
 pub struct UserSettings {
@@ -51,27 +46,13 @@ pub enum ProxyHost {
 
 impl UserSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let expected = format!(
-            "{PACKAGE}{}, or {NULL_MAPPING}. Staddle takes groups from the operating system, which reaches \
-             LDAP through NSS (sssd or nslcd)",
-            SYSTEM_MAPPINGS.join(", ")
-        );
-        let asks_system = config.parsed("hadoop.security.group.mapping", &expected, |class| {
-            let name = class.strip_prefix(PACKAGE)?;
-            (SYSTEM_MAPPINGS.contains(&name) || name == NULL_MAPPING).then_some(name != NULL_MAPPING)
-        })?;
-        let provider = format!("{PACKAGE}authorize.DefaultImpersonationProvider");
-        config.parsed("hadoop.security.impersonation.provider.class", &provider, |class| {
-            (class == provider).then_some(())
-        })?;
-        let overrides = "hadoop.user.group.static.mapping.overrides";
-        Ok(Self {
-            asks_system: asks_system.unwrap_or(true),
-            static_groups: config
-                .parsed(overrides, "user=group,group;user=group", static_groups)?
-                .unwrap_or_else(|| [("dr.who".into(), Vec::new())].into()),
-            groups_cache: config.duration("hadoop.security.groups.cache.secs", 300 * SECOND, SECOND)?,
-            negative_cache: negative_cache(config)?,
+// A refresh comes here too, and must not seem to have turned LDAP on.
+config.refuse_lacking_protection()?;
+Ok(Self {
+asks_system: !config.read(keys::GROUP_MAPPING)?.eq_ignore_ascii_case(NO_GROUPS),
+static_groups: config.setting(keys::STATIC_GROUPS)?.parse(static_groups)?,
+groups_cache: config.read(keys::GROUPS_CACHE)?,
+negative_cache: config.read(keys::GROUPS_NEGATIVE_CACHE)?.unwrap_or_default(),
             proxies: proxies(config)?,
         })
     }
@@ -87,24 +68,16 @@ impl<T> Allowed<T> {
 
     fn read(
         config: &Config,
-        key: &str,
-        expected: &str,
+        key: Key<String>,
+        proxy: &str,
         item: impl Fn(&str) -> Option<T>,
     ) -> Result<Self, ConfigError> {
         let parse = |text: &str| match text {
             "*" => Some(Self::All),
             _ => items(text).map(item).collect::<Option<_>>().map(Self::Only),
         };
-        Ok(config.parsed(key, expected, parse)?.unwrap_or(Self::Only(Vec::new())))
-    }
-}
-
-/// Hadoop turns it off with any number up to zero.
-fn negative_cache(config: &Config) -> Result<Duration, ConfigError> {
-    let key = "hadoop.security.groups.negative-cache.secs";
-    match config.get(key).and_then(|text| text.parse::<i64>().ok()) {
-        Some(..=0) => Ok(Duration::ZERO),
-        _ => config.duration(key, 30 * SECOND, SECOND),
+        let setting = config.setting_named(key, key.name().replace('*', proxy));
+Ok(setting.parse_given(parse)?.unwrap_or(Self::Only(Vec::new())))
     }
 }
 
@@ -118,15 +91,15 @@ fn static_groups(text: &str) -> Option<BTreeMap<String, Vec<String>>> {
 }
 
 fn proxies(config: &Config) -> Result<BTreeMap<String, ProxyRule>, ConfigError> {
-    let keys = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(PROXY_PREFIX)?.rsplit_once('.'));
-    let rule = |(proxy, _): (&str, &str)| {
-        let key = |list| format!("{PROXY_PREFIX}{proxy}.{list}");
-        let names = |list| Allowed::read(config, &key(list), "* or names", |name| Some(name.to_owned()));
-        let expected = "*, or hosts, addresses and IPv4 networks such as 10.1.0.0/16 between commas";
-        let hosts = Allowed::read(config, &key("hosts"), expected, proxy_host)?;
-        Ok((proxy.to_owned(), ProxyRule { users: names("users")?, groups: names("groups")?, hosts }))
-    };
-    keys.map(rule).collect()
+let (prefix, _) = keys::PROXY_USERS.name().split_once('*').expect("the key has a place for the user");
+let named = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(prefix)?.rsplit_once('.'));
+let rule = |(proxy, _): (&str, &str)| {
+let names = |key| Allowed::read(config, key, proxy, |name| Some(name.to_owned()));
+let (users, groups) = (names(keys::PROXY_USERS)?, names(keys::PROXY_GROUPS)?);
+let hosts = Allowed::read(config, keys::PROXY_HOSTS, proxy, proxy_host)?;
+Ok((proxy.to_owned(), ProxyRule { users, groups, hosts }))
+};
+named.map(rule).collect()
 }
 
 fn proxy_host(text: &str) -> Option<ProxyHost> {
@@ -148,7 +121,7 @@ mod tests {
             ("hadoop.user.group.static.mapping.overrides", "a=b=c"),
         ] {
             let error = UserSettings::from_config(&Config::from_pairs([(key, value)])).unwrap_err();
-            assert!(matches!(&error, ConfigError::Invalid { key: named, .. } if named == key), "{error}");
+            assert!(error.to_string().starts_with(key), "{error}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{ClientSettings, Config, ConfigError, TrashSettings};
+use crate::{ClientSettings, Config, ConfigError, TrashSettings, keys};
 
 #[derive(Clone, Debug)]
 pub struct WebSettings {
@@ -19,14 +19,10 @@ pub struct WebSettings {
 impl WebSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-            anonymous_user: config.get("hadoop.http.staticuser.user").unwrap_or_else(|| "dr.who".into()),
+            anonymous_user: config.read(keys::HTTP_STATIC_USER)?,
             homes: TrashSettings::from_config(config)?.homes,
             client: ClientSettings::from_config(config)?,
-            idle_timeout: config.interval(
-                "staddle.webhdfs.idle-timeout",
-                Duration::from_secs(600),
-                Duration::from_secs(1),
-            )?,
+idle_timeout: config.read(keys::WEBHDFS_IDLE_TIMEOUT)?,
         })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use super::listening::listen_address;
 use crate::{
-    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice, address::with_port,
-    journal_addresses, split_address, typed::items,
+    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice, address::{on_host, with_port},
+    journal_addresses, keys, kind::items,
 };
 
-const MILLISECOND: Duration = Duration::from_millis(1);
 const ZOOKEEPER_PORT: u16 = 2181;
 
 #[derive(Clone, Debug)]
@@ -37,27 +37,24 @@ impl ZkfcSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         let nameservice = Nameservice::from_config(config)?;
         if !nameservice.automatic_failover {
-            let key = config.scoped_key("dfs.ha.automatic-failover.enabled", &[&nameservice.id]);
-            return Err(ConfigError::invalid(&key, "false", "true, for a ZKFC to run"));
-        }
-        let namenode = nameservice.local(config)?.clone();
-        let scoped = |key| config.scoped_key(key, &[&nameservice.id, &namenode.id]);
-        let time = |key, millis| config.interval(key, Duration::from_millis(millis), MILLISECOND);
-        let (host, port) = split_address(&namenode.zkfc).expect("a NameNode's addresses are checked");
-        let bind_host = config.get(&scoped("dfs.namenode.rpc-bind-host"));
-        // Hadoop's access lists are "users groups".
-        let administrators = config.raw("dfs.cluster.administrators").unwrap_or_default();
-        Ok(Self {
-            rpc_bind_address: format!("{}:{port}", bind_host.as_deref().unwrap_or(host)),
-            http_address: config.address(&scoped("staddle.zkfc.http-address"), "127.0.0.1:8018")?,
-            administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
-                .map(str::to_owned)
-                .collect(),
-            health_interval: time("ha.health-monitor.check-interval.ms", 100)?,
-            health_timeout: time("ha.health-monitor.rpc-timeout.ms", 1500)?,
-            to_active_timeout: time("ha.failover-controller.new-active.rpc-timeout.ms", 60_000)?,
-            to_standby_timeout: time("ha.failover-controller.graceful-fence.rpc-timeout.ms", 5000)?,
-            election: ElectionSettings::from_config(config, &nameservice.id)?,
+return Err(config.setting_for(keys::HA_AUTOMATIC_FAILOVER, &[&nameservice.id]).invalid("true, for a ZKFC to run"));
+}
+let namenode = nameservice.local(config)?.clone();
+let own = |key| config.setting_for(key, &[&nameservice.id, &namenode.id]);
+let bind_host = own(keys::NAMENODE_SERVICERPC_BIND_HOST).given()?.or(own(keys::NAMENODE_RPC_BIND_HOST).given()?);
+// Hadoop's access lists are "users groups", so a space at the start counts.
+let administrators = config.raw(keys::CLUSTER_ADMINISTRATORS.name()).unwrap_or_default();
+Ok(Self {
+rpc_bind_address: bind_host.map_or(namenode.zkfc.clone(), |host| on_host(&namenode.zkfc, &host)),
+http_address: listen_address(config, keys::ZKFC_HTTP_ADDRESS, None)?,
+administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
+.map(str::to_owned)
+.collect(),
+health_interval: config.read(keys::HEALTH_CHECK_INTERVAL)?,
+health_timeout: config.read(keys::HEALTH_RPC_TIMEOUT)?,
+to_active_timeout: config.read(keys::NEW_ACTIVE_TIMEOUT)?,
+to_standby_timeout: config.read(keys::GRACEFUL_FENCE_TIMEOUT)?,
+election: ElectionSettings::from_config(config, &nameservice.id)?,
             fencing: FencingSettings::from_config(config, &nameservice.id)?,
             nameservice,
             namenode,
@@ -67,32 +64,19 @@ impl ZkfcSettings {
 
 impl ElectionSettings {
     pub fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
-        let scoped = |key| config.scoped_key(key, &[nameservice]);
-        let servers = "HOST:PORT,HOST:PORT,...";
-        let Some(quorum) = config.parsed(&scoped("ha.zookeeper.quorum"), servers, connect_string)? else {
-            let lease = config.number("staddle.zkfc.lease.ms", 1500, 200..=600_000)?;
-            return Ok(Self::Journal {
-                addresses: journal_addresses(config)?,
-                lease: Duration::from_millis(lease),
-            });
-        };
-        for key in ["ha.zookeeper.auth", "ha.zookeeper.acl"].map(scoped) {
-            // Ignoring them would leave open what the operator meant to close.
-            if config.get(&key).is_some_and(|value| value != "world:anyone:rwcda") {
-                let expected = "no value: ZooKeeper authentication and ACLs are unsupported";
-                return Err(ConfigError::invalid(&key, "(hidden)", expected));
-            }
-        }
+let Some(quorum) = config.setting_for(keys::ZOOKEEPER_QUORUM, &[nameservice]).parse_given(connect_string)? else {
+let lease = Duration::from_millis(config.read(keys::ZKFC_LEASE)?);
+return Ok(Self::Journal { addresses: journal_addresses(config)?, lease });
+};
+// `-formatZK` is no daemon, and must not make open nodes either.
+config.refuse_lacking_protection()?;
         let znode = |path: &str| {
             (path.starts_with('/') && !path.contains("//")).then(|| path.trim_end_matches('/').to_owned())
         };
-        let parent =
-            config.parsed(&scoped("ha.zookeeper.parent-znode"), "a path such as /hadoop-ha", znode)?;
-        let timeout_key = scoped("ha.zookeeper.session-timeout.ms");
-        Ok(Self::ZooKeeper {
-            quorum,
-            parent_znode: parent.unwrap_or_else(|| "/hadoop-ha".to_owned()),
-            session_timeout: config.interval(&timeout_key, Duration::from_secs(10), MILLISECOND)?,
+Ok(Self::ZooKeeper {
+quorum,
+parent_znode: config.setting_for(keys::ZOOKEEPER_PARENT_ZNODE, &[nameservice]).parse(znode)?,
+session_timeout: config.setting_for(keys::ZOOKEEPER_SESSION_TIMEOUT, &[nameservice]).read()?,
         })
     }
 }
