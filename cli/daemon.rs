@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use staddle_config::Config;
+use staddle_config::{Config, keys};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -29,7 +29,7 @@ pub fn all_cores() -> usize {
 /// The other half of the cores serves DataNodes. More threads than that only wait for the one lock, and pass
 /// the namespace between their caches.
 pub fn namenode_threads(config: &Config) -> Result<usize> {
-    Ok(config.number("staddle.namenode.threads", all_cores().div_ceil(2), 1..=1_024)?)
+    Ok(config.given(keys::NAMENODE_THREADS)?.unwrap_or_else(|| all_cores().div_ceil(2)))
 }
 
 /// Runs `daemon` until it fails or SIGTERM or SIGINT stops it.
@@ -40,6 +40,8 @@ pub fn run(
 ) -> Result<ExitCode> {
     let config = options.load()?;
     start_log(&config)?;
+    config.refuse_lacking_protection()?;
+    crate::getconf::log_oversights(&config);
     raise_file_limit()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads(&config)?)
@@ -66,9 +68,7 @@ pub fn raise_file_limit() -> Result<()> {
 }
 
 pub fn log_level(config: &Config) -> Result<LevelFilter> {
-    let level =
-        config.parsed("staddle.log.level", "error, warn, info, debug or trace", |text| text.parse().ok())?;
-    Ok(level.unwrap_or(LevelFilter::INFO))
+    Ok(config.read(keys::LOG_LEVEL)?.parse()?)
 }
 
 fn start_log(config: &Config) -> Result<()> {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
-use staddle_config::{ClientSettings, Config, FencingSettings, NameNodeAddress, Nameservice};
+use staddle_config::{ClientSettings, Config, FencingSettings, NameNodeAddress, Nameservice, keys};
 use staddle_proto::hadoop::{HaRequestSource, HaServiceStateProto};
 use staddle_rpc::{RpcError, exception};
 use staddle_zkfc::{NameNodeClient, Role, ZkfcClient};
@@ -91,12 +91,10 @@ struct Admin {
 
 impl Admin {
     fn new(config: &Config, nameservice: Option<&str>, flags: &[&str]) -> Result<Self> {
-        let time =
-            |key, seconds| config.interval(key, Duration::from_secs(seconds), Duration::from_millis(1));
-        let known = |id: &&str| config.list("dfs.nameservices").iter().any(|known| known == id);
+        let known = config.given(keys::NAMESERVICES)?.unwrap_or_default();
         Ok(Self {
             nameservice: match nameservice {
-                Some(id) if !known(&id) => bail!("{id:?} is not in dfs.nameservices"),
+                Some(id) if !known.iter().any(|known| known == id) => bail!("{id:?} is not in dfs.nameservices"),
                 Some(id) => Nameservice::named(config, id)?,
                 None => Nameservice::from_config(config)?,
             },
@@ -107,9 +105,9 @@ impl Admin {
             },
             force_active: flags.contains(&FORCE_ACTIVE),
             force_fence: flags.contains(&FORCE_FENCE),
-            step_down_timeout: time("ha.failover-controller.graceful-fence.rpc-timeout.ms", 5)?,
-            check_timeout: time("ha.failover-controller.cli-check.rpc-timeout.ms", 20)?,
-            transition_timeout: time("ha.failover-controller.new-active.rpc-timeout.ms", 60)?,
+            step_down_timeout: config.read(keys::GRACEFUL_FENCE_TIMEOUT)?,
+            check_timeout: config.read(keys::CLI_CHECK_TIMEOUT)?,
+            transition_timeout: config.read(keys::NEW_ACTIVE_TIMEOUT)?,
         })
     }
 

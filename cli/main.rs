@@ -7,6 +7,7 @@ mod daemon;
 mod dfsadmin;
 mod fs;
 mod fsck;
+mod getconf;
 mod haadmin;
 mod options;
 mod tools;
@@ -88,7 +89,8 @@ enum Command {
     Balancer(HadoopArgs),
     /// Measure this or any other HDFS under load
     Bench(bench::BenchArgs),
-    #[command(hide = true, aliases = ["oiv", "oev", "import"])]
+    /// Show or check the configuration, as with `hdfs getconf`
+    #[command(disable_help_flag = true)]
     Getconf(HadoopArgs),
     #[command(hide = true, disable_help_flag = true)]
     Ec(HadoopArgs),
@@ -139,9 +141,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Ec(_) => bail!("unsupported: Staddle has no erasure coding"),
         Command::Crypto(_) => bail!("unsupported: Staddle has no encryption zones"),
         Command::Cacheadmin(_) => bail!("unsupported: Staddle has no cache directives"),
-        Command::Getconf(_) => {
-            bail!("unsupported: this version has no getconf, oiv, oev or import")
-        }
+        Command::Getconf(args) => hadoop_command(options, args, getconf::run),
     }
 }
 

@@ -3,7 +3,7 @@
 mod layout;
 mod ports;
 mod process;
-mod site;
+pub mod site;
 mod start;
 mod status;
 mod stop;
@@ -18,6 +18,7 @@ use clap::{Args, Subcommand};
 
 use crate::options::{DEFAULT_CLUSTER_DIR, Options};
 use layout::Cluster;
+pub use layout::Role;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
     BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings, JournalSettings,
-    NameNodeSettings, Nameservice, WebSettings, ZkfcSettings, set_property,
+    NameNodeListeners, NameNodeSettings, Nameservice, WebSettings, ZkfcSettings, set_property,
 };
 
 use super::layout::{Cluster, Node, Role, loopback};
@@ -131,10 +131,14 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
     Ok(changes)
 }
 
-fn check(role: Role, config: &Config) -> Result<()> {
+/// Refuses the settings that such a daemon would refuse.
+pub fn check(role: Role, config: &Config) -> Result<()> {
     crate::daemon::log_level(config)?;
+    config.refuse_lacking_protection()?;
     match role {
         Role::NameNode => {
+            let nameservice = Nameservice::served(config)?;
+            NameNodeListeners::from_config(config, &nameservice, nameservice.local(config)?)?;
             NameNodeSettings::from_config(config)?;
             BlockSettings::from_config(config)?;
             JournalSettings::from_config(config)?;

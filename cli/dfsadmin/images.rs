@@ -4,6 +4,7 @@ use std::{fs, io::Write, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
+use staddle_config::keys;
 use staddle_proto::hadoop::{
     Empty, RollEditsResponseProto, SaveNamespaceRequestProto, SaveNamespaceResponseProto,
 };
@@ -36,11 +37,10 @@ pub async fn save_namespace(admin: &Admin, args: &[&str]) -> Result<()> {
 
 /// Asks for an image only if several checkpoints were missed.
 fn unless_recent(Admin { config, .. }: &Admin) -> Result<SaveNamespaceRequestProto> {
-    let second = Duration::from_secs(1);
-    let missed: u64 = config.number("dfs.namenode.missing.checkpoint.periods.before.shutdown", 3, ..)?;
-    let period = config.interval("dfs.namenode.checkpoint.period", 3600 * second, second)?;
+    let missed = config.read(keys::NAMENODE_MISSING_CHECKPOINTS)?;
+    let period = config.read(keys::NAMENODE_CHECKPOINT_PERIOD)?;
     let window = missed.saturating_mul(period.as_secs());
-    let gap = missed.saturating_mul(config.number("dfs.namenode.checkpoint.txns", 1_000_000, 1..)?);
+    let gap = missed.saturating_mul(config.read(keys::NAMENODE_CHECKPOINT_TXNS)?);
     say(format_args!(
         "Do checkpoint if necessary before stopping namenode. \
          The time window is {window} seconds, and the transaction gap is {gap}"

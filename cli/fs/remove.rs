@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
+use staddle_config::keys;
 
 use super::{
     flags::{Flags, MANY},
@@ -61,7 +62,7 @@ pub async fn rm(shell: &Shell, words: Vec<String>) -> Result<()> {
 }
 
 async fn is_confirmed(shell: &Shell, item: &Item) -> Result<bool> {
-    let limit: u64 = shell.config.number("hadoop.shell.safely.delete.limit.num.files", 100, 0..)?;
+    let limit = shell.config.read(keys::SAFELY_DELETE_LIMIT)?;
     let files = if limit == 0 { 0 } else { item.place.summary().await?.file_count };
     if files <= limit {
         return Ok(true);

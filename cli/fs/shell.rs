@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use staddle_client::{Client, ClientError, path::Uri};
-use staddle_config::{ClientSettings, Config, Nameservice};
+use staddle_config::{ClientSettings, Config, Nameservice, keys};
 
 use super::{
     USAGE_EXIT_CODE,
@@ -57,7 +57,7 @@ pub fn client_for(config: &Config, uri: Uri) -> Result<Client> {
     let scheme = uri.scheme.unwrap_or("hdfs");
     ensure!(scheme.eq_ignore_ascii_case("hdfs"), "unsupported file system {scheme:?}");
     // A daemon would take the one configured nameservice instead, which would make `-fs` a lie.
-    let default = config.get("fs.defaultFS").unwrap_or_default();
+    let default = config.get(keys::DEFAULT_FS.name()).unwrap_or_default();
     let default = Uri::parse(&default);
     if let Some(other) =
         default.scheme.filter(|scheme| uri.scheme.is_none() && !["hdfs", "file"].contains(scheme))
@@ -104,7 +104,7 @@ impl Shell {
         // An unset shell variable must not come to mean the home directory.
         ensure!(!operand.is_empty(), misuse("Can not create a Path from an empty string"));
         let uri = Uri::parse(operand);
-        let default = self.config.get("fs.defaultFS").unwrap_or_default();
+        let default = self.config.get(keys::DEFAULT_FS.name()).unwrap_or_default();
         let scheme = uri.scheme.or(Uri::parse(&default).scheme);
         if scheme == Some("file") {
             ensure!(uri.authority.is_none(), misuse(format!("Wrong FS: {operand}, expected: file:///")));

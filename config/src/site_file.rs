@@ -53,7 +53,7 @@ impl Reader<'_> {
         let document = Document::parse_with_options(&text, parse_options()).map_err(|error| {
             let line = match error {
                 roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream => {
-                    text.lines().count() as u32
+                    text.lines().count().max(1) as u32
                 }
                 _ => error.pos().row,
             };

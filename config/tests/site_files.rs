@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use staddle_config::{Config, ConfigError, EMPTY_SITE_FILE, login_name, set_property};
+use staddle_config::{Config, ConfigError, EMPTY_SITE_FILE, keys, login_name, set_property};
 
 const HDFS: &str = "hdfs-site.xml";
 
@@ -49,6 +49,13 @@ fn an_old_name_sets_the_new_key() {
 }
 
 #[test]
+fn a_bad_value_gets_its_file_and_line() {
+    let body = property("a", "1") + "\r\n\r\n" + &property("dfs.block.size", "big");
+    let error = load(&[(HDFS, site(&body))], &[]).unwrap().read(keys::BLOCKSIZE).unwrap_err().to_string();
+    assert!(error.contains(r#"hdfs-site.xml, line 4: dfs.blocksize is "big": expected a size"#), "{error}");
+}
+
+#[test]
 fn padding_comments_and_cdata_are_not_part_of_a_value() {
     assert_eq!(value_of_a(site(&property("\n a\t", " x<!-- note -->&amp;<![CDATA[<y>]]>\n"))), "x&<y>");
 }
@@ -76,12 +83,12 @@ fn variables_nest_and_a_loop_is_named() {
         ("which", "b"),
         ("dir.b", "${hadoop.tmp.dir}/${env.STADDLE_UNSET_VARIABLE:-x}"),
         ("a", "${dir.${which}}"),
-        ("ping", "${pong}"),
-        ("pong", "${ping}"),
+        ("dfs.hosts", "${pong}"),
+        ("pong", "${dfs.hosts}"),
     ]);
     assert_eq!(config.get("a").unwrap(), format!("/tmp/hadoop-{}/x", login_name()));
-    let error = config.directories("ping", "").unwrap_err().to_string();
-    assert!(error.starts_with("ping is ") && error.ends_with("to be defined, and not by itself"), "{error}");
+    let error = config.read(keys::HOSTS).unwrap_err().to_string();
+    assert!(error.starts_with("dfs.hosts is ") && error.ends_with("to be defined, and not by itself"), "{error}");
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl Node {
 /// Runs a DataNode until `shutdown`.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = DataNodeSettings::from_config(&config)?;
-    let nameservice = Nameservice::from_config(&config)?;
+    let nameservice = Nameservice::served(&config)?;
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
     let idle_millis = web.idle_timeout.as_millis().min(i32::MAX as u128) as u32;

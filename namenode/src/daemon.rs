@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use staddle_config::{
-    BlockSettings, Config, JournalSettings, NameNodeSettings, Nameservice, WebSettings, journal_addresses,
+    BlockSettings, Config, JournalSettings, NameNodeListeners, NameNodeSettings, Nameservice, WebSettings, journal_addresses,
 };
 use staddle_journalnode::Journal;
 use tokio::sync::{mpsc, oneshot};
@@ -38,7 +38,7 @@ pub enum Mode {
 }
 
 pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> anyhow::Result<()> {
-    let nameservice = Nameservice::from_config(&config)?;
+    let nameservice = Nameservice::served(&config)?;
     let is_member = !matches!(mode, Mode::Checkpoint | Mode::Backup);
     let own = is_member.then(|| nameservice.local(&config)).transpose()?;
     let settings = NameNodeSettings::from_config(&config)?;
@@ -59,7 +59,8 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
     let mut pages = web::routes(node.clone(), images.clone(), config.clone());
     let http_listener = if let Some(own) = own {
-        let listener = staddle_rpc::listen(&own.rpc, "dfs.namenode.rpc-address").await?;
+        let listeners = NameNodeListeners::from_config(&config, &nameservice, own)?;
+        let listener = staddle_rpc::listen(&listeners.rpc, "dfs.namenode.rpc-address").await?;
         let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
         let edge = Arc::new(Edge {
             membership: membership.clone(),
@@ -76,6 +77,10 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         pages = pages.merge(webhdfs).merge(web::page::routes(monitor.clone()));
         tasks.forever(edge.clone(), trash::empty_periodically);
         node.audit.iter().for_each(|log| tasks.forever(log.clone(), AuditLog::write_behind));
+        if let Some(address) = &listeners.service_rpc {
+            let listener = staddle_rpc::listen(address, "dfs.namenode.servicerpc-address").await?;
+            tasks.0.spawn(staddle_rpc::serve(listener, edge.clone(), None, never.clone()));
+        }
         tasks.0.spawn(staddle_rpc::serve(
             listener,
             edge,
@@ -94,7 +99,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
             node.disk.watch(&node.settings, peers).await
         });
         tasks.forever(node.clone(), housekeeping::expire_leases);
-        staddle_rpc::listen(&own.http, "dfs.namenode.http-address").await?
+        staddle_rpc::listen(&listeners.http, "dfs.namenode.http-address").await?
     } else {
         staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
     };

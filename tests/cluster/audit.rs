@@ -44,7 +44,7 @@ fn what_cannot_be_honoured_stops_the_start() {
     fs::write(cluster.home.path().join("file"), "").unwrap();
     for (setting, cause) in [
         ("hadoop.security.group.mapping=org.apache.hadoop.security.LdapGroupsMapping", "sssd"),
-        ("dfs.namenode.audit.loggers=com.example.Logger", "runs no Java logger"),
+        ("dfs.namenode.audit.loggers=com.example.Logger", "an audit logger in Java"),
         ("staddle.namenode.audit.dir=file/logs", "Not a directory"),
     ] {
         let refused = cluster.staddle(&format!("namenode -D dfs.ha.namenode.id=nn1 -D {setting}"));

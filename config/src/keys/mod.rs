@@ -52,6 +52,9 @@ mod users;
 
 pub use row::{HadoopDefault, Key, Reader, Row, Scope, Section};
 
+/// How the keys begin that Hadoop does not have.
+pub const OWN_PREFIX: &str = "staddle.";
+
 sections!(cluster namenode namespace users audit blocks membership journal failover datanode client);
 
 pub fn rows() -> impl Iterator<Item = &'static Row> {

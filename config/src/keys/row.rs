@@ -11,7 +11,7 @@ pub(super) const SECONDS: Duration = Duration::from_secs(1);
 pub(super) const ANY: i64 = i64::MAX;
 /// The same for an `int`.
 pub(super) const INT: i64 = i32::MAX as i64;
-pub(super) const ON_LOOPBACK: &str = "its host is 127.0.0.1 in a [cluster on loopback](configuration.md#addresses)";
+pub(super) const ON_LOOPBACK: &str = "a cluster on loopback [stays there](configuration.md#addresses)";
 
 pub struct Section {
     pub title: &'static str,
@@ -130,11 +130,6 @@ impl Row {
 
     pub(super) const fn per_namenode(self) -> Self {
         Self { scope: Scope::NameNode, ..self }
-    }
-
-    /// Whether the key is one of Staddle's own.
-    pub fn is_own(&self) -> bool {
-        self.name.starts_with("staddle.")
     }
 
     /// What `getconf` prints while the key is unset, and what `${key}` then stands for.

@@ -2,7 +2,7 @@
 
 use crate::{
     Config, ConfigError, NameNodeAddress, Nameservice,
-    address::{is_loopback, on_host},
+    address::{host, is_loopback, on_host},
     journal_addresses,
     keys::{self, Key},
 };
@@ -34,14 +34,16 @@ impl NameNodeListeners {
 /// JournalNode beyond loopback, so that nothing is opened which nobody else needs to reach.
 pub(super) fn listen_address(config: &Config, key: Key<String>, bind_host: Option<String>) -> Result<String, ConfigError> {
     let address = config.setting(key)?;
-    let stays_private = || !address.is_set() && is_on_loopback(config);
-    Ok(bound(address.read()?, bind_host.or_else(|| stays_private().then(|| "127.0.0.1".to_owned()))))
+    let private_host = || if address.is_set() { None } else { loopback_host(config) };
+    Ok(bound(address.read()?, bind_host.or_else(private_host)))
 }
 
-fn is_on_loopback(config: &Config) -> bool {
+/// The host of a cluster that is on loopback. It need not be 127.0.0.1: Debian gives the machine's name another.
+fn loopback_host(config: &Config) -> Option<String> {
     let namenodes = Nameservice::from_config(config).into_iter().flat_map(|all| all.namenodes);
-    let journalnodes = journal_addresses(config).unwrap_or_default();
-    namenodes.map(|namenode| namenode.rpc).chain(journalnodes).all(|address| is_loopback(&address))
+    let all: Vec<_> = namenodes.map(|namenode| namenode.rpc).chain(journal_addresses(config).unwrap_or_default()).collect();
+    let shared = all.first().map(|first| host(first)).filter(|first| all.iter().all(|other| host(other) == *first));
+    all.iter().all(|address| is_loopback(address)).then(|| shared.unwrap_or("127.0.0.1").to_owned())
 }
 
 fn bound(address: String, bind_host: Option<String>) -> String {

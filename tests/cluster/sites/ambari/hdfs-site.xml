@@ -1,0 +1,65 @@
+  <configuration  xmlns:xi="http://www.w3.org/2001/XInclude">
+
+  <property><name>dfs.block.access.token.enable</name><value>true</value></property>
+  <property><name>dfs.blockreport.initialDelay</name><value>120</value></property>
+  <property><name>dfs.blocksize</name><value>134217728</value></property>
+  <property><name>dfs.client.failover.proxy.provider.mycluster</name><value>org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider</value></property>
+  <property><name>dfs.client.read.shortcircuit</name><value>true</value></property>
+  <property><name>dfs.cluster.administrators</name><value> hdfs</value></property>
+  <property><name>dfs.content-summary.limit</name><value>5000</value></property>
+  <property><name>dfs.datanode.address</name><value>${site.any}:50010</value></property>
+  <property><name>dfs.datanode.balance.bandwidthPerSec</name><value>6250000</value></property>
+  <property><name>dfs.datanode.data.dir</name><value>[DISK]file://${site.disks}/grid/0/hdfs/data,[DISK]${site.disks}/grid/1/hdfs/data</value><final>true</final></property>
+  <property><name>dfs.datanode.data.dir.perm</name><value>750</value></property>
+  <property><name>dfs.datanode.du.reserved</name><value>1048576</value></property>
+  <property><name>dfs.datanode.failed.volumes.tolerated</name><value>0</value><final>true</final></property>
+  <property><name>dfs.datanode.http.address</name><value>${site.any}:50075</value></property>
+  <property><name>dfs.datanode.https.address</name><value>${site.any}:50475</value></property>
+  <property><name>dfs.datanode.ipc.address</name><value>${site.any}:8010</value></property>
+  <property><name>dfs.datanode.max.transfer.threads</name><value>4096</value></property>
+  <property><name>dfs.domain.socket.path</name><value>/var/lib/hadoop-hdfs/dn_socket</value></property>
+  <property><name>dfs.encrypt.data.transfer.cipher.suites</name><value>AES/CTR/NoPadding</value></property>
+  <property><name>dfs.ha.automatic-failover.enabled</name><value>true</value></property>
+  <property><name>dfs.ha.fencing.methods</name><value>sshfence(hdfs:22)
+      shell(/bin/true ${target_host})</value></property>
+  <property><name>dfs.ha.namenodes.mycluster</name><value>nn1,nn2</value></property>
+  <property><name>dfs.heartbeat.interval</name><value>3</value></property>
+  <property><name>dfs.hosts.exclude</name><value>${site.etc}/dfs.exclude</value></property>
+  <property><name>dfs.http.policy</name><value>HTTP_ONLY</value></property>
+  <property><name>dfs.https.port</name><value>50470</value></property>
+  <property><name>dfs.internal.nameservices</name><value>mycluster</value></property>
+  <property><name>dfs.journalnode.edits.dir.mycluster</name><value>${site.disks}/hdfs/journal</value></property>
+  <property><name>dfs.journalnode.http-address</name><value>${site.any}:8480</value></property>
+  <property><name>dfs.journalnode.https-address</name><value>${site.any}:8481</value></property>
+  <property><name>dfs.namenode.accesstime.precision</name><value>0</value></property>
+  <property><name>dfs.namenode.acls.enabled</name><value>true</value></property>
+  <property><name>dfs.namenode.audit.log.async</name><value>true</value></property>
+  <property><name>dfs.namenode.avoid.read.stale.datanode</name><value>true</value></property>
+  <property><name>dfs.namenode.checkpoint.dir</name><value>${site.disks}/hdfs/namesecondary</value></property>
+  <property><name>dfs.namenode.checkpoint.edits.dir</name><value>${dfs.namenode.checkpoint.dir}</value></property>
+  <property><name>dfs.namenode.checkpoint.period</name><value>21600</value></property>
+  <property><name>dfs.namenode.checkpoint.txns</name><value>1000000</value></property>
+  <property><name>dfs.namenode.fslock.fair</name><value>false</value></property>
+  <property><name>dfs.namenode.handler.count</name><value>100</value></property>
+  <property><name>dfs.namenode.http-address.mycluster.nn1</name><value>${site.network}.1:50070</value></property>
+  <property><name>dfs.namenode.http-address.mycluster.nn2</name><value>${site.network}.2:50070</value></property>
+  <property><name>dfs.namenode.https-address.mycluster.nn1</name><value>${site.network}.1:50470</value></property>
+  <property><name>dfs.namenode.https-address.mycluster.nn2</name><value>${site.network}.2:50470</value></property>
+  <property><name>dfs.namenode.name.dir</name><value>${site.disks}/grid/0/hdfs/namenode,${site.disks}/grid/1/hdfs/namenode</value><final>true</final></property>
+  <property><name>dfs.namenode.name.dir.restore</name><value>true</value></property>
+  <property><name>dfs.namenode.rpc-address.mycluster.nn1</name><value>${site.network}.1:8020</value></property>
+  <property><name>dfs.namenode.rpc-address.mycluster.nn2</name><value>${site.network}.2:8020</value></property>
+  <property><name>dfs.namenode.safemode.threshold-pct</name><value>0.99</value></property>
+  <property><name>dfs.namenode.shared.edits.dir</name><value>qjournal://${site.network}.1:8485;${site.network}.2:8485;${site.network}.3:8485/mycluster</value></property>
+  <property><name>dfs.namenode.stale.datanode.interval</name><value>30000</value></property>
+  <property><name>dfs.namenode.startup.delay.block.deletion.sec</name><value>3600</value></property>
+  <property><name>dfs.nameservices</name><value>mycluster</value></property>
+  <property><name>dfs.permissions.enabled</name><value>true</value></property>
+  <property><name>dfs.permissions.superusergroup</name><value>hdfs</value></property>
+  <property><name>dfs.replication</name><value>3</value></property>
+  <property><name>dfs.replication.max</name><value>50</value></property>
+  <property><name>dfs.webhdfs.enabled</name><value>true</value><final>true</final></property>
+  <property><name>fs.permissions.umask-mode</name><value>022</value></property>
+  <property><name>manage.include.files</name><value>false</value></property>
+  <property><name>nfs.exports.allowed.hosts</name><value>* rw</value></property>
+</configuration>

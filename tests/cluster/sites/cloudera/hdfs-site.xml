@@ -1,0 +1,49 @@
+<?xml version="1.0" encoding="UTF-8"?>
+
+<!--In the style of Cloudera Manager-->
+<configuration>
+  <property><name>dfs.nameservices</name><value>nameservice1</value></property>
+  <property><name>dfs.client.failover.proxy.provider.nameservice1</name><value>org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider</value></property>
+  <property><name>dfs.ha.automatic-failover.enabled.nameservice1</name><value>true</value></property>
+  <property><name>ha.zookeeper.quorum</name><value>${site.network}.1:2181,${site.network}.2:2181,${site.network}.3:2181</value></property>
+  <property><name>dfs.ha.namenodes.nameservice1</name><value>namenode41,namenode57</value></property>
+  <property><name>dfs.namenode.name.dir.nameservice1.namenode41</name><value>file://${site.disks}/data/nn41</value></property>
+  <property><name>dfs.namenode.shared.edits.dir.nameservice1.namenode41</name><value>qjournal://${site.network}.1:8485;${site.network}.2:8485;${site.network}.3:8485/nameservice1</value></property>
+  <property><name>dfs.namenode.rpc-address.nameservice1.namenode41</name><value>${site.network}.1:8020</value></property>
+  <property><name>dfs.namenode.servicerpc-address.nameservice1.namenode41</name><value>${site.network}.1:8022</value></property>
+  <property><name>dfs.namenode.http-address.nameservice1.namenode41</name><value>${site.network}.1:9870</value></property>
+  <property><name>dfs.namenode.https-address.nameservice1.namenode41</name><value>${site.network}.1:9871</value></property>
+  <property><name>dfs.namenode.name.dir.nameservice1.namenode57</name><value>file://${site.disks}/data/nn57</value></property>
+  <property><name>dfs.namenode.shared.edits.dir.nameservice1.namenode57</name><value>qjournal://${site.network}.1:8485;${site.network}.2:8485;${site.network}.3:8485/nameservice1</value></property>
+  <property><name>dfs.namenode.rpc-address.nameservice1.namenode57</name><value>${site.network}.2:8020</value></property>
+  <property><name>dfs.namenode.servicerpc-address.nameservice1.namenode57</name><value>${site.network}.2:8022</value></property>
+  <property><name>dfs.namenode.http-address.nameservice1.namenode57</name><value>${site.network}.2:9870</value></property>
+  <property><name>dfs.namenode.https-address.nameservice1.namenode57</name><value>${site.network}.2:9871</value></property>
+  <property><name>dfs.namenode.rpc-bind-host</name><value>${site.any}</value></property>
+  <property><name>dfs.namenode.servicerpc-bind-host</name><value>${site.any}</value></property>
+  <property><name>dfs.namenode.http-bind-host</name><value>${site.any}</value></property>
+  <property><name>dfs.ha.fencing.methods</name><value>shell(true)</value></property>
+  <property><name>dfs.journalnode.edits.dir</name><value>${site.disks}/data/jn</value></property>
+  <property><name>dfs.journalnode.http-bind-host</name><value>${site.any}</value></property>
+  <property><name>dfs.datanode.data.dir</name><value>file://${site.disks}/data/1/dn,[SSD]file://${site.disks}/data/2/dn</value></property>
+  <property><name>dfs.datanode.address</name><value>${site.any}:9866</value></property>
+  <property><name>dfs.datanode.ipc.address</name><value>${site.any}:9867</value></property>
+  <property><name>dfs.datanode.http.address</name><value>${site.any}:9864</value></property>
+  <property><name>dfs.datanode.max.locked.memory</name><value>4294967296</value></property>
+  <property><name>dfs.datanode.plugins</name><value></value></property>
+  <property><name>dfs.namenode.hosts.provider.classname</name><value>org.apache.hadoop.hdfs.server.blockmanagement.CombinedHostFileManager</value></property>
+  <property><name>dfs.namenode.replication.max-streams</name><value>20</value></property>
+  <property><name>dfs.namenode.replication.max-streams-hard-limit</name><value>40</value></property>
+  <property><name>dfs.namenode.safemode.threshold-pct</name><value>0.999</value></property>
+  <property><name>dfs.namenode.service.handler.count</name><value>30</value></property>
+  <property><name>dfs.access.time.precision</name><value>3600000</value></property>
+  <property><name>dfs.replication</name><value>3</value></property>
+  <property><name>dfs.blocksize</name><value>134217728</value></property>
+  <property><name>dfs.client.use.datanode.hostname</name><value>false</value></property>
+  <property><name>dfs.encrypt.data.transfer</name><value>false</value></property>
+  <property><name>dfs.encrypt.data.transfer.algorithm</name><value>rc4</value></property>
+  <property><name>dfs.permissions</name><value>true</value></property>
+  <property><name>fs.permissions.umask-mode</name><value>022</value></property>
+  <property><name>dfs.client.read.shortcircuit</name><value>false</value></property>
+  <property><name>dfs.datanode.hdfs-blocks-metadata.enabled</name><value>true</value></property>
+</configuration>
