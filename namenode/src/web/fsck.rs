@@ -18,7 +18,7 @@ use futures::StreamExt;
 use futures::stream;
 use parking_lot::Mutex;
 use serde_json::json;
-use staddle_config::Config;
+use staddle_config::{Config, keys};
 use staddle_proto::InodeId;
 use staddle_rpc::{CallError, Caller, exception};
 
@@ -30,8 +30,6 @@ use crate::ha::Phase;
 use crate::node::NameNode;
 use crate::ops::Request;
 
-/// Hadoop's `hadoop.http.staticuser.user`.
-const ANONYMOUS: &str = "dr.who";
 /// The most files that one report names as not moved or not deleted.
 const MAX_MISHAPS: usize = 100;
 
@@ -85,8 +83,8 @@ pub async fn page(
         return (StatusCode::BAD_REQUEST, "The list of corrupt blocks has only one page.\n").into_response();
     }
     let path = query.remove("path").unwrap_or_else(|| "/".into());
-    let (ugi, block_names) =
-        (query.remove("ugi").unwrap_or_else(|| ANONYMOUS.into()), query.remove("blockId"));
+    let anonymous = || config.read(keys::HTTP_STATIC_USER).unwrap_or_default();
+    let (ugi, block_names) = (query.remove("ugi").unwrap_or_else(anonymous), query.remove("blockId"));
     // Older clients append the user's groups.
     let name = ugi.split(',').next().unwrap_or_default();
     let request = Request::new(node.users.get(name, clock::now()).await);
