@@ -94,7 +94,9 @@ impl Admin {
         let known = config.given(keys::NAMESERVICES)?.unwrap_or_default();
         Ok(Self {
             nameservice: match nameservice {
-                Some(id) if !known.iter().any(|known| known == id) => bail!("{id:?} is not in dfs.nameservices"),
+                Some(id) if !known.iter().any(|known| known == id) => {
+                    bail!("{id:?} is not in dfs.nameservices")
+                }
                 Some(id) => Nameservice::named(config, id)?,
                 None => Nameservice::from_config(config)?,
             },

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, fmt, process::ExitCode};
 
 use anyhow::Result;
 use staddle_config::{
-    Config, ConfigError, Fate, Nameservice, Origin, Property, Protection, current_name, journal_addresses, keys,
+    Config, ConfigError, Fate, Nameservice, Origin, Property, Protection, current_name, journal_addresses,
+    keys,
 };
 
 use super::{
@@ -38,7 +39,8 @@ struct Finding {
 pub fn run(config: &Config) -> Result<ExitCode> {
     let mut findings = faults(config)?;
     findings.extend(oversights(config));
-    findings.sort_by_key(|it| (it.verdict, it.origin.as_ref().map(|origin| (origin.path.clone(), origin.line))));
+    findings
+        .sort_by_key(|it| (it.verdict, it.origin.as_ref().map(|origin| (origin.path.clone(), origin.line))));
     for finding in &findings {
         say(finding)?;
     }
@@ -62,7 +64,9 @@ fn faults(config: &Config) -> Result<Vec<Finding>> {
     errors.extend(config.raw_settings().filter_map(|(key, _)| config.value(names.row(key)?, key).err()));
     let mut seen: BTreeSet<_> = errors.iter().filter_map(key_of).collect();
     let mut rest = seen.iter().fold(config.clone(), |rest, key| rest.with(key, ""));
-    while let Some(error) = refusals(&rest)?.into_iter().find(|it| key_of(it).is_some_and(|key| !seen.contains(&key))) {
+    while let Some(error) =
+        refusals(&rest)?.into_iter().find(|it| key_of(it).is_some_and(|key| !seen.contains(&key)))
+    {
         let key = key_of(&error).unwrap_or_default();
         rest = rest.with(&key, "");
         seen.insert(key);
@@ -75,7 +79,9 @@ fn faults(config: &Config) -> Result<Vec<Finding>> {
 fn refusals(config: &Config) -> Result<Vec<ConfigError>> {
     let id = keys::HA_NAMENODE_ID.name();
     let views = match Nameservice::from_config(config) {
-        Ok(all) if config.get(id).is_none() => all.namenodes.iter().map(|one| config.with(id, &one.id)).collect(),
+        Ok(all) if config.get(id).is_none() => {
+            all.namenodes.iter().map(|one| config.with(id, &one.id)).collect()
+        }
         _ => vec![config.clone()],
     };
     let mut errors = Vec::new();
@@ -92,9 +98,9 @@ fn refusals(config: &Config) -> Result<Vec<ConfigError>> {
 
 fn key_of(error: &ConfigError) -> Option<String> {
     match error {
-        ConfigError::Invalid { key, .. } | ConfigError::Missing { key, .. } | ConfigError::Unprotected { key, .. } => {
-            Some(key.clone())
-        }
+        ConfigError::Invalid { key, .. }
+        | ConfigError::Missing { key, .. }
+        | ConfigError::Unprotected { key, .. } => Some(key.clone()),
         _ => None,
     }
 }
@@ -135,7 +141,9 @@ fn overlooked(config: &Config, property: &Property) -> Option<(Verdict, String)>
         Fate::Replaced if config.origin(key).is_none() => return None,
         Fate::Replaced => return Some((Verdict::NoEffect, format!("is set again{}", winner()))),
         Fate::Barred => format!("is already final{}", winner()),
-        Fate::Reset => "belongs in hdfs-site.xml: as in Hadoop, its default wins over core-site.xml".to_owned(),
+        Fate::Reset => {
+            "belongs in hdfs-site.xml: as in Hadoop, its default wins over core-site.xml".to_owned()
+        }
     };
     Some((Verdict::Ignored, text))
 }
@@ -144,12 +152,17 @@ fn overlooked(config: &Config, property: &Property) -> Option<(Verdict, String)>
 fn unknown(config: &Config, names: &Names, key: &str) -> (Verdict, String) {
     let with_suffix = keys::rows().any(|row| row.scope > keys::Scope::Site && row.suffix_of(key).is_some());
     // The address of a NameNode that has been removed is a letter away from those of the others.
-    let meant = names.nearest(key).filter(|meant| !(unread::is_lookalike(key) || with_suffix && config.raw(meant).is_some()));
+    let meant = names
+        .nearest(key)
+        .filter(|meant| !(unread::is_lookalike(key) || with_suffix && config.raw(meant).is_some()));
     match (meant, unread::reason(key)) {
         (Some(meant), _) => (Verdict::Misspelt, format!("is unknown; is it {meant}?")),
         _ if is_own(key) => (Verdict::Misspelt, "is none of Staddle's keys".to_owned()),
         (_, Some(reason)) => (Verdict::NoEffect, format!("is not read: {reason}")),
-        _ if with_suffix => (Verdict::NoEffect, "is not read: it ends in no nameservice or NameNode that it applies to".to_owned()),
+        _ if with_suffix => (
+            Verdict::NoEffect,
+            "is not read: it ends in no nameservice or NameNode that it applies to".to_owned(),
+        ),
         _ => (Verdict::NoEffect, "is not read by Staddle".to_owned()),
     }
 }
@@ -157,7 +170,9 @@ fn unknown(config: &Config, names: &Names, key: &str) -> (Verdict, String) {
 impl Finding {
     fn of(error: ConfigError, secrets: &Secrets) -> Self {
         let (verdict, origin, text) = match error {
-            ConfigError::Unprotected { key, problem, origin } => (Verdict::Refused, origin, format!("{key} {problem}")),
+            ConfigError::Unprotected { key, problem, origin } => {
+                (Verdict::Refused, origin, format!("{key} {problem}"))
+            }
             ConfigError::Invalid { key, value, expected, origin } => {
                 let value = if secrets.hides(&key) { "(secret)".to_owned() } else { value };
                 (Verdict::Invalid, origin, ConfigError::invalid(&key, value, expected).to_string())

@@ -83,7 +83,10 @@ fn print_key(config: &Config, key: &str) -> Result<ExitCode> {
     // Printing stars instead would let a script take them for the password.
     ensure!(!Secrets::new(config)?.hides(key), "Configuration {key} is secret, and is not shown.");
     let expansion = config.expansion(written);
-    ensure!(!expansion.is_too_deep(), "Variable substitution depth too large: the variables of {key} never end");
+    ensure!(
+        !expansion.is_too_deep(),
+        "Variable substitution depth too large: the variables of {key} never end"
+    );
     if let Some(row) = keys::named(current_name(key)).filter(|_| config.raw(key).is_none())
         && let (HadoopDefault::Other(_), Some(own)) = (row.hadoop, row.default)
     {

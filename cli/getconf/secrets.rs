@@ -53,7 +53,8 @@ impl<'a> Secrets<'a> {
     pub fn hides(&self, key: &str) -> bool {
         let expansion = self.config.expansion(self.config.raw(key).unwrap_or_default());
         let mut names = expansion.variables.iter().map(String::as_str).chain([key]).map(current_name);
-        names.any(|name| self.is_named(name) || self.ingredients.contains(name)) || self.values.is_match(&expansion.text)
+        names.any(|name| self.is_named(name) || self.ingredients.contains(name))
+            || self.values.is_match(&expansion.text)
     }
 
     fn is_named(&self, name: &str) -> bool {

@@ -25,7 +25,8 @@ impl Names {
         let mut names = BTreeMap::new();
         for row in keys::rows() {
             if let Some((start, _)) = row.name.split_once('*') {
-                let chosen = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(start)?.rsplit_once('.'));
+                let chosen =
+                    config.raw_settings().filter_map(|(key, _)| key.strip_prefix(start)?.rsplit_once('.'));
                 names.extend(chosen.map(|(name, _)| (row.name.replace('*', name), row)));
             } else {
                 let allowed = suffixes.iter().filter(|(_, scope)| *scope <= row.scope);
@@ -61,6 +62,7 @@ pub fn is_own(key: &str) -> bool {
 }
 
 pub fn namenode_ids(config: &Config, nameservice: &str) -> Vec<String> {
-    let ids = config.setting_named(keys::HA_NAMENODES, format!("{}.{nameservice}", keys::HA_NAMENODES.name()));
+    let ids =
+        config.setting_named(keys::HA_NAMENODES, format!("{}.{nameservice}", keys::HA_NAMENODES.name()));
     ids.given().ok().flatten().unwrap_or_default()
 }

@@ -14,13 +14,28 @@ const LOOKALIKES: &[&str] = &[
 
 /// The first row with a piece of the key gives the reason.
 const REASONS: &[(&[&str], &str)] = &[
-    (&["kerberos", "keytab", "auth_to_local", "delegation", "block.access."], "it matters only with Kerberos or tokens"),
+    (
+        &["kerberos", "keytab", "auth_to_local", "delegation", "block.access."],
+        "it matters only with Kerberos or tokens",
+    ),
     (&["https", "ssl."], "it matters only with HTTPS"),
-    (&["shortcircuit", "short.circuit", "domain.socket", "local-path-access"], "there are no short-circuit reads: leave them off in clients"),
-    (&["dfs.client.", "dfs.http.client.", "ipc.client.", "ipc.ping.", "io.", "fs."], "only Hadoop's clients read it"),
-    (&["handler.count", "handler.ratio", "callqueue", "fslock", "ipc."], "there are no handler threads or call queues to tune"),
+    (
+        &["shortcircuit", "short.circuit", "domain.socket", "local-path-access"],
+        "there are no short-circuit reads: leave them off in clients",
+    ),
+    (
+        &["dfs.client.", "dfs.http.client.", "ipc.client.", "ipc.ping.", "io.", "fs."],
+        "only Hadoop's clients read it",
+    ),
+    (
+        &["handler.count", "handler.ratio", "callqueue", "fslock", "ipc."],
+        "there are no handler threads or call queues to tune",
+    ),
     (&["lifeline"], "heartbeats have threads of their own"),
-    (&["dfs.namenode.edits.", "dfs.namenode.checkpoint.edits.", "dfs.qjournal.", "tail-edits", "log-roll"], "edits are on the JournalNodes only, which push them to the standby"),
+    (
+        &["dfs.namenode.edits.", "dfs.namenode.checkpoint.edits.", "dfs.qjournal.", "tail-edits", "log-roll"],
+        "edits are on the JournalNodes only, which push them to the standby",
+    ),
     (&["dfs.image.", "retained"], "images and the journal are kept and sent by Staddle's own rules"),
     (&["synconclose"], "a closed file is always synced"),
     (&["avoid.read.stale", "avoid.write.stale"], "stale DataNodes are always avoided"),
@@ -30,11 +45,16 @@ const REASONS: &[(&[&str], &str)] = &[
     (&["locked.memory", "path.based.cache", "pmem", "caching"], "there are no cache directives"),
     (&["replicator.classname", "placement"], "there is one placement policy"),
     (&["plugins", ".class", ".impl"], "Staddle runs no Java class"),
-    (&["yarn.", "mapreduce.", "mapred.", "hive.", "hbase.", "spark.", "nfs.", "httpfs."], "it belongs to another program"),
+    (
+        &["yarn.", "mapreduce.", "mapred.", "hive.", "hbase.", "spark.", "nfs.", "httpfs."],
+        "it belongs to another program",
+    ),
 ];
 
 pub fn is_lookalike(key: &str) -> bool {
-    LOOKALIKES.iter().any(|name| key.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+    LOOKALIKES
+        .iter()
+        .any(|name| key.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
 pub fn reason(key: &str) -> Option<&'static str> {

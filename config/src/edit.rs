@@ -3,7 +3,7 @@
 use crate::{
     ConfigError,
     old_keys::current_name,
-    site_file::{name, parse_options},
+    site_file::{self, parse_options},
 };
 
 pub const EMPTY_SITE_FILE: &str =
@@ -29,7 +29,7 @@ pub fn set_property(xml: &str, key: &str, value: &str) -> Result<String, ConfigE
         &format!("  <property>\n    <name>{name}</name>\n    <value>{value}</value>\n  </property>\n"),
     );
     for node in root.children().rev() {
-        if node.has_tag_name("property") && current_name(&name(node)) == current_name(key) {
+        if node.has_tag_name("property") && current_name(&site_file::name(node)) == current_name(key) {
             edited.replace_range(xml[..node.range().start].trim_end().len()..node.range().end, "");
         }
     }

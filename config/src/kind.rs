@@ -20,7 +20,10 @@ pub enum Kind {
     /// From this one, with or without Java's `f` or `d`.
     Decimal(f64),
     /// With a suffix, or a bare count of `unit`s.
-    Time { unit: Duration, least: Duration },
+    Time {
+        unit: Duration,
+        least: Duration,
+    },
     /// A time in this unit, or a negative number.
     TimeOrNever(Duration),
     /// A time whose bare form is in minutes, and may have a fraction.
@@ -46,7 +49,9 @@ pub enum Kind {
 impl Kind {
     /// `default` is the key's.
     pub(crate) fn parse(self, text: &str, default: Option<&str>) -> Option<Value> {
-        let within = |number: i128, low: i64, high: i64| i64::try_from(number).ok().filter(|it| (low..=high).contains(it));
+        let within = |number: i128, low: i64, high: i64| {
+            i64::try_from(number).ok().filter(|it| (low..=high).contains(it))
+        };
         Some(match self {
             Self::Boolean => Value::Flag(text.to_ascii_lowercase().parse().ok()?),
             Self::Number(low, high) => Value::Whole(within(integer(text)?, low, high)?),
@@ -64,7 +69,9 @@ impl Kind {
                 let millis = text.parse::<f64>().map(|minutes| format!("{}ms", (minutes * 60_000.0).round()));
                 Value::Time(time(millis.as_deref().unwrap_or(text), MINUTE)?)
             }
-            Self::Choice(all) => Value::Text(all.iter().find(|one| one.eq_ignore_ascii_case(text))?.to_string()),
+            Self::Choice(all) => {
+                Value::Text(all.iter().find(|one| one.eq_ignore_ascii_case(text))?.to_string())
+            }
             Self::Text | Self::Form(_) | Self::Script(_) => Value::Text(text.to_owned()),
             Self::List => Value::List(items(text).map(str::to_owned).collect()),
             Self::File => Value::Path(file_path(text)?),
@@ -86,7 +93,9 @@ impl Kind {
     /// Completes "expected ...".
     pub fn expected(self) -> String {
         let times = |what: &str, unit: Duration| {
-            format!("{what}, up to 100 years: a whole number of ns, us, ms, s, m, h or d (a bare 1 is {unit:?})")
+            format!(
+                "{what}, up to 100 years: a whole number of ns, us, ms, s, m, h or d (a bare 1 is {unit:?})"
+            )
         };
         match self {
             Self::Boolean => "true or false".into(),
@@ -95,7 +104,9 @@ impl Kind {
             Self::Decimal(_) => format!("a number{}", self.limits()),
             Self::Time { unit, .. } => times(&format!("a time{}", self.limits()), unit),
             Self::TimeOrNever(unit) => times("a negative number or a time", unit),
-            Self::Minutes => "minutes, such as 1440 or 0.5, or a time such as 30s or 7d, up to 100 years".into(),
+            Self::Minutes => {
+                "minutes, such as 1440 or 0.5, or a time such as 30s or 7d, up to 100 years".into()
+            }
             Self::Choice(all) => format!("one of {}", all.join(", ")),
             Self::Text => "text".into(),
             Self::List => "items between commas".into(),

@@ -90,7 +90,9 @@ impl Layers {
     /// has its data in the default one.
     pub fn add_hdfs_defaults(&mut self) {
         let is_in_that_file = |row: &&keys::Row| {
-            row.name.starts_with("dfs.") && row.name != keys::HA_SSH_CONNECT_TIMEOUT.name() && row.listed_default().is_some()
+            row.name.starts_with("dfs.")
+                && row.name != keys::HA_SSH_CONNECT_TIMEOUT.name()
+                && row.listed_default().is_some()
         };
         for row in keys::rows().filter(is_in_that_file).filter(|row| !self.finals.contains(row.name)) {
             if let Some(earlier) = self.in_force.remove(row.name) {

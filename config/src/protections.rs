@@ -1,11 +1,7 @@
 //! Settings that ask for protection that Staddle lacks. Ignoring one would leave open what its author meant to
 //! close, so no daemon starts with it. A row goes when its protection is built.
 
-use crate::{
-    Config, ConfigError,
-    keys::GROUP_MAPPING,
-    kind::items,
-};
+use crate::{Config, ConfigError, keys::GROUP_MAPPING, kind::items};
 
 pub struct Protection {
     pub key: &'static str,
@@ -21,7 +17,11 @@ const fn listed(key: &'static str, asks_for: &'static str, harmless: &'static [&
     Protection { key, asks_for, harmless, is_default_listed: true }
 }
 
-const fn unlisted(key: &'static str, asks_for: &'static str, harmless: &'static [&'static str]) -> Protection {
+const fn unlisted(
+    key: &'static str,
+    asks_for: &'static str,
+    harmless: &'static [&'static str],
+) -> Protection {
     Protection { key, asks_for, harmless, is_default_listed: false }
 }
 
@@ -119,8 +119,10 @@ impl Config {
             if items(&value).all(|item| row.harmless.iter().any(|it| it.eq_ignore_ascii_case(item))) {
                 return None;
             }
-            let other = row.harmless.first().map(|value| format!(" or set it to {value}")).unwrap_or_default();
-            let problem = format!("asks for {}, which Staddle lacks; to run without, remove it{other}", row.asks_for);
+            let other =
+                row.harmless.first().map(|value| format!(" or set it to {value}")).unwrap_or_default();
+            let problem =
+                format!("asks for {}, which Staddle lacks; to run without, remove it{other}", row.asks_for);
             Some(ConfigError::Unprotected { key: key.to_owned(), problem, origin: self.origin(key).cloned() })
         })
     }

@@ -65,7 +65,8 @@ impl Reader<'_> {
 
     fn elements(&mut self, path: &Path, parent: Node) -> Result<(), ConfigError> {
         let shared: Arc<Path> = path.into();
-        let line_ends: Vec<_> = parent.document().input_text().match_indices('\n').map(|(at, _)| at).collect();
+        let line_ends: Vec<_> =
+            parent.document().input_text().match_indices('\n').map(|(at, _)| at).collect();
         let mut pending: Vec<_> = parent.children().rev().collect();
         while let Some(node) = pending.pop() {
             match node.tag_name().name() {

@@ -39,7 +39,8 @@ impl Config {
     /// scope allows. `suffixes` is `[nameservice, namenode]`, `[nameservice]` or empty.
     pub fn setting_for<T>(&self, key: Key<T>, suffixes: &[&str]) -> Setting<'_, T> {
         let allowed = suffixes.len().min(key.row.scope as usize);
-        let mut names = (1..=allowed).rev().map(|count| format!("{}.{}", key.name(), suffixes[..count].join(".")));
+        let mut names =
+            (1..=allowed).rev().map(|count| format!("{}.{}", key.name(), suffixes[..count].join(".")));
         let name = names.find(|name| self.get(name).is_some()).unwrap_or_else(|| key.name().to_owned());
         self.setting_named(key, name)
     }
@@ -57,7 +58,11 @@ impl Config {
     /// Refuses a leftover variable first: a directory named `${data}` would hide the real one.
     fn understand(&self, row: &Row, name: &str, text: &str) -> Result<Value, ConfigError> {
         if let Some(span) = first_variable(text).filter(|_| !matches!(row.kind, Kind::Script(_))) {
-            return Err(self.refusal(name, text, format!("{:?} to be defined, and not by itself", &text[span])));
+            return Err(self.refusal(
+                name,
+                text,
+                format!("{:?} to be defined, and not by itself", &text[span]),
+            ));
         }
         row.kind.parse(text, row.default).ok_or_else(|| self.refusal(name, text, row.kind.expected()))
     }
@@ -79,7 +84,8 @@ impl<T: FromValue> Setting<'_, T> {
 
     /// The value or the default. A key with neither is an error.
     pub fn read(&self) -> Result<T, ConfigError> {
-        let text = self.text().ok_or_else(|| ConfigError::missing(&self.name, self.key.row.kind.expected()))?;
+        let text =
+            self.text().ok_or_else(|| ConfigError::missing(&self.name, self.key.row.kind.expected()))?;
         let value = self.config.understand(&self.key.row, &self.name, &text)?;
         T::from_value(value).ok_or_else(|| self.invalid(self.key.row.kind.expected()))
     }

@@ -64,7 +64,8 @@ impl fmt::Display for Value {
             Self::List(items) => out.write_str(&items.join(",")),
             Self::Path(path) => write!(out, "{}", path.display()),
             Self::Directories(all) => {
-                let each = all.iter().map(|(path, kind)| format!("[{}]{}", kind.as_str_name(), path.display()));
+                let each =
+                    all.iter().map(|(path, kind)| format!("[{}]{}", kind.as_str_name(), path.display()));
                 out.write_str(&Vec::from_iter(each).join(","))
             }
         }

@@ -88,7 +88,10 @@ fn variables_nest_and_a_loop_is_named() {
     ]);
     assert_eq!(config.get("a").unwrap(), format!("/tmp/hadoop-{}/x", login_name()));
     let error = config.read(keys::HOSTS).unwrap_err().to_string();
-    assert!(error.starts_with("dfs.hosts is ") && error.ends_with("to be defined, and not by itself"), "{error}");
+    assert!(
+        error.starts_with("dfs.hosts is ") && error.ends_with("to be defined, and not by itself"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -25,7 +25,15 @@ fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 fn kind(kind: Kind) -> String {
-    let unit = |unit: std::time::Duration| if unit.as_secs() == 3_600 { "h" } else if unit.as_secs() == 1 { "s" } else { "ms" };
+    let unit = |unit: std::time::Duration| {
+        if unit.as_secs() == 3_600 {
+            "h"
+        } else if unit.as_secs() == 1 {
+            "s"
+        } else {
+            "ms"
+        }
+    };
     // The limits of Java's types go without saying.
     let limits = kind.limits().replace(&format!(" up to {}", i32::MAX), "");
     match kind {
@@ -82,18 +90,29 @@ fn manual() -> String {
          The readers are the NameNode (NN), the JournalNode (JN), the DataNode (DN), the ZKFC, and the commands.\n"
     );
     for section in keys::SECTIONS {
-        writeln!(page, "\n## {}\n\n| Key | Kind | Default | Read by | Meaning |\n|---|---|---|---|---|", section.title).unwrap();
+        writeln!(
+            page,
+            "\n## {}\n\n| Key | Kind | Default | Read by | Meaning |\n|---|---|---|---|---|",
+            section.title
+        )
+        .unwrap();
         page.extend(section.rows.iter().map(line));
     }
     page += "\n## Refused\n\nThese keys ask for [protection that Staddle lacks](configuration.md#protection-that-staddle-lacks). \
              With any other value, no daemon starts.\n\n| Key | Asks for | Accepted |\n|---|---|---|\n";
     for row in PROTECTIONS {
-        writeln!(page, "| `{}` | {} | {} |", row.key, row.asks_for, quoted(row.harmless.iter().copied())).unwrap();
+        writeln!(page, "| `{}` | {} | {} |", row.key, row.asks_for, quoted(row.harmless.iter().copied()))
+            .unwrap();
     }
     page += "\n## Old names\n\n| Old name | Sets |\n|---|---|\n";
     for (old, current) in OLD_NAMES {
         let is_read = keys::named(current).is_some() || Protection::of(current).is_some();
-        writeln!(page, "| `{old}` | `{current}`{} |", if is_read { "" } else { ", which only `getconf` shows" }).unwrap();
+        writeln!(
+            page,
+            "| `{old}` | `{current}`{} |",
+            if is_read { "" } else { ", which only `getconf` shows" }
+        )
+        .unwrap();
     }
     page
 }
@@ -140,9 +159,12 @@ fn every_row_is_read() {
         product().into_iter().partition(|(path, _)| path.starts_with(root().join("config/src/keys")));
     let is_in_name = |letter: char| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == '_';
     let used = rest.iter().flat_map(|(_, text)| text.split("keys::").skip(1));
-    let used: BTreeSet<_> = used.filter_map(|after| after.split(|letter| !is_in_name(letter)).next()).collect();
-    let declared = table.iter().flat_map(|(_, text)| text.lines()).filter_map(|line| line.trim().split_once(": "));
-    let declared: Vec<_> = declared.map(|(name, _)| name).filter(|name| name.chars().all(is_in_name)).collect();
+    let used: BTreeSet<_> =
+        used.filter_map(|after| after.split(|letter| !is_in_name(letter)).next()).collect();
+    let declared =
+        table.iter().flat_map(|(_, text)| text.lines()).filter_map(|line| line.trim().split_once(": "));
+    let declared: Vec<_> =
+        declared.map(|(name, _)| name).filter(|name| name.chars().all(is_in_name)).collect();
     assert_eq!(declared.len(), keys::rows().count());
     // This one is read as a variable, in other keys' defaults.
     assert_eq!(Vec::from_iter(declared.into_iter().filter(|name| !used.contains(name))), ["HADOOP_TMP_DIR"]);

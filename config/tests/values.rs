@@ -3,8 +3,8 @@
 use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 use staddle_config::{
-    Config, ConfigError, DataNodeSettings, FromValue, JournalNodeSettings, NameNodeListeners, NameNodeSettings,
-    Nameservice, journal_addresses,
+    Config, ConfigError, DataNodeSettings, FromValue, JournalNodeSettings, NameNodeListeners,
+    NameNodeSettings, Nameservice, journal_addresses,
     keys::{self, Key},
     login_name,
 };
@@ -31,13 +31,17 @@ fn numbers_and_booleans() {
     refuses(keys::NAMENODE_SAFEMODE_THRESHOLD, &["NaN", "0,5"]);
     assert!(read(keys::NAMENODE_OBSERVER_ENABLED, "TRUE"));
     refuses(keys::NAMENODE_OBSERVER_ENABLED, &["yes"]);
-    let message = Config::from_pairs([("dfs.replication", "x")]).read(keys::REPLICATION).unwrap_err().to_string();
+    let message =
+        Config::from_pairs([("dfs.replication", "x")]).read(keys::REPLICATION).unwrap_err().to_string();
     assert_eq!(message, r#"dfs.replication is "x": expected a whole number from 1 up to 32767"#);
 }
 
 #[test]
 fn sizes_and_times() {
-    assert_eq!(["512", "128m", "2G", "4 KB"].map(|text| read(keys::BLOCKSIZE, text)), [512, 128 << 20, 2 << 30, 4096]);
+    assert_eq!(
+        ["512", "128m", "2G", "4 KB"].map(|text| read(keys::BLOCKSIZE, text)),
+        [512, 128 << 20, 2 << 30, 4096]
+    );
     refuses(keys::BLOCKSIZE, &["16e", "-1", "1.5g", "m", "1x"]);
     let millis = |text| read(keys::NAMENODE_HOLD, text).as_millis();
     assert_eq!(["3", "250ms", "2M", "0"].map(millis), [3000, 250, 120_000, 0]);
@@ -50,13 +54,19 @@ fn sizes_and_times() {
 fn directories_and_addresses() {
     let found = read(keys::NAMENODE_NAME_DIR, "/a b,\n [ssd]file:///c%20d, file:/e,relative");
     assert_eq!(found, ["/a b", "/c d", "/e", "relative"].map(PathBuf::from));
-    refuses(keys::NAMENODE_NAME_DIR, &["hdfs://x/y", "file://host/a", "[TAPE]/a", "/a,/a/", ",", "${unset}/a"]);
+    refuses(
+        keys::NAMENODE_NAME_DIR,
+        &["hdfs://x/y", "file://host/a", "[TAPE]/a", "/a,/a/", ",", "${unset}/a"],
+    );
     assert_eq!(
         ["host", "host:1", "[::1]:2", "http://host:3/"].map(|text| read(keys::DATANODE_ADDRESS, text)),
         ["host:9866", "host:1", "[::1]:2", "host:3"]
     );
     refuses(keys::DATANODE_ADDRESS, &["host:70000", ":1", "a b:1"]);
-    assert_eq!(["0.0.0.0", "::", "[::1]"].map(|text| read(keys::NAMENODE_RPC_BIND_HOST, text)), ["0.0.0.0", "[::]", "[::1]"]);
+    assert_eq!(
+        ["0.0.0.0", "::", "[::1]"].map(|text| read(keys::NAMENODE_RPC_BIND_HOST, text)),
+        ["0.0.0.0", "[::]", "[::1]"]
+    );
     refuses(keys::NAMENODE_RPC_BIND_HOST, &["host:8020"]);
 }
 
@@ -106,7 +116,8 @@ fn an_unset_address_is_as_open_as_the_cluster() {
     let debian = Config::from_pairs([("fs.defaultFS", "hdfs://127.0.1.1")]);
     assert_eq!(addresses(debian), ["127.0.1.1:9866", "127.0.1.1:8485"]);
     assert_eq!(addresses(site(&[])), ["0.0.0.0:9866", "0.0.0.0:8485"]);
-    let narrow = site(&[("dfs.datanode.address", "127.0.0.1"), ("dfs.journalnode.rpc-bind-host", "192.0.2.2")]);
+    let narrow =
+        site(&[("dfs.datanode.address", "127.0.0.1"), ("dfs.journalnode.rpc-bind-host", "192.0.2.2")]);
     assert_eq!(addresses(narrow), ["127.0.0.1:9866", "192.0.2.2:8485"]);
 }
 
@@ -138,7 +149,9 @@ fn a_daemon_serves_the_one_internal_nameservice() {
     };
     assert_eq!(served("ns").unwrap().id, "ns");
     for internal in ["far", "ns,far"] {
-        assert!(matches!(served(internal), Err(ConfigError::Invalid { key, .. }) if key == "dfs.internal.nameservices"));
+        assert!(
+            matches!(served(internal), Err(ConfigError::Invalid { key, .. }) if key == "dfs.internal.nameservices")
+        );
     }
 }
 

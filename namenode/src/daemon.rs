@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use staddle_config::{
-    BlockSettings, Config, JournalSettings, NameNodeListeners, NameNodeSettings, Nameservice, WebSettings, journal_addresses,
+    BlockSettings, Config, JournalSettings, NameNodeListeners, NameNodeSettings, Nameservice, WebSettings,
+    journal_addresses,
 };
 use staddle_journalnode::Journal;
 use tokio::sync::{mpsc, oneshot};

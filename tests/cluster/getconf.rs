@@ -35,15 +35,31 @@ fn check_gives_each_finding_its_line() {
         ("hadoop.proxyuser.hive.host", "*", "is it hadoop.proxyuser.hive.hosts?"),
         ("hadoop.security.authentification", "kerberos", "is it hadoop.security.authentication?"),
         ("staddle.turbo", "on", "misspelt: staddle.turbo "),
-        ("dfs.namenode.https-address.ns.nn1", "a:1", "no effect: dfs.namenode.https-address.ns.nn1 is not read"),
+        (
+            "dfs.namenode.https-address.ns.nn1",
+            "a:1",
+            "no effect: dfs.namenode.https-address.ns.nn1 is not read",
+        ),
         ("dfs.namenode.rpc-address.ns.nn3", "a:1", "no effect: dfs.namenode.rpc-address.ns.nn3 is not read"),
-        ("dfs.namenode.handler.count", "64", "no effect: dfs.namenode.handler.count is not read: there are no"),
-        ("dfs.name.edits.dir", "/e", "no effect: dfs.name.edits.dir is not read: edits are on the JournalNodes"),
+        (
+            "dfs.namenode.handler.count",
+            "64",
+            "no effect: dfs.namenode.handler.count is not read: there are no",
+        ),
+        (
+            "dfs.name.edits.dir",
+            "/e",
+            "no effect: dfs.name.edits.dir is not read: edits are on the JournalNodes",
+        ),
         ("dfs.replication.max", "9", "no effect: dfs.replication.max is set again in ./hdfs-site.xml, line "),
         ("dfs.permissions", "false", "old name: dfs.permissions is now called dfs.permissions.enabled"),
         ("dfs.replication.max", "many", r#"invalid: dfs.replication.max is "many": expected a whole number"#),
         ("dfs.datanode.data.dir", "${disk}/a", r#"expected "${disk}" to be defined"#),
-        ("fs.permissions.umask-mode", "999", r#"invalid: fs.permissions.umask-mode is "999": expected a mask"#),
+        (
+            "fs.permissions.umask-mode",
+            "999",
+            r#"invalid: fs.permissions.umask-mode is "999": expected a mask"#,
+        ),
         ("dfs.storage.default.policy", "TEPID", "invalid: dfs.storage.default.policy"),
         ("dfs.http.policy", "HTTPS_ONLY", "refused: dfs.http.policy asks for HTTPS"),
     ];
@@ -51,7 +67,11 @@ fn check_gives_each_finding_its_line() {
     let done = getconf(&properties, "-check");
     for (number, (_, _, finding)) in (2..).zip(cases) {
         let place = format!("./hdfs-site.xml, line {number}: ");
-        assert!(done.out.lines().any(|line| line.starts_with(&place) && line.contains(finding)), "{finding}\n{}", done.out);
+        assert!(
+            done.out.lines().any(|line| line.starts_with(&place) && line.contains(finding)),
+            "{finding}\n{}",
+            done.out
+        );
     }
     assert_eq!((done.code, done.out.lines().count()), (Some(1), cases.len() + 1), "{done:#?}");
 }
@@ -64,7 +84,10 @@ fn check_is_silent_about_what_works() {
         ("hadoop.proxyuser.hive.hosts", "*"),
         ("hadoop.security.authentication", "SIMPLE"),
     ];
-    assert_eq!(getconf(&[&SITE[..], &more].concat(), "-check").success(), "Properties: 9. Faults: 0. Notes: 0.\n");
+    assert_eq!(
+        getconf(&[&SITE[..], &more].concat(), "-check").success(),
+        "Properties: 9. Faults: 0. Notes: 0.\n"
+    );
 }
 
 #[test]
@@ -89,7 +112,10 @@ fn no_secret_is_shown() {
     }
     for flag in ["-check", "-values"] {
         let done = getconf(&properties, flag);
-        assert!(done.out.contains("dfs.replication") && !format!("{done:?}").contains("hunter2"), "{done:#?}");
+        assert!(
+            done.out.contains("dfs.replication") && !format!("{done:?}").contains("hunter2"),
+            "{done:#?}"
+        );
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-pub(super) use crate::Kind::*;
 use crate::Kind;
+pub(super) use crate::Kind::*;
 
 pub(super) const MILLISECONDS: Duration = Duration::from_millis(1);
 pub(super) const SECONDS: Duration = Duration::from_secs(1);
@@ -46,8 +46,6 @@ pub enum HadoopDefault {
     /// The same value in other words.
     Spelt(&'static str),
     Other(&'static str),
-    /// Nothing, since it has the default only in its code.
-    Unlisted,
 }
 
 /// The suffixes that a key takes. The most specific key that is set wins.
@@ -120,10 +118,6 @@ impl Row {
         Self { hadoop: HadoopDefault::Spelt(default), ..self }
     }
 
-    pub(super) const fn unlisted(self) -> Self {
-        Self { hadoop: HadoopDefault::Unlisted, ..self }
-    }
-
     pub(super) const fn per_nameservice(self) -> Self {
         Self { scope: Scope::Nameservice, ..self }
     }
@@ -137,7 +131,6 @@ impl Row {
         match self.hadoop {
             HadoopDefault::Same => self.default,
             HadoopDefault::Spelt(text) | HadoopDefault::Other(text) => Some(text),
-            HadoopDefault::Unlisted => None,
         }
     }
 

@@ -27,15 +27,15 @@ impl AttributeSettings {
 
     pub(super) fn from_config(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-acls: config.read(keys::NAMENODE_ACLS_ENABLED)?,
-posix_inheritance: config.read(keys::NAMENODE_POSIX_ACL_INHERITANCE)?,
-xattrs: config.read(keys::NAMENODE_XATTRS_ENABLED)?,
-xattrs_per_inode: config.read(keys::MAX_XATTRS_PER_INODE)?,
-xattr_bytes: config.read(keys::MAX_XATTR_SIZE)?,
-access_time_precision: config.read(keys::NAMENODE_ACCESSTIME_PRECISION)?,
-storage_policies: config.read(keys::STORAGE_POLICY_ENABLED)?,
-only_superuser_sets_policies: config.read(keys::STORAGE_POLICY_SUPERUSER_ONLY)?,
-batched_listing_paths: config.read(keys::BATCHED_LS_LIMIT)?,
+            acls: config.read(keys::NAMENODE_ACLS_ENABLED)?,
+            posix_inheritance: config.read(keys::NAMENODE_POSIX_ACL_INHERITANCE)?,
+            xattrs: config.read(keys::NAMENODE_XATTRS_ENABLED)?,
+            xattrs_per_inode: config.read(keys::MAX_XATTRS_PER_INODE)?,
+            xattr_bytes: config.read(keys::MAX_XATTR_SIZE)?,
+            access_time_precision: config.read(keys::NAMENODE_ACCESSTIME_PRECISION)?,
+            storage_policies: config.read(keys::STORAGE_POLICY_ENABLED)?,
+            only_superuser_sets_policies: config.read(keys::STORAGE_POLICY_SUPERUSER_ONLY)?,
+            batched_listing_paths: config.read(keys::BATCHED_LS_LIMIT)?,
         })
     }
 }

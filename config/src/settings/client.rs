@@ -52,52 +52,53 @@ pub enum ReplacementPolicy {
 
 impl ReplacementSettings {
     fn from_config(config: &Config) -> Result<Self, ConfigError> {
-let policy = match config.read(keys::REPLACE_DATANODE_POLICY)?.as_str() {
-"NEVER" => ReplacementPolicy::Never,
-"ALWAYS" => ReplacementPolicy::Always,
-_ => ReplacementPolicy::Default,
-};
-Ok(Self {
-policy: if config.read(keys::REPLACE_DATANODE)? { policy } else { ReplacementPolicy::Never },
-best_effort: config.read(keys::REPLACE_DATANODE_BEST_EFFORT)?,
-min_replication: config.read(keys::REPLACE_DATANODE_MIN_REPLICATION)?,
-})
-}
+        let policy = match config.read(keys::REPLACE_DATANODE_POLICY)?.as_str() {
+            "NEVER" => ReplacementPolicy::Never,
+            "ALWAYS" => ReplacementPolicy::Always,
+            _ => ReplacementPolicy::Default,
+        };
+        Ok(Self {
+            policy: if config.read(keys::REPLACE_DATANODE)? { policy } else { ReplacementPolicy::Never },
+            best_effort: config.read(keys::REPLACE_DATANODE_BEST_EFFORT)?,
+            min_replication: config.read(keys::REPLACE_DATANODE_MIN_REPLICATION)?,
+        })
+    }
 }
 
 impl ClientSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-let bytes_per_checksum = config.read(keys::BYTES_PER_CHECKSUM)?;
-let block_bytes = config.read(keys::BLOCKSIZE)?;
-if !block_bytes.is_multiple_of(bytes_per_checksum.into()) {
-let expected = format!("a multiple of {} ({bytes_per_checksum})", keys::BYTES_PER_CHECKSUM.name());
-return Err(config.setting(keys::BLOCKSIZE)?.invalid(expected));
-}
-let checksum_type = match config.read(keys::CHECKSUM_TYPE)?.as_str() {
-"NULL" => 0,
-"CRC32" => 1,
-_ => 2,
-};
+        let bytes_per_checksum = config.read(keys::BYTES_PER_CHECKSUM)?;
+        let block_bytes = config.read(keys::BLOCKSIZE)?;
+        if !block_bytes.is_multiple_of(bytes_per_checksum.into()) {
+            let expected =
+                format!("a multiple of {} ({bytes_per_checksum})", keys::BYTES_PER_CHECKSUM.name());
+            return Err(config.setting(keys::BLOCKSIZE)?.invalid(expected));
+        }
+        let checksum_type = match config.read(keys::CHECKSUM_TYPE)?.as_str() {
+            "NULL" => 0,
+            "CRC32" => 1,
+            _ => 2,
+        };
         Ok(Self {
             user: env::var("HADOOP_USER_NAME")
                 .ok()
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(login_name),
             real_user: None,
-homes: config.read(keys::USER_HOME_DIR_PREFIX)?,
-umask: config.setting(keys::PERMISSIONS_UMASK)?.parse(umask)?,
-replication: config.read(keys::REPLICATION)?,
-block_bytes,
-checksum_type,
-bytes_per_checksum,
-packet_bytes: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
-rpc_timeout: Some(config.read(keys::CLIENT_RPC_TIMEOUT)?).filter(|timeout| !timeout.is_zero()),
-retry_timeout: config.read(keys::CLIENT_RETRY_TIMEOUT)?,
-connect_timeout: config.read(keys::CLIENT_CONNECT_TIMEOUT)?,
-datanode_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
-use_datanode_hostname: config.read(keys::CLIENT_USE_DATANODE_HOSTNAME)?,
-replacement: ReplacementSettings::from_config(config)?,
-composite_checksums: config.read(keys::CHECKSUM_COMBINE_MODE)? == "COMPOSITE_CRC",
+            homes: config.read(keys::USER_HOME_DIR_PREFIX)?,
+            umask: config.setting(keys::PERMISSIONS_UMASK)?.parse(umask)?,
+            replication: config.read(keys::REPLICATION)?,
+            block_bytes,
+            checksum_type,
+            bytes_per_checksum,
+            packet_bytes: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
+            rpc_timeout: Some(config.read(keys::CLIENT_RPC_TIMEOUT)?).filter(|timeout| !timeout.is_zero()),
+            retry_timeout: config.read(keys::CLIENT_RETRY_TIMEOUT)?,
+            connect_timeout: config.read(keys::CLIENT_CONNECT_TIMEOUT)?,
+            datanode_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
+            use_datanode_hostname: config.read(keys::CLIENT_USE_DATANODE_HOSTNAME)?,
+            replacement: ReplacementSettings::from_config(config)?,
+            composite_checksums: config.read(keys::CHECKSUM_COMBINE_MODE)? == "COMPOSITE_CRC",
         })
     }
 }

@@ -5,7 +5,11 @@ use std::{path::PathBuf, time::Duration};
 use staddle_proto::hadoop::StorageTypeProto;
 
 use super::listening::listen_address;
-use crate::{Config, ConfigError, keys::{self, Key}, split_address};
+use crate::{
+    Config, ConfigError,
+    keys::{self, Key},
+    split_address,
+};
 
 #[derive(Clone, Debug)]
 pub struct DataNodeSettings {
@@ -54,52 +58,55 @@ pub struct ScannerSettings {
 }
 
 impl DataNodeSettings {
-pub const TRANSFER_ADDRESS_KEY: &str = keys::DATANODE_ADDRESS.name();
-pub const IPC_ADDRESS_KEY: &str = keys::DATANODE_IPC_ADDRESS.name();
-pub const HTTP_ADDRESS_KEY: &str = keys::DATANODE_HTTP_ADDRESS.name();
-pub const TOLERATED_FAILURES_KEY: &str = keys::DATANODE_FAILED_VOLUMES_TOLERATED.name();
+    pub const TRANSFER_ADDRESS_KEY: &str = keys::DATANODE_ADDRESS.name();
+    pub const IPC_ADDRESS_KEY: &str = keys::DATANODE_IPC_ADDRESS.name();
+    pub const HTTP_ADDRESS_KEY: &str = keys::DATANODE_HTTP_ADDRESS.name();
+    pub const TOLERATED_FAILURES_KEY: &str = keys::DATANODE_FAILED_VOLUMES_TOLERATED.name();
 
-pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-let host_and_port = |address: &str| split_address(address).map(|(host, port)| (host.to_owned(), port));
-let data_directories = config.read(keys::DATANODE_DATA_DIR)?;
-let all_but_one = data_directories.len() - 1;
-let tolerated = config.setting(keys::DATANODE_FAILED_VOLUMES_TOLERATED)?;
-let tolerated_failures = usize::try_from(tolerated.read()?).unwrap_or(all_but_one);
-if tolerated_failures > all_but_one {
-return Err(tolerated.invalid(format!("a whole number from -1 up to {all_but_one}")));
-}
-let scan_rate = u64::try_from(config.read(keys::BLOCK_SCANNER_RATE)?).ok().filter(|&rate| rate > 0);
-Ok(Self {
-data_directories,
-transfer_address: listen_address(config, keys::DATANODE_ADDRESS, None)?,
-ipc_address: listen_address(config, keys::DATANODE_IPC_ADDRESS, None)?,
-http_address: listen_address(config, keys::DATANODE_HTTP_ADDRESS, None)?,
-host_name: config.given(keys::DATANODE_HOSTNAME)?,
-advertised_address: config.setting(keys::DATANODE_ADVERTISED_ADDRESS)?.parse_given(host_and_port)?,
-advertised_http_port: config.given(keys::DATANODE_ADVERTISED_HTTP_PORT)?,
-use_host_names: config.read(keys::DATANODE_USE_HOSTNAME)?,
-heartbeat_interval: config.read(keys::HEARTBEAT_INTERVAL)?,
-socket_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
-keepalive: config.read(keys::DATANODE_KEEPALIVE)?,
-drops_cache_behind_writes: config.read(keys::DATANODE_DROP_CACHE_BEHIND_WRITES)?,
-max_transfers: config.read(keys::DATANODE_MAX_TRANSFER_THREADS)?,
-reserved_bytes: config.read(keys::DATANODE_DU_RESERVED)?,
-tolerated_failures,
-disk_check_timeout: config.read(keys::DATANODE_DISK_CHECK_TIMEOUT)?,
-scanner: period(config, keys::DATANODE_SCAN_PERIOD)?
-.zip(scan_rate)
-.map(|(period, bytes_per_second)| ScannerSettings { period, bytes_per_second }),
-directory_scan_interval: period(config, keys::DATANODE_DIRECTORYSCAN_INTERVAL)?,
-repair_bandwidth: config.read(keys::DATANODE_TRANSFER_BANDWIDTH)?,
-balance_bandwidth: config.read(keys::DATANODE_BALANCE_BANDWIDTH)?,
-})
-}
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let host_and_port =
+            |address: &str| split_address(address).map(|(host, port)| (host.to_owned(), port));
+        let data_directories = config.read(keys::DATANODE_DATA_DIR)?;
+        let all_but_one = data_directories.len() - 1;
+        let tolerated = config.setting(keys::DATANODE_FAILED_VOLUMES_TOLERATED)?;
+        let tolerated_failures = usize::try_from(tolerated.read()?).unwrap_or(all_but_one);
+        if tolerated_failures > all_but_one {
+            return Err(tolerated.invalid(format!("a whole number from -1 up to {all_but_one}")));
+        }
+        let scan_rate = u64::try_from(config.read(keys::BLOCK_SCANNER_RATE)?).ok().filter(|&rate| rate > 0);
+        Ok(Self {
+            data_directories,
+            transfer_address: listen_address(config, keys::DATANODE_ADDRESS, None)?,
+            ipc_address: listen_address(config, keys::DATANODE_IPC_ADDRESS, None)?,
+            http_address: listen_address(config, keys::DATANODE_HTTP_ADDRESS, None)?,
+            host_name: config.given(keys::DATANODE_HOSTNAME)?,
+            advertised_address: config
+                .setting(keys::DATANODE_ADVERTISED_ADDRESS)?
+                .parse_given(host_and_port)?,
+            advertised_http_port: config.given(keys::DATANODE_ADVERTISED_HTTP_PORT)?,
+            use_host_names: config.read(keys::DATANODE_USE_HOSTNAME)?,
+            heartbeat_interval: config.read(keys::HEARTBEAT_INTERVAL)?,
+            socket_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
+            keepalive: config.read(keys::DATANODE_KEEPALIVE)?,
+            drops_cache_behind_writes: config.read(keys::DATANODE_DROP_CACHE_BEHIND_WRITES)?,
+            max_transfers: config.read(keys::DATANODE_MAX_TRANSFER_THREADS)?,
+            reserved_bytes: config.read(keys::DATANODE_DU_RESERVED)?,
+            tolerated_failures,
+            disk_check_timeout: config.read(keys::DATANODE_DISK_CHECK_TIMEOUT)?,
+            scanner: period(config, keys::DATANODE_SCAN_PERIOD)?
+                .zip(scan_rate)
+                .map(|(period, bytes_per_second)| ScannerSettings { period, bytes_per_second }),
+            directory_scan_interval: period(config, keys::DATANODE_DIRECTORYSCAN_INTERVAL)?,
+            repair_bandwidth: config.read(keys::DATANODE_TRANSFER_BANDWIDTH)?,
+            balance_bandwidth: config.read(keys::DATANODE_BALANCE_BANDWIDTH)?,
+        })
+    }
 }
 
 /// Zero means the default.
 fn period(config: &Config, key: Key<Option<Duration>>) -> Result<Option<Duration>, ConfigError> {
-match config.read(key)? {
-Some(Duration::ZERO) => Config::default().read(key),
-period => Ok(period),
-}
+    match config.read(key)? {
+        Some(Duration::ZERO) => Config::default().read(key),
+        period => Ok(period),
+    }
 }

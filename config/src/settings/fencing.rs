@@ -30,10 +30,13 @@ impl FencingSettings {
         };
         let variable = |(key, value): (&str, &str)| (key.replace(['.', '-'], "_"), config.expand(value));
         Ok(Self {
-methods: config.setting_for(keys::HA_FENCING_METHODS, &[nameservice]).parse_given(methods)?.unwrap_or_default(),
-timeout: config.read(keys::ZKFC_FENCING_TIMEOUT)?,
-ssh_connect_timeout: config.read(keys::HA_SSH_CONNECT_TIMEOUT)?,
-ssh_key_files: config.given(keys::HA_SSH_KEY_FILES)?.unwrap_or_default(),
+            methods: config
+                .setting_for(keys::HA_FENCING_METHODS, &[nameservice])
+                .parse_given(methods)?
+                .unwrap_or_default(),
+            timeout: config.read(keys::ZKFC_FENCING_TIMEOUT)?,
+            ssh_connect_timeout: config.read(keys::HA_SSH_CONNECT_TIMEOUT)?,
+            ssh_key_files: config.given(keys::HA_SSH_KEY_FILES)?.unwrap_or_default(),
             environment: config.raw_settings().map(variable).collect(),
         })
     }
@@ -81,8 +84,7 @@ mod tests {
     fn methods_are_read_as_hadoop_reads_them() {
         let shell = |command: &str| FencingMethod::Shell { command: command.into() };
         let ssh = |user: Option<&str>, port| FencingMethod::Ssh { user: user.map(Into::into), port };
-        let text =
-            "sshfence\n  sshfence(hdfs:2222) # why\n\nsshfence(:22)\nshell(off ${target_host})\nshell(new,old)";
+        let text = "sshfence\n  sshfence(hdfs:2222) # why\n\nsshfence(:22)\nshell(off ${target_host})\nshell(new,old)";
         let expected = [
             ssh(None, None),
             ssh(Some("hdfs"), Some(2222)),
@@ -99,7 +101,10 @@ mod tests {
             ["shell", "shell()", "shell(a", "shell(a,b,c)", "sshfence(a:b)", "sshfence(a;b)", "com.my.Fencer"]
         {
             let message = methods(text).unwrap_err().to_string();
-            assert!(message.contains("dfs.ha.fencing.methods") && message.contains("shell(COMMAND)"), "{message}");
+            assert!(
+                message.contains("dfs.ha.fencing.methods") && message.contains("shell(COMMAND)"),
+                "{message}"
+            );
         }
     }
 }

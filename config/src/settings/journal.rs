@@ -21,7 +21,10 @@ impl Default for JournalSettings {
 
 impl JournalSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-Ok(Self { quorum_timeout: config.read(keys::JOURNAL_QUORUM_TIMEOUT)?, retained_bytes: config.read(keys::JOURNAL_RETAINED_SIZE)? })
+        Ok(Self {
+            quorum_timeout: config.read(keys::JOURNAL_QUORUM_TIMEOUT)?,
+            retained_bytes: config.read(keys::JOURNAL_RETAINED_SIZE)?,
+        })
     }
 }
 
@@ -37,18 +40,18 @@ pub struct JournalNodeSettings {
 }
 
 impl JournalNodeSettings {
-pub const RPC_ADDRESS: &str = keys::JOURNALNODE_RPC_ADDRESS.name();
-pub const HTTP_ADDRESS: &str = keys::JOURNALNODE_HTTP_ADDRESS.name();
+    pub const RPC_ADDRESS: &str = keys::JOURNALNODE_RPC_ADDRESS.name();
+    pub const HTTP_ADDRESS: &str = keys::JOURNALNODE_HTTP_ADDRESS.name();
 
-pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-let address = |key, bind_host| listen_address(config, key, config.given(bind_host)?);
-Ok(Self {
-directory: config.read(keys::JOURNALNODE_EDITS_DIR)?,
-rpc_address: address(keys::JOURNALNODE_RPC_ADDRESS, keys::JOURNALNODE_RPC_BIND_HOST)?,
-http_address: address(keys::JOURNALNODE_HTTP_ADDRESS, keys::JOURNALNODE_HTTP_BIND_HOST)?,
-segment_bytes: config.read(keys::JOURNALNODE_SEGMENT_SIZE)?,
-reserved_bytes: config.read(keys::JOURNALNODE_RESERVED_SIZE)?,
-scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
-})
-}
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        let address = |key, bind_host| listen_address(config, key, config.given(bind_host)?);
+        Ok(Self {
+            directory: config.read(keys::JOURNALNODE_EDITS_DIR)?,
+            rpc_address: address(keys::JOURNALNODE_RPC_ADDRESS, keys::JOURNALNODE_RPC_BIND_HOST)?,
+            http_address: address(keys::JOURNALNODE_HTTP_ADDRESS, keys::JOURNALNODE_HTTP_BIND_HOST)?,
+            segment_bytes: config.read(keys::JOURNALNODE_SEGMENT_SIZE)?,
+            reserved_bytes: config.read(keys::JOURNALNODE_RESERVED_SIZE)?,
+            scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
+        })
+    }
 }

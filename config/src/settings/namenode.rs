@@ -75,10 +75,10 @@ pub struct CheckpointSettings {
 
 impl NameNodeSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-let node_http = config.setting(keys::NAMENODE_BACKUP_HTTP_ADDRESS)?;
-Ok(Self {
-// The JournalNodes hold every image, so a second copy on this machine adds nothing.
-directory: config.read(keys::NAMENODE_NAME_DIR)?.swap_remove(0),
+        let node_http = config.setting(keys::NAMENODE_BACKUP_HTTP_ADDRESS)?;
+        Ok(Self {
+            // The JournalNodes hold every image, so a second copy on this machine adds nothing.
+            directory: config.read(keys::NAMENODE_NAME_DIR)?.swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             attributes: super::AttributeSettings::from_config(config)?,
             users: UserSettings::from_config(config)?,
@@ -88,56 +88,56 @@ directory: config.read(keys::NAMENODE_NAME_DIR)?.swap_remove(0),
             snapshots: SnapshotSettings::from_config(config)?,
             defaults: ServerDefaults::from_config(config)?,
             checkpoints: CheckpointSettings {
-period: config.read(keys::NAMENODE_CHECKPOINT_PERIOD)?,
-edits: config.given(keys::NAMENODE_CHECKPOINT_TXNS)?,
-node_http: node_http.read()?,
-has_node: node_http.is_set(),
-import_directory: config.read(keys::NAMENODE_CHECKPOINT_DIR)?.swap_remove(0),
-},
-lease_hard_limit: config.read(keys::NAMENODE_LEASE_HARD_LIMIT)?,
-hold: config.read(keys::NAMENODE_HOLD)?,
-starts_as_observer: config.read(keys::NAMENODE_OBSERVER_ENABLED)?,
-disk_check_interval: config.read(keys::NAMENODE_RESOURCE_CHECK_INTERVAL)?,
-disk_reserve: config.read(keys::NAMENODE_RESOURCE_DU_RESERVED)?,
-scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
-events_per_call: config.read(keys::NAMENODE_INOTIFY_MAX_EVENTS)?,
-log_directory: config.given(keys::HADOOP_LOG_DIR)?,
-corrupt_blocks_per_call: config.read(keys::NAMENODE_MAX_CORRUPT_BLOCKS_RETURNED)?,
-})
-}
+                period: config.read(keys::NAMENODE_CHECKPOINT_PERIOD)?,
+                edits: config.given(keys::NAMENODE_CHECKPOINT_TXNS)?,
+                node_http: node_http.read()?,
+                has_node: node_http.is_set(),
+                import_directory: config.read(keys::NAMENODE_CHECKPOINT_DIR)?.swap_remove(0),
+            },
+            lease_hard_limit: config.read(keys::NAMENODE_LEASE_HARD_LIMIT)?,
+            hold: config.read(keys::NAMENODE_HOLD)?,
+            starts_as_observer: config.read(keys::NAMENODE_OBSERVER_ENABLED)?,
+            disk_check_interval: config.read(keys::NAMENODE_RESOURCE_CHECK_INTERVAL)?,
+            disk_reserve: config.read(keys::NAMENODE_RESOURCE_DU_RESERVED)?,
+            scrub_period: config.read(keys::STORAGE_SCRUB_PERIOD)?,
+            events_per_call: config.read(keys::NAMENODE_INOTIFY_MAX_EVENTS)?,
+            log_directory: config.given(keys::HADOOP_LOG_DIR)?,
+            corrupt_blocks_per_call: config.read(keys::NAMENODE_MAX_CORRUPT_BLOCKS_RETURNED)?,
+        })
+    }
 }
 
 impl PermissionSettings {
-pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-Ok(Self {
-enabled: config.read(keys::PERMISSIONS_ENABLED)?,
-superuser: login_name(),
-supergroup: config.read(keys::PERMISSIONS_SUPERUSERGROUP)?,
-})
-}
+    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            enabled: config.read(keys::PERMISSIONS_ENABLED)?,
+            superuser: login_name(),
+            supergroup: config.read(keys::PERMISSIONS_SUPERUSERGROUP)?,
+        })
+    }
 }
 
 impl NamespaceLimits {
-fn from_config(config: &Config) -> Result<Self, ConfigError> {
-Ok(Self {
-name_bytes: config.read(keys::MAX_COMPONENT_LENGTH)?,
-directory_items: config.read(keys::MAX_DIRECTORY_ITEMS)?,
-blocks_per_file: config.read(keys::MAX_BLOCKS_PER_FILE)?,
-min_block_size: config.read(keys::MIN_BLOCK_SIZE)?,
-max_replication: config.read(keys::REPLICATION_MAX)?,
-listing_page: config.read(keys::LS_LIMIT)?,
-})
-}
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            name_bytes: config.read(keys::MAX_COMPONENT_LENGTH)?,
+            directory_items: config.read(keys::MAX_DIRECTORY_ITEMS)?,
+            blocks_per_file: config.read(keys::MAX_BLOCKS_PER_FILE)?,
+            min_block_size: config.read(keys::MIN_BLOCK_SIZE)?,
+            max_replication: config.read(keys::REPLICATION_MAX)?,
+            listing_page: config.read(keys::LS_LIMIT)?,
+        })
+    }
 }
 
 impl ServerDefaults {
-fn from_config(config: &Config) -> Result<Self, ConfigError> {
-Ok(Self {
-block_size: config.read(keys::BLOCKSIZE)?,
-replication: config.read(keys::REPLICATION)?,
-bytes_per_checksum: config.read(keys::BYTES_PER_CHECKSUM)?,
-packet_size: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
-buffer_size: config.read(keys::IO_FILE_BUFFER_SIZE)?,
-})
-}
+    fn from_config(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            block_size: config.read(keys::BLOCKSIZE)?,
+            replication: config.read(keys::REPLICATION)?,
+            bytes_per_checksum: config.read(keys::BYTES_PER_CHECKSUM)?,
+            packet_size: config.read(keys::CLIENT_WRITE_PACKET_SIZE)?,
+            buffer_size: config.read(keys::IO_FILE_BUFFER_SIZE)?,
+        })
+    }
 }

@@ -17,11 +17,11 @@ pub struct SnapshotSettings {
 
 impl SnapshotSettings {
     pub(super) fn from_config(config: &Config) -> Result<Self, ConfigError> {
-Ok(Self {
-per_directory: config.read(keys::NAMENODE_SNAPSHOT_MAX_LIMIT)?,
-in_all: config.read(keys::NAMENODE_SNAPSHOT_FILESYSTEM_LIMIT)?,
-diff_page: config.read(keys::NAMENODE_SNAPSHOTDIFF_LISTING_LIMIT)?,
-diff_below_root: config.read(keys::NAMENODE_SNAPSHOTDIFF_DESCENDANTS)?,
+        Ok(Self {
+            per_directory: config.read(keys::NAMENODE_SNAPSHOT_MAX_LIMIT)?,
+            in_all: config.read(keys::NAMENODE_SNAPSHOT_FILESYSTEM_LIMIT)?,
+            diff_page: config.read(keys::NAMENODE_SNAPSHOTDIFF_LISTING_LIMIT)?,
+            diff_below_root: config.read(keys::NAMENODE_SNAPSHOTDIFF_DESCENDANTS)?,
         })
     }
 }

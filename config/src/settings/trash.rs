@@ -33,9 +33,9 @@ impl TrashSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         let interval = config.read(keys::TRASH_INTERVAL)?;
         let checkpoint_interval = config.read(keys::TRASH_CHECKPOINT_INTERVAL)?;
-        let homes = config.setting(keys::USER_HOME_DIR_PREFIX)?.parse(|text| {
-            text.starts_with('/').then(|| text.trim_end_matches('/').to_owned())
-        })?;
+        let homes = config
+            .setting(keys::USER_HOME_DIR_PREFIX)?
+            .parse(|text| text.starts_with('/').then(|| text.trim_end_matches('/').to_owned()))?;
         Ok(Self {
             interval,
             checkpoint_interval: match checkpoint_interval {

@@ -46,13 +46,13 @@ pub enum ProxyHost {
 
 impl UserSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-// A refresh comes here too, and must not seem to have turned LDAP on.
-config.refuse_lacking_protection()?;
-Ok(Self {
-asks_system: !config.read(keys::GROUP_MAPPING)?.eq_ignore_ascii_case(NO_GROUPS),
-static_groups: config.setting(keys::STATIC_GROUPS)?.parse(static_groups)?,
-groups_cache: config.read(keys::GROUPS_CACHE)?,
-negative_cache: config.read(keys::GROUPS_NEGATIVE_CACHE)?.unwrap_or_default(),
+        // A refresh comes here too, and must not seem to have turned LDAP on.
+        config.refuse_lacking_protection()?;
+        Ok(Self {
+            asks_system: !config.read(keys::GROUP_MAPPING)?.eq_ignore_ascii_case(NO_GROUPS),
+            static_groups: config.setting(keys::STATIC_GROUPS)?.parse(static_groups)?,
+            groups_cache: config.read(keys::GROUPS_CACHE)?,
+            negative_cache: config.read(keys::GROUPS_NEGATIVE_CACHE)?.unwrap_or_default(),
             proxies: proxies(config)?,
         })
     }
@@ -77,7 +77,7 @@ impl<T> Allowed<T> {
             _ => items(text).map(item).collect::<Option<_>>().map(Self::Only),
         };
         let setting = config.setting_named(key, key.name().replace('*', proxy));
-Ok(setting.parse_given(parse)?.unwrap_or(Self::Only(Vec::new())))
+        Ok(setting.parse_given(parse)?.unwrap_or(Self::Only(Vec::new())))
     }
 }
 
@@ -91,15 +91,15 @@ fn static_groups(text: &str) -> Option<BTreeMap<String, Vec<String>>> {
 }
 
 fn proxies(config: &Config) -> Result<BTreeMap<String, ProxyRule>, ConfigError> {
-let (prefix, _) = keys::PROXY_USERS.name().split_once('*').expect("the key has a place for the user");
-let named = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(prefix)?.rsplit_once('.'));
-let rule = |(proxy, _): (&str, &str)| {
-let names = |key| Allowed::read(config, key, proxy, |name| Some(name.to_owned()));
-let (users, groups) = (names(keys::PROXY_USERS)?, names(keys::PROXY_GROUPS)?);
-let hosts = Allowed::read(config, keys::PROXY_HOSTS, proxy, proxy_host)?;
-Ok((proxy.to_owned(), ProxyRule { users, groups, hosts }))
-};
-named.map(rule).collect()
+    let (prefix, _) = keys::PROXY_USERS.name().split_once('*').expect("the key has a place for the user");
+    let named = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(prefix)?.rsplit_once('.'));
+    let rule = |(proxy, _): (&str, &str)| {
+        let names = |key| Allowed::read(config, key, proxy, |name| Some(name.to_owned()));
+        let (users, groups) = (names(keys::PROXY_USERS)?, names(keys::PROXY_GROUPS)?);
+        let hosts = Allowed::read(config, keys::PROXY_HOSTS, proxy, proxy_host)?;
+        Ok((proxy.to_owned(), ProxyRule { users, groups, hosts }))
+    };
+    named.map(rule).collect()
 }
 
 fn proxy_host(text: &str) -> Option<ProxyHost> {

@@ -22,7 +22,7 @@ impl WebSettings {
             anonymous_user: config.read(keys::HTTP_STATIC_USER)?,
             homes: TrashSettings::from_config(config)?.homes,
             client: ClientSettings::from_config(config)?,
-idle_timeout: config.read(keys::WEBHDFS_IDLE_TIMEOUT)?,
+            idle_timeout: config.read(keys::WEBHDFS_IDLE_TIMEOUT)?,
         })
     }
 }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::listening::listen_address;
 use crate::{
-    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice, address::{on_host, with_port},
-    journal_addresses, keys, kind::items,
+    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice,
+    address::{on_host, with_port},
+    journal_addresses, keys,
+    kind::items,
 };
 
 const ZOOKEEPER_PORT: u16 = 2181;
@@ -37,24 +39,27 @@ impl ZkfcSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         let nameservice = Nameservice::from_config(config)?;
         if !nameservice.automatic_failover {
-return Err(config.setting_for(keys::HA_AUTOMATIC_FAILOVER, &[&nameservice.id]).invalid("true, for a ZKFC to run"));
-}
-let namenode = nameservice.local(config)?.clone();
-let own = |key| config.setting_for(key, &[&nameservice.id, &namenode.id]);
-let bind_host = own(keys::NAMENODE_SERVICERPC_BIND_HOST).given()?.or(own(keys::NAMENODE_RPC_BIND_HOST).given()?);
-// Hadoop's access lists are "users groups", so a space at the start counts.
-let administrators = config.raw(keys::CLUSTER_ADMINISTRATORS.name()).unwrap_or_default();
-Ok(Self {
-rpc_bind_address: bind_host.map_or(namenode.zkfc.clone(), |host| on_host(&namenode.zkfc, &host)),
-http_address: listen_address(config, keys::ZKFC_HTTP_ADDRESS, None)?,
-administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
-.map(str::to_owned)
-.collect(),
-health_interval: config.read(keys::HEALTH_CHECK_INTERVAL)?,
-health_timeout: config.read(keys::HEALTH_RPC_TIMEOUT)?,
-to_active_timeout: config.read(keys::NEW_ACTIVE_TIMEOUT)?,
-to_standby_timeout: config.read(keys::GRACEFUL_FENCE_TIMEOUT)?,
-election: ElectionSettings::from_config(config, &nameservice.id)?,
+            return Err(config
+                .setting_for(keys::HA_AUTOMATIC_FAILOVER, &[&nameservice.id])
+                .invalid("true, for a ZKFC to run"));
+        }
+        let namenode = nameservice.local(config)?.clone();
+        let own = |key| config.setting_for(key, &[&nameservice.id, &namenode.id]);
+        let bind_host =
+            own(keys::NAMENODE_SERVICERPC_BIND_HOST).given()?.or(own(keys::NAMENODE_RPC_BIND_HOST).given()?);
+        // Hadoop's access lists are "users groups", so a space at the start counts.
+        let administrators = config.raw(keys::CLUSTER_ADMINISTRATORS.name()).unwrap_or_default();
+        Ok(Self {
+            rpc_bind_address: bind_host.map_or(namenode.zkfc.clone(), |host| on_host(&namenode.zkfc, &host)),
+            http_address: listen_address(config, keys::ZKFC_HTTP_ADDRESS, None)?,
+            administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
+                .map(str::to_owned)
+                .collect(),
+            health_interval: config.read(keys::HEALTH_CHECK_INTERVAL)?,
+            health_timeout: config.read(keys::HEALTH_RPC_TIMEOUT)?,
+            to_active_timeout: config.read(keys::NEW_ACTIVE_TIMEOUT)?,
+            to_standby_timeout: config.read(keys::GRACEFUL_FENCE_TIMEOUT)?,
+            election: ElectionSettings::from_config(config, &nameservice.id)?,
             fencing: FencingSettings::from_config(config, &nameservice.id)?,
             nameservice,
             namenode,
@@ -64,19 +69,21 @@ election: ElectionSettings::from_config(config, &nameservice.id)?,
 
 impl ElectionSettings {
     pub fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
-let Some(quorum) = config.setting_for(keys::ZOOKEEPER_QUORUM, &[nameservice]).parse_given(connect_string)? else {
-let lease = Duration::from_millis(config.read(keys::ZKFC_LEASE)?);
-return Ok(Self::Journal { addresses: journal_addresses(config)?, lease });
-};
-// `-formatZK` is no daemon, and must not make open nodes either.
-config.refuse_lacking_protection()?;
+        let Some(quorum) =
+            config.setting_for(keys::ZOOKEEPER_QUORUM, &[nameservice]).parse_given(connect_string)?
+        else {
+            let lease = Duration::from_millis(config.read(keys::ZKFC_LEASE)?);
+            return Ok(Self::Journal { addresses: journal_addresses(config)?, lease });
+        };
+        // `-formatZK` is no daemon, and must not make open nodes either.
+        config.refuse_lacking_protection()?;
         let znode = |path: &str| {
             (path.starts_with('/') && !path.contains("//")).then(|| path.trim_end_matches('/').to_owned())
         };
-Ok(Self::ZooKeeper {
-quorum,
-parent_znode: config.setting_for(keys::ZOOKEEPER_PARENT_ZNODE, &[nameservice]).parse(znode)?,
-session_timeout: config.setting_for(keys::ZOOKEEPER_SESSION_TIMEOUT, &[nameservice]).read()?,
+        Ok(Self::ZooKeeper {
+            quorum,
+            parent_znode: config.setting_for(keys::ZOOKEEPER_PARENT_ZNODE, &[nameservice]).parse(znode)?,
+            session_timeout: config.setting_for(keys::ZOOKEEPER_SESSION_TIMEOUT, &[nameservice]).read()?,
         })
     }
 }

@@ -67,7 +67,10 @@ impl Site {
 
     fn stores_a_file(&mut self) {
         wait_until("a file to be stored", || {
-            assert!(self.daemons.iter_mut().all(|daemon| daemon.try_wait().unwrap().is_none()), "a daemon has ended");
+            assert!(
+                self.daemons.iter_mut().all(|daemon| daemon.try_wait().unwrap().is_none()),
+                "a daemon has ended"
+            );
             self.run("fs -D staddle.client.retry.timeout=2 -put -f note /note").code == Some(0)
         });
         assert_eq!(self.run("fs -cat /note").success(), "kept");
@@ -93,7 +96,11 @@ impl Drop for Site {
 #[test]
 fn ambaris_site_starts_once_its_block_tokens_are_off() {
     let mut site = Site::new("ambari");
-    site.run("namenode").refusal(&["ambari/hdfs-site.xml, line 3", "dfs.block.access.token.enable", "set it to false"]);
+    site.run("namenode").refusal(&[
+        "ambari/hdfs-site.xml, line 3",
+        "dfs.block.access.token.enable",
+        "set it to false",
+    ]);
     site.changes.push("dfs.block.access.token.enable=false".into());
     site.start_all(["nn1", "nn2"]);
     site.stores_a_file();
@@ -122,7 +129,8 @@ fn bigtops_site_without_ha_starts_once_it_has_a_journalnode() {
 
     let elsewhere = format!("{}.9", site.network);
     let _held = TcpListener::bind((elsewhere.as_str(), 8020)).unwrap();
-    site.run(&format!("namenode -D site.any={elsewhere}")).refusal(&[&format!("cannot listen on {elsewhere}:8020")]);
+    site.run(&format!("namenode -D site.any={elsewhere}"))
+        .refusal(&[&format!("cannot listen on {elsewhere}:8020")]);
 
     ["journalnode", "namenode", "datanode"].into_iter().for_each(|daemon| site.start(1, daemon));
     site.stores_a_file();
