@@ -150,11 +150,11 @@ fn overlooked(config: &Config, property: &Property) -> Option<(Verdict, String)>
 
 /// The same for a key that it does not read.
 fn unknown(config: &Config, names: &Names, key: &str) -> (Verdict, String) {
-    let with_suffix = keys::rows().any(|row| row.scope > keys::Scope::Site && row.suffix_of(key).is_some());
+    let is_real = unread::is_lookalike(key);
+    let with_suffix =
+        !is_real && keys::rows().any(|row| row.scope > keys::Scope::Site && row.suffix_of(key).is_some());
     // The address of a NameNode that has been removed is a letter away from those of the others.
-    let meant = names
-        .nearest(key)
-        .filter(|meant| !(unread::is_lookalike(key) || with_suffix && config.raw(meant).is_some()));
+    let meant = names.nearest(key).filter(|meant| !(is_real || with_suffix && config.raw(meant).is_some()));
     match (meant, unread::reason(key)) {
         (Some(meant), _) => (Verdict::Misspelt, format!("is unknown; is it {meant}?")),
         _ if is_own(key) => (Verdict::Misspelt, "is none of Staddle's keys".to_owned()),

@@ -2,14 +2,17 @@
 
 /// Real keys within a letter or two of one that Staddle knows, or that begin like one.
 const LOOKALIKES: &[&str] = &[
-    "dfs.client.https.keystore.resource",
     "dfs.datanode.https.address",
-    "dfs.datanode.min.outlier.detection.nodes",
+    "dfs.journalnode.edits.dir.perm",
     "dfs.journalnode.https-address",
     "dfs.journalnode.https-bind-host",
     "dfs.namenode.https-address",
     "dfs.namenode.https-bind-host",
+    "dfs.namenode.name.dir.restore",
+    "dfs.namenode.rpc-address.auxiliary-ports",
     "dfs.namenode.secondary.https-address",
+    "fs.df.interval",
+    "fs.du.interval",
 ];
 
 /// The first row with a piece of the key gives the reason.
@@ -21,11 +24,11 @@ const REASONS: &[(&[&str], &str)] = &[
     (&["https", "ssl."], "it matters only with HTTPS"),
     (
         &["shortcircuit", "short.circuit", "domain.socket", "local-path-access"],
-        "there are no short-circuit reads: leave them off in clients",
+        "there are no short-circuit reads",
     ),
     (
         &["dfs.client.", "dfs.http.client.", "ipc.client.", "ipc.ping.", "io.", "fs."],
-        "only Hadoop's clients read it",
+        "it is for Hadoop's Java library, in clients",
     ),
     (
         &["handler.count", "handler.ratio", "callqueue", "fslock", "ipc."],

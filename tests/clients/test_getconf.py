@@ -97,16 +97,22 @@ FILES = {
     "final and empty": site(prop("a", "", FINAL), prop("a", "y")),
     "final padded": site(prop("a", "x", "<final> true </final>"), prop("a", "y")),
     "final in capitals": site(prop("a", "x", "<final>TRUE</final>"), prop("a", "y")),
-    "final old name": site(prop("dfs.block.size", "1", FINAL), prop("dfs.blocksize", "2"), prop("a", "${dfs.blocksize}")),
+    "final old name": site(
+        prop("dfs.block.size", "1", FINAL), prop("dfs.blocksize", "2"), prop("a", "${dfs.blocksize}")
+    ),
     "hdfs key in core": {CORE: site(prop("dfs.replication", "1"), prop("a", "${dfs.replication}"))},
-    "final hdfs key in core": {CORE: site(prop("dfs.replication", "1", FINAL), prop("a", "${dfs.replication}"))},
+    "final hdfs key in core": {
+        CORE: site(prop("dfs.replication", "1", FINAL), prop("a", "${dfs.replication}"))
+    },
     "variable": site(prop("a", "${b}/${c}"), prop("b", " x "), prop("c", "${b}")),
     "nested variable": site(prop("a", "${b.${c}}"), prop("b.x", "y"), prop("c", "x")),
     "undefined variable": site(prop("a", "${b}/${none}/${b}"), prop("b", "x")),
     "own variable": site(prop("a", "${b}/${a}"), prop("b", "x")),
     "no variables": site(prop("a", "$b ${} ${ b} $${b} ${b"), prop("b", "x")),
     "default as variable": site(prop("a", "${dfs.namenode.name.dir}|${dfs.block.size}")),
-    "java's variables": site(prop("a", "${user.name}|${java.io.tmpdir}${file.separator}"), prop("user.name", "x")),
+    "java's variables": site(
+        prop("a", "${user.name}|${java.io.tmpdir}${file.separator}"), prop("user.name", "x")
+    ),
     "environment": site(prop("a", "${env.LC_ALL}|${env.NO_SUCH-x}|${env.NO_SUCH:-y-z}|${env.NO_SUCH}")),
     "include": {HDFS: site(prop("a", "x"), include("b.xml")), "b.xml": site(prop("a", "y"))},
     "after an include": {HDFS: site(include("b.xml"), prop("a", "x")), "b.xml": site(prop("a", "y"))},
@@ -149,7 +155,7 @@ BROKEN = {
 def test_what_hadoop_cannot_read_gets_its_file_and_line(sites, tmp_path, case):
     content, line = BROKEN[case]
     write(tmp_path, content)
-    with pytest.raises(JavaError, match="RuntimeException"):
+    with pytest.raises(JavaError, match=r"Wstx|Invalid UTF-8|Fetch fail"):
         sites.new(str(tmp_path)).getconf(["-confKey", "a"])
     done = run_staddle(tmp_path, "getconf", "-confKey", "a")
     assert (done.code, done.out) == (1, "")
@@ -180,7 +186,11 @@ def test_every_default_is_hadoops(sites, tmp_path):
 
 
 def test_hdfs_defaults_win_over_core_site(sites, tmp_path):
-    keys = [key for key in documented_keys() if key.startswith("dfs.") and f"`{key}" in MANUAL.partition("## Refused")[0]]
+    keys = [
+        key
+        for key in documented_keys()
+        if key.startswith("dfs.") and f"`{key}" in MANUAL.partition("## Refused")[0]
+    ]
     write_settings(tmp_path / CORE, dict.fromkeys(keys, "core"))
     hadoop = sites.new(str(tmp_path))
     kept = {key for key in keys if hadoop.getconf(["-confKey", key])[1] == "core\n"}
@@ -189,11 +199,11 @@ def test_hdfs_defaults_win_over_core_site(sites, tmp_path):
 
 
 def test_every_old_name_sets_its_key(sites, tmp_path):
-    pairs = [line.split("\t") for line in sites.oldNames()]
+    pairs = [line.split() for line in sites.oldNames()]
     assert len(pairs) >= 50
     write(tmp_path, site())
     for old, current in pairs:
-        done = run_staddle(tmp_path, "getconf", "-D", f"{old}=x", "-confKey", current.strip())
+        done = run_staddle(tmp_path, "getconf", "-D", f"{old}=x", "-confKey", current)
         assert done == (0, "x\n", ""), old
 
 
@@ -240,7 +250,10 @@ FEDERATION = HA | {
 SHAPES = {
     "nothing": {},
     "lone": {"fs.default.name": "hdfs://localhost", "dfs.hosts": " /in ", "dfs.hosts.exclude": "/out"},
-    "lone with an address": {"fs.defaultFS": "hdfs://localhost:1/", "dfs.namenode.rpc-address": "localhost:2"},
+    "lone with an address": {
+        "fs.defaultFS": "hdfs://localhost:1/",
+        "dfs.namenode.rpc-address": "localhost:2",
+    },
     "ha": HA,
     "service port": HA | {"dfs.namenode.servicerpc-address.ns.a": "localhost:9"},
     "shared directory": HA | {"dfs.namenode.shared.edits.dir": "file:///shared"},
@@ -260,7 +273,10 @@ def test_every_flag(sites, tmp_path, shape):
 
 
 def test_options_and_mistakes(sites, tmp_path):
-    write(tmp_path, {HDFS: site(prop("a", "x", FINAL), prop("b", "x")), "more.xml": site(prop("a", "y"), prop("b", "y"))})
+    write(
+        tmp_path,
+        {HDFS: site(prop("a", "x", FINAL), prop("b", "x")), "more.xml": site(prop("a", "y"), prop("b", "y"))},
+    )
     hadoop, more = sites.new(str(tmp_path)), str(tmp_path / "more.xml")
     for arguments in [
         ["-D", "a=z", "-confKey", "a"],
