@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     process::{Child, Command},
     thread,
 };
@@ -113,10 +113,11 @@ fn clouderas_site_starts_as_it_is() {
     site.start_all(["namenode41", "namenode57"]);
     site.stores_a_file();
     let service = format!("{}.2:8022", site.network);
-    wait_until("the service port", || TcpStream::connect(&service).is_ok());
     let moved = format!("haadmin -D dfs.namenode.rpc-address.nameservice1.namenode57={service}");
-    let state = site.run(&format!("{moved} -getServiceState namenode57")).success();
-    assert!(["active\n", "standby\n"].contains(&state.as_str()), "{state}");
+    wait_until("an answer on the service port", || {
+        let state = site.run(&format!("{moved} -getServiceState namenode57")).out;
+        ["active\n", "standby\n"].contains(&state.as_str())
+    });
     assert!(site.has_directory("2/data/nn57"));
 }
 

@@ -7,13 +7,13 @@
   <property><name>dfs.client.read.shortcircuit</name><value>true</value></property>
   <property><name>dfs.cluster.administrators</name><value> hdfs</value></property>
   <property><name>dfs.content-summary.limit</name><value>5000</value></property>
-  <property><name>dfs.datanode.address</name><value>${site.any}:50010</value></property>
+  <property><name>dfs.datanode.address</name><value>${site.any}:9866</value></property>
   <property><name>dfs.datanode.balance.bandwidthPerSec</name><value>6250000</value></property>
   <property><name>dfs.datanode.data.dir</name><value>[DISK]file://${site.disks}/grid/0/hdfs/data,[DISK]${site.disks}/grid/1/hdfs/data</value><final>true</final></property>
   <property><name>dfs.datanode.data.dir.perm</name><value>750</value></property>
   <property><name>dfs.datanode.du.reserved</name><value>1048576</value></property>
   <property><name>dfs.datanode.failed.volumes.tolerated</name><value>0</value><final>true</final></property>
-  <property><name>dfs.datanode.http.address</name><value>${site.any}:50075</value></property>
+  <property><name>dfs.datanode.http.address</name><value>${site.any}:9864</value></property>
   <property><name>dfs.datanode.https.address</name><value>${site.any}:50475</value></property>
   <property><name>dfs.datanode.ipc.address</name><value>${site.any}:8010</value></property>
   <property><name>dfs.datanode.max.transfer.threads</name><value>4096</value></property>
@@ -41,8 +41,8 @@
   <property><name>dfs.namenode.checkpoint.txns</name><value>1000000</value></property>
   <property><name>dfs.namenode.fslock.fair</name><value>false</value></property>
   <property><name>dfs.namenode.handler.count</name><value>100</value></property>
-  <property><name>dfs.namenode.http-address.mycluster.nn1</name><value>${site.network}.1:50070</value></property>
-  <property><name>dfs.namenode.http-address.mycluster.nn2</name><value>${site.network}.2:50070</value></property>
+  <property><name>dfs.namenode.http-address.mycluster.nn1</name><value>${site.network}.1:9870</value></property>
+  <property><name>dfs.namenode.http-address.mycluster.nn2</name><value>${site.network}.2:9870</value></property>
   <property><name>dfs.namenode.https-address.mycluster.nn1</name><value>${site.network}.1:50470</value></property>
   <property><name>dfs.namenode.https-address.mycluster.nn2</name><value>${site.network}.2:50470</value></property>
   <property><name>dfs.namenode.name.dir</name><value>${site.disks}/grid/0/hdfs/namenode,${site.disks}/grid/1/hdfs/namenode</value><final>true</final></property>
