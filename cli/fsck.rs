@@ -19,13 +19,17 @@ Usage: staddle fsck [--conf DIR] [-fs URI] [-D key=value]... [<path>] [FLAG]...
   -files                    list each file
   -blocks                   with -files, list each block
   -locations, -racks        with -blocks, show where its replicas are
+  -replicaDetails           with -blocks, show each replica's state
+  -maintenance              count the replicas on DataNodes in maintenance
   -openforwrite             check open files too
+  -includeSnapshots         check what snapshots hold too
+  -storagepolicies          count the blocks whose replicas do and do not follow their storage policy
   -list-corruptfileblocks   list only the blocks without a good replica
   -blockId blk_ID...        describe these blocks and their replicas
   -move                     copy what is left of corrupt files to /lost+found
   -delete                   delete corrupt files
   --json                    print one JSON document instead
-Hadoop's other flags are passed to the NameNode.";
+Hadoop's -showprogress, -replicate and -upgradedomains are passed to the NameNode.";
 
 /// Each flag, and its parameter on the NameNode's page.
 const FLAGS: &[(&str, &str)] = &[

@@ -11,6 +11,7 @@ mod getconf;
 mod haadmin;
 mod options;
 mod tools;
+mod viewers;
 mod zkfc;
 
 use std::process::ExitCode;
@@ -87,6 +88,12 @@ enum Command {
     /// Even out the DataNodes' use of their disks, as with `hdfs balancer`
     #[command(disable_help_flag = true)]
     Balancer(HadoopArgs),
+    /// Print an image, as with `hdfs oiv`
+    #[command(disable_help_flag = true)]
+    Oiv(HadoopArgs),
+    /// Print a file of edits, as with `hdfs oev`
+    #[command(disable_help_flag = true)]
+    Oev(HadoopArgs),
     /// Measure this or any other HDFS under load
     Bench(bench::BenchArgs),
     /// Show or check the configuration, as with `hdfs getconf`
@@ -138,6 +145,8 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::LsSnapshot(args) => hadoop_command(options, args, tools::snapshots::list_snapshots),
         Command::Storagepolicies(args) => hadoop_command(options, args, tools::storage_policies::run),
         Command::Groups(args) => hadoop_command(options, args, tools::groups::run),
+        Command::Oiv(args) => view(options, args, &viewers::OIV),
+        Command::Oev(args) => view(options, args, &viewers::OEV),
         Command::Ec(_) => bail!("unsupported: Staddle has no erasure coding"),
         Command::Crypto(_) => bail!("unsupported: Staddle has no encryption zones"),
         Command::Cacheadmin(_) => bail!("unsupported: Staddle has no cache directives"),
@@ -170,6 +179,11 @@ fn hadoop_command(
 ) -> Result<ExitCode> {
     let args = options.take_generic(args)?;
     block_on(command(options.load()?, args))
+}
+
+/// A viewer takes the generic options, and reads no settings.
+fn view(mut options: Options, args: HadoopArgs, viewer: &viewers::Viewer) -> Result<ExitCode> {
+    Ok(viewer.run(options.take_generic(args)?))
 }
 
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {

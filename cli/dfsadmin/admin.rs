@@ -1,4 +1,4 @@
-//! The two ways in which a command reaches the cluster: through the active, or each NameNode in turn.
+//! How a command reaches the cluster: through the active, each NameNode in turn, or one node. And how it prints.
 
 use std::{
     fmt::Display,
@@ -6,17 +6,21 @@ use std::{
     net::SocketAddr,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use prost::Message;
+use serde_json::{Value, json};
 use staddle_client::{Client, path::Uri};
 use staddle_config::{Config, NameNodeAddress, Nameservice, split_address};
+use staddle_rpc::RpcError;
 use tokio::net::lookup_host;
 
-use crate::fs::client_for;
+use crate::fs::{client_for, flags::misuse, format_time};
 
 pub struct Admin {
     pub config: Config,
     /// Finds the active.
     pub client: Client,
+    pub wants_json: bool,
 }
 
 /// One NameNode, whatever its role.
@@ -27,8 +31,28 @@ pub struct Target {
 }
 
 impl Admin {
-    pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { client: client_for(&config, Uri::parse("/"))?, config })
+    pub fn new(config: Config, wants_json: bool) -> Result<Self> {
+        Ok(Self { client: client_for(&config, Uri::parse("/"))?, config, wants_json })
+    }
+
+    /// Prints a report in the form that was asked for.
+    pub fn show(&self, text: impl Display, json: Value) -> Result<()> {
+        if self.wants_json { say_json(json) } else { say(text) }
+    }
+
+    /// Makes one call to the node at `address`, of any kind.
+    pub async fn call_node<Response: Message + Default>(
+        &self,
+        address: &str,
+        (protocol, method): (&str, &str),
+        request: &impl Message,
+    ) -> Result<Response> {
+        ensure!(split_address(address).is_some(), misuse(format!("{address:?} is not host:port")));
+        let client = Client::new(Nameservice::named(&self.config, address)?, self.client.settings().clone());
+        match client.call_other(protocol, method, request).await {
+            Err(RpcError::Io(cause)) => Err(RpcError::Io(cause)).context(format!("{address} is unreachable")),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Runs `work` on every NameNode, and prints the line that it returns. One that fails does not
@@ -38,18 +62,34 @@ impl Admin {
         action: &str,
         work: impl AsyncFn(&Target) -> Result<String>,
     ) -> Result<()> {
-        let mut causes = Vec::new();
+        self.ask_each_namenode(action, async |target| Ok((work(target).await?, json!({})))).await
+    }
+
+    /// The same for a report, which `work` also returns as a JSON object.
+    pub async fn ask_each_namenode(
+        &self,
+        action: &str,
+        work: impl AsyncFn(&Target) -> Result<(String, Value)>,
+    ) -> Result<()> {
+        let (mut causes, mut answers) = (Vec::new(), Vec::new());
         for namenode in &self.client.nameservice().namenodes {
             let target = self.target(namenode).await;
-            match work(&target).await {
-                Ok(line) => say(line)?,
+            let mut answer = match work(&target).await {
+                Ok((_, answer)) if self.wants_json => answer,
+                Ok((line, answer)) => say(line).map(|()| answer)?,
                 Err(cause) => {
                     if let Some(address) = &target.address {
                         eprintln!("{action} failed for {address}");
                     }
                     causes.push(format!("{cause:#}"));
+                    json!({ "error": causes.last() })
                 }
-            }
+            };
+            (answer["id"], answer["address"]) = (json!(namenode.id), json!(namenode.rpc));
+            answers.push(answer);
+        }
+        if self.wants_json {
+            say_json(json!({ "namenodes": answers }))?;
         }
         ensure!(causes.is_empty(), causes.join("; "));
         Ok(())
@@ -87,7 +127,21 @@ async fn java_address(address: &str) -> String {
     }
 }
 
+/// As Java prints a `Date`, but always in UTC.
+pub fn java_date(milliseconds: u64) -> String {
+    format_time(milliseconds, &jiff::tz::TimeZone::UTC, "%a %b %d %H:%M:%S UTC %Y")
+}
+
 /// Unlike `println!`, it survives a closed pipe.
 pub fn say(line: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+pub fn say_json(document: Value) -> Result<()> {
+    say(format_args!("{document:#}"))
+}
+
+/// Whether nobody reads the output any more.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
 use staddle_client::{Client, path};
 use staddle_proto::hadoop::{datanode_info_proto::AdminState, *};
 
-use super::{Admin, BadArguments, admin::say};
+use super::{
+    Admin, BadArguments,
+    admin::{say, say_json},
+};
 use crate::balancer::set_bandwidth;
 
 pub async fn refresh_nodes(admin: &Admin, args: &[&str]) -> Result<()> {
@@ -35,7 +39,7 @@ pub fn name(node: &DatanodeInfoProto) -> String {
 
 pub async fn print_topology(admin: &Admin, args: &[&str]) -> Result<()> {
     ensure!(args.is_empty(), BadArguments);
-    let mut racks = BTreeMap::<String, String>::new();
+    let mut racks = BTreeMap::<String, (String, Vec<Value>)>::new();
     for node in datanodes(&admin.client, DatanodeReportTypeProto::All).await? {
         let state = match node.admin_state() {
             AdminState::Normal => "In Service",
@@ -44,9 +48,43 @@ pub async fn print_topology(admin: &Admin, args: &[&str]) -> Result<()> {
             AdminState::EnteringMaintenance => "Entering Maintenance",
             AdminState::InMaintenance => "In Maintenance",
         };
-        *racks.entry(node.location().into()).or_default() += &format!("   {} {state}\n", name(&node));
+        let (lines, nodes) = racks.entry(node.location().into()).or_default();
+        *lines += &format!("   {} {state}\n", name(&node));
+        nodes.push(datanode_json(&node));
     }
-    racks.into_iter().try_for_each(|(rack, nodes)| say(format_args!("Rack: {rack}\n{nodes}")))
+    if admin.wants_json {
+        let racks = racks.iter().map(|(rack, (_, nodes))| json!({ "rack": rack, "datanodes": nodes }));
+        return say_json(json!({ "racks": Value::from_iter(racks) }));
+    }
+    racks.into_iter().try_for_each(|(rack, (lines, _))| say(format_args!("Rack: {rack}\n{lines}")))
+}
+
+pub fn datanode_json(node: &DatanodeInfoProto) -> Value {
+    let state = match node.admin_state() {
+        AdminState::Normal => "in_service",
+        AdminState::DecommissionInprogress => "decommissioning",
+        AdminState::Decommissioned => "decommissioned",
+        AdminState::EnteringMaintenance => "entering_maintenance",
+        AdminState::InMaintenance => "in_maintenance",
+    };
+    json!({
+        "uuid": node.id.datanode_uuid,
+        "ip": node.id.ip_addr,
+        "host_name": node.id.host_name,
+        "transfer_port": node.id.xfer_port,
+        "ipc_port": node.id.ipc_port,
+        "http_port": node.id.info_port,
+        "rack": node.location(),
+        "state": state,
+        "capacity": node.capacity(),
+        "used": node.dfs_used(),
+        "non_dfs_used": node.non_dfs_used(),
+        "remaining": node.remaining(),
+        "transfers": node.xceiver_count(),
+        "blocks": node.num_blocks(),
+        "last_contact": node.last_update(),
+        "last_block_report": node.last_block_report_time.filter(|&time| time != 0),
+    })
 }
 
 pub async fn list_open_files(admin: &Admin, args: &[&str]) -> Result<()> {
@@ -59,7 +97,8 @@ pub async fn list_open_files(admin: &Admin, args: &[&str]) -> Result<()> {
         }
     }
     let under = path::resolve(&admin.client.home(), path::Uri::parse(under).path);
-    print_open_files(&open_files(&admin.client, kind, &under).await?)
+    let files = open_files(&admin.client, kind, &under).await?;
+    admin.show(open_files_table(&files), json!({ "open_files": open_files_json(&files) }))
 }
 
 pub async fn open_files(
@@ -80,10 +119,15 @@ pub async fn open_files(
     }
 }
 
-pub fn print_open_files(files: &[OpenFilesBatchResponseProto]) -> Result<()> {
-    say(format_args!("{:<20}\t{:<20}\tOpen File Path", "Client Host", "Client Name"))?;
-    files.iter().try_for_each(|it| {
-        say(format_args!("{:<20}\t{:<20}\t{:>20}", it.client_machine, it.client_name, it.path))
+pub fn open_files_json(files: &[OpenFilesBatchResponseProto]) -> Value {
+    let describe = |it: &OpenFilesBatchResponseProto| json!({ "id": it.id, "path": it.path, "client_name": it.client_name, "client_host": it.client_machine });
+    files.iter().map(describe).collect()
+}
+
+pub fn open_files_table(files: &[OpenFilesBatchResponseProto]) -> String {
+    let heading = format!("{:<20}\t{:<20}\tOpen File Path", "Client Host", "Client Name");
+    files.iter().fold(heading, |table, it| {
+        table + &format!("\n{:<20}\t{:<20}\t{:>20}", it.client_machine, it.client_name, it.path)
     })
 }
 

@@ -1,128 +1,29 @@
-//! `staddle dfsadmin`, with the commands, output and exit codes of Hadoop's DFSAdmin.
+//! `staddle dfsadmin`, with the commands and output of Hadoop's DFSAdmin.
 
 mod admin;
+mod commands;
 mod datanodes;
 mod directories;
 mod images;
 mod namenodes;
+mod one_datanode;
+mod reconfig;
 mod report;
 mod safe_mode;
+mod upgrades;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use futures::{FutureExt, future::LocalBoxFuture};
+use anyhow::{Result, bail, ensure};
 use staddle_config::Config;
 
-use crate::fs::{USAGE_EXIT_CODE, flags::UsageError};
+use crate::fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, flags::UsageError};
 use admin::Admin;
-pub use admin::say;
+pub use admin::{is_closed_pipe, say};
+use commands::{COMMANDS, Command, UNSUPPORTED};
 pub use datanodes::datanodes;
 
-struct Command {
-    name: &'static str,
-    operands: &'static str,
-    run: for<'a> fn(&'a Admin, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>,
-}
-
-const COMMANDS: &[Command] = &[
-    Command {
-        name: "-report",
-        operands: "[-live] [-dead] [-decommissioning] [-enteringmaintenance] [-inmaintenance]",
-        run: |admin, args| report::run(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-refreshNodes",
-        operands: "",
-        run: |admin, args| datanodes::refresh_nodes(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-printTopology",
-        operands: "",
-        run: |admin, args| datanodes::print_topology(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-listOpenFiles",
-        operands: "[-blockingDecommission] [-path <path>]",
-        run: |admin, args| datanodes::list_open_files(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-setBalancerBandwidth",
-        operands: "<bandwidth in bytes per second>",
-        run: |admin, args| datanodes::set_balancer_bandwidth(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-safemode",
-        operands: "enter | leave | get | wait | forceExit",
-        run: |admin, args| safe_mode::run(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-saveNamespace",
-        operands: "[-beforeShutdown]",
-        run: |admin, args| images::save_namespace(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-rollEdits",
-        operands: "",
-        run: |admin, args| images::roll_edits(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-fetchImage",
-        operands: "<local directory>",
-        run: |admin, args| images::fetch_image(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-setQuota",
-        operands: "<quota> <dirname>...<dirname>",
-        run: |admin, args| directories::set_quota(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-clrQuota",
-        operands: "<dirname>...<dirname>",
-        run: |admin, args| directories::clear_quota(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-setSpaceQuota",
-        operands: "<quota> [-storageType <storagetype>] <dirname>...<dirname>",
-        run: |admin, args| directories::set_space_quota(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-clrSpaceQuota",
-        operands: "[-storageType <storagetype>] <dirname>...<dirname>",
-        run: |admin, args| directories::clear_space_quota(admin, args).boxed_local(),
-    },
-    Command {
-        name: "-allowSnapshot",
-        operands: "<snapshotDir>",
-        run: |admin, args| directories::allow_snapshots(admin, args, true).boxed_local(),
-    },
-    Command {
-        name: "-disallowSnapshot",
-        operands: "<snapshotDir>",
-        run: |admin, args| directories::allow_snapshots(admin, args, false).boxed_local(),
-    },
-    Command {
-        name: "-refreshUserToGroupsMappings",
-        operands: "",
-        run: |admin, args| {
-            namenodes::refresh(admin, args, "refreshUserToGroupsMappings", "Refresh user to groups mapping")
-                .boxed_local()
-        },
-    },
-    Command {
-        name: "-refreshSuperUserGroupsConfiguration",
-        operands: "",
-        run: |admin, args| {
-            let action = "Refresh super user groups configuration";
-            namenodes::refresh(admin, args, "refreshSuperUserGroupsConfiguration", action).boxed_local()
-        },
-    },
-    Command {
-        name: "-metasave",
-        operands: "<filename>",
-        run: |admin, args| namenodes::meta_save(admin, args).boxed_local(),
-    },
-];
+const JSON: &str = "--json";
 
 /// What a command returns to have its usage printed.
 #[derive(Debug, thiserror::Error)]
@@ -135,38 +36,69 @@ struct BadArguments;
 struct Reported;
 
 pub async fn run(config: Config, args: Vec<String>) -> Result<ExitCode> {
-    let args: Vec<_> = args.iter().map(String::as_str).collect();
-    let Err(error) = execute(config, &args).await else { return Ok(ExitCode::SUCCESS) };
+    let (json, args): (Vec<_>, Vec<_>) = args.iter().map(String::as_str).partition(|&arg| arg == JSON);
+    let Err(error) = execute(config, &args, !json.is_empty()).await else { return Ok(ExitCode::SUCCESS) };
+    if is_closed_pipe(&error) {
+        return Ok(BROKEN_PIPE_EXIT_CODE.into());
+    }
     if !error.is::<Reported>() {
         eprintln!("{error:#}");
     }
     Ok(USAGE_EXIT_CODE.into())
 }
 
-async fn execute(config: Config, args: &[&str]) -> Result<()> {
-    let (name, args) = match args {
-        [] => bail!(usage(COMMANDS)),
-        ["-help" | "--help" | "-h", ..] => return admin::say(usage(COMMANDS)),
-        [name, args @ ..] => (*name, args),
-    };
-    let prefix = name.trim_start_matches('-').to_owned();
-    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
-        bail!("{prefix}: unsupported command\n{}", usage(COMMANDS));
-    };
-    match async { (command.run)(&Admin::new(config)?, args).await }.await {
-        Err(error) if error.is::<BadArguments>() => bail!(usage(std::slice::from_ref(command))),
-        Err(error) if error.is::<UsageError>() => {
-            bail!("{prefix}: {error}\n{}", usage(std::slice::from_ref(command)))
+async fn execute(config: Config, args: &[&str], json: bool) -> Result<()> {
+    let (command, args) = match args {
+        [] => bail!(summary()),
+        ["-help" | "--help" | "-h"] => return say(help()),
+        ["-help" | "--help" | "-h", name, ..] | [name, "-help" | "--help"] => {
+            return say(find(&format!("-{}", name.trim_start_matches('-')))?.help());
         }
+        [name, args @ ..] => (find(name)?, args),
+    };
+    let (prefix, usage) = (&command.name[1..], format!("Usage: staddle dfsadmin {}", command.form()));
+    ensure!(command.has_json || !json, "{prefix}: it prints no report, so it takes no {JSON}\n{usage}");
+    match async { (command.run)(&Admin::new(config, json)?, args).await }.await {
+        Err(error) if error.is::<BadArguments>() => bail!(usage),
+        Err(error) if error.is::<UsageError>() => bail!("{prefix}: {error}\n{usage}"),
         outcome => outcome.map_err(|error| error.context(prefix)),
     }
 }
 
-fn usage(commands: &[Command]) -> String {
-    let form =
-        |Command { name, operands, .. }: &Command| format!("[{}]", [*name, operands].join(" ").trim_end());
-    match commands {
-        [one] => format!("Usage: staddle dfsadmin {}", form(one)),
-        all => all.iter().fold("Usage: staddle dfsadmin".to_owned(), |text, it| text + "\n\t" + &form(it)),
+fn find(name: &str) -> Result<&'static Command> {
+    let prefix = name.trim_start_matches('-');
+    if let Some((_, why)) = UNSUPPORTED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        bail!("{prefix}: unsupported: {why}");
+    }
+    match COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name)) {
+        Some(command) => Ok(command),
+        None => bail!("{prefix}: Unknown command\n{}", summary()),
+    }
+}
+
+fn summary() -> String {
+    let forms: String = COMMANDS.iter().map(|command| format!("\n\t{}", command.form())).collect();
+    format!("Usage: staddle dfsadmin{forms}\n\t[-help [cmd]]")
+}
+
+fn help() -> String {
+    let built = COMMANDS.iter().map(Command::help);
+    let others = UNSUPPORTED.iter().map(|(name, why)| format!("{name}\n\tUnsupported: {why}."));
+    let usage = "Usage: staddle dfsadmin [--conf DIR] [-fs URI] [-D key=value]... COMMAND\n".to_owned();
+    [usage].into_iter().chain(built).chain(others).collect::<Vec<_>>().join("\n")
+}
+
+impl Command {
+    fn call(&self) -> String {
+        let json = if self.has_json { "[--json]" } else { "" };
+        [self.name, self.operands, json].into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn form(&self) -> String {
+        format!("[{}]", self.call())
+    }
+
+    fn help(&self) -> String {
+        format!("{}\n\t{}", self.call(), self.purpose)
     }
 }

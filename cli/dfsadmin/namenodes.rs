@@ -1,13 +1,25 @@
-//! Has each NameNode read its users' settings again, or write down its state.
+//! Has each NameNode read its users' settings again, or tell of its state.
 
 use anyhow::{Result, bail, ensure};
-use staddle_proto::hadoop::{Empty, MetaSaveRequestProto};
+use serde_json::json;
+use staddle_proto::hadoop::{
+    Empty, MetaSaveRequestProto, RestoreFailedStorageRequestProto, RestoreFailedStorageResponseProto,
+};
 use staddle_rpc::{RpcError, exception, protocol};
 
 use super::{Admin, BadArguments};
 
+pub async fn refresh_groups(admin: &Admin, args: &[&str]) -> Result<()> {
+    refresh(admin, args, "refreshUserToGroupsMappings", "Refresh user to groups mapping").await
+}
+
+pub async fn refresh_proxies(admin: &Admin, args: &[&str]) -> Result<()> {
+    refresh(admin, args, "refreshSuperUserGroupsConfiguration", "Refresh super user groups configuration")
+        .await
+}
+
 /// `action` is what Hadoop calls `method` in its output.
-pub async fn refresh(admin: &Admin, args: &[&str], method: &str, action: &str) -> Result<()> {
+async fn refresh(admin: &Admin, args: &[&str], method: &str, action: &str) -> Result<()> {
     ensure!(args.is_empty(), BadArguments);
     admin
         .on_each_namenode(action, async |target| {
@@ -33,6 +45,19 @@ pub async fn meta_save(admin: &Admin, args: &[&str]) -> Result<()> {
                 }
                 Err(error) => Err(error.into()),
             }
+        })
+        .await
+}
+
+pub async fn restore_failed_storage(admin: &Admin, args: &[&str]) -> Result<()> {
+    let [arg @ ("true" | "false" | "check")] = *args else { bail!(BadArguments) };
+    let request = RestoreFailedStorageRequestProto { arg: arg.into() };
+    admin
+        .ask_each_namenode("restoreFailedStorage", async |target| {
+            let RestoreFailedStorageResponseProto { result } =
+                target.client.call_other(protocol::CLIENT, "restoreFailedStorage", &request).await?;
+            let line = target.line(&format!("restoreFailedStorage is set to {result}"), "for");
+            Ok((line, json!({ "restores_failed_storage": result })))
         })
         .await
 }

@@ -1,57 +1,68 @@
 //! `-report`: the cluster's space and blocks, and its DataNodes by state.
 
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use staddle_client::Client;
 use staddle_namenode::blocks::DEFAULT_RACK;
-use staddle_proto::hadoop::{datanode_info_proto::AdminState, *};
+use staddle_proto::hadoop::{DatanodeReportTypeProto as Kind, datanode_info_proto::AdminState, *};
 
-use super::datanodes::{datanodes, name, open_files, print_open_files};
-use super::{Admin, BadArguments, admin::say};
+use super::datanodes::{datanode_json, datanodes, name, open_files, open_files_json, open_files_table};
+use super::{Admin, BadArguments, admin::java_date};
 use crate::fs::describe_bytes;
 
-const SECTIONS: [(&str, &str, DatanodeReportTypeProto); 5] = [
-    ("-live", "Live", DatanodeReportTypeProto::Live),
-    ("-dead", "Dead", DatanodeReportTypeProto::Dead),
-    ("-decommissioning", "Decommissioning", DatanodeReportTypeProto::Decommissioning),
-    ("-enteringmaintenance", "Entering maintenance", DatanodeReportTypeProto::EnteringMaintenance),
-    ("-inmaintenance", "In maintenance", DatanodeReportTypeProto::InMaintenance),
+/// Each flag, its title, its key in JSON, and its kind. Slow DataNodes have a call of their own.
+const SECTIONS: [(&str, &str, &str, Option<Kind>); 6] = [
+    ("-live", "Live", "live", Some(Kind::Live)),
+    ("-dead", "Dead", "dead", Some(Kind::Dead)),
+    ("-decommissioning", "Decommissioning", "decommissioning", Some(Kind::Decommissioning)),
+    ("-enteringmaintenance", "Entering maintenance", "entering_maintenance", Some(Kind::EnteringMaintenance)),
+    ("-inmaintenance", "In maintenance", "in_maintenance", Some(Kind::InMaintenance)),
+    ("-slownodes", "Slow", "slow", None),
 ];
 
 pub async fn run(admin: &Admin, args: &[&str]) -> Result<()> {
     ensure!(args.iter().all(|arg| SECTIONS.iter().any(|(flag, ..)| flag == arg)), BadArguments);
-    print_totals(admin).await?;
-    for (flag, title, kind) in
+    let client = &admin.client;
+    let (mut text, mut json) = totals(client).await?;
+    for (flag, title, key, kind) in
         SECTIONS.into_iter().filter(|(flag, ..)| args.is_empty() || args.contains(flag))
     {
-        let nodes = datanodes(&admin.client, kind).await?;
+        let nodes = match kind {
+            Some(kind) => datanodes(client, kind).await?,
+            // Its answer has the same one field.
+            None => {
+                client.call::<_, GetDatanodeReportResponseProto>("getSlowDatanodeReport", &Empty {}).await?.di
+            }
+        };
         if !nodes.is_empty() || args.contains(&flag) {
-            say(format_args!("{title} datanodes ({}):\n", nodes.len()))?;
+            text += &format!("\n{title} datanodes ({}):\n", nodes.len());
         }
-        nodes.iter().try_for_each(|node| say(describe(node)))?;
-        if kind == DatanodeReportTypeProto::Decommissioning && !nodes.is_empty() {
-            let files = open_files(&admin.client, OpenFilesTypeProto::BlockingDecommission, "/").await?;
-            say(format_args!("Open files that block the decommission ({}):", files.len()))?;
-            print_open_files(&files)?;
+        text.extend(nodes.iter().map(|node| format!("\n{}", describe(node))));
+        json["datanodes"][key] = nodes.iter().map(datanode_json).collect();
+        if kind == Some(Kind::Decommissioning) && !nodes.is_empty() {
+            let files = open_files(client, OpenFilesTypeProto::BlockingDecommission, "/").await?;
+            let table = open_files_table(&files);
+            text += &format!("\nOpen files that block the decommission ({}):\n{table}", files.len());
+            json["blocking_open_files"] = open_files_json(&files);
         }
     }
-    Ok(())
+    admin.show(text, json)
 }
 
-async fn print_totals(admin: &Admin) -> Result<()> {
-    let client = &admin.client;
+async fn totals(client: &Client) -> Result<(String, Value)> {
     let space: GetFsStatsResponseProto = client.call("getFsStats", &Empty {}).await?;
     let blocks: GetFsReplicatedBlockStatsResponseProto =
         client.call("getFsReplicatedBlockStats", &Empty {}).await?;
     let request =
         SetSafeModeRequestProto { action: SafeModeActionProto::SafemodeGet.into(), checked: Some(true) };
-    if client.call::<_, SetSafeModeResponseProto>("setSafeMode", &request).await?.result {
-        say("Safe mode is ON")?;
-    }
+    let in_safe_mode = client.call::<_, SetSafeModeResponseProto>("setSafeMode", &request).await?.result;
     let present = space.used.saturating_add(space.remaining);
-    say(format_args!(
-        "Configured Capacity: {}\nPresent Capacity: {}\nDFS Remaining: {}\nDFS Used: {}\nDFS Used%: {}\n\
+    let text = format!(
+        "{}Configured Capacity: {}\nPresent Capacity: {}\nDFS Remaining: {}\nDFS Used: {}\nDFS Used%: {}\n\
          Replicated Blocks:\n\tUnder replicated blocks: {}\n\tBlocks with corrupt replicas: {}\n\
          \tMissing blocks: {}\n\tMissing blocks (with replication factor 1): {}\n\tBadly Distributed Blocks: {}\n\
          \tLow redundancy blocks with highest priority to recover: {}\n\tPending deletion blocks: {}\n\n{}",
+        if in_safe_mode { "Safe mode is ON\n" } else { "" },
         size(space.capacity),
         size(present),
         size(space.remaining),
@@ -65,7 +76,24 @@ async fn print_totals(admin: &Admin) -> Result<()> {
         blocks.highest_prio_low_redundancy_blocks(),
         blocks.pending_deletion_blocks,
         "-".repeat(49),
-    ))
+    );
+    let json = json!({
+        "safe_mode": in_safe_mode,
+        "capacity": space.capacity,
+        "present_capacity": present,
+        "remaining": space.remaining,
+        "used": space.used,
+        "blocks": {
+            "under_replicated": blocks.low_redundancy,
+            "with_corrupt_replicas": blocks.corrupt_blocks,
+            "missing": blocks.missing_blocks,
+            "missing_with_replication_one": blocks.missing_repl_one_blocks,
+            "badly_distributed": blocks.badly_distributed_blocks(),
+            "highest_priority": blocks.highest_prio_low_redundancy_blocks(),
+            "pending_deletion": blocks.pending_deletion_blocks,
+        },
+    });
+    Ok((text, json))
 }
 
 fn describe(node: &DatanodeInfoProto) -> String {
@@ -78,11 +106,11 @@ fn describe(node: &DatanodeInfoProto) -> String {
         AdminState::EnteringMaintenance => "Entering maintenance",
         AdminState::InMaintenance => "In maintenance",
     };
-    let contact = jiff::Timestamp::from_millisecond(node.last_update().cast_signed()).unwrap_or_default();
+    let reported = node.last_block_report_time.filter(|&time| time != 0);
     format!(
         "Name: {}\nHostname: {}\n{rack}Decommission Status : {state}\nConfigured Capacity: {}\nDFS Used: {}\n\
          Non DFS Used: {}\nDFS Remaining: {}\nDFS Used%: {}\nDFS Remaining%: {}\nXceivers: {}\n\
-         Last contact: {}\nNum of Blocks: {}\n\n",
+         Last contact: {}\nLast Block Report: {}\nNum of Blocks: {}\n\n",
         name(node),
         node.id.host_name,
         size(node.capacity()),
@@ -92,7 +120,8 @@ fn describe(node: &DatanodeInfoProto) -> String {
         percent(node.dfs_used(), node.capacity()),
         percent(node.remaining(), node.capacity()),
         node.xceiver_count(),
-        contact.strftime("%a %b %d %H:%M:%S UTC %Y"),
+        java_date(node.last_update()),
+        reported.map_or_else(|| "Never".into(), java_date),
         node.num_blocks(),
     )
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use serde_json::json;
 use staddle_proto::hadoop::{SafeModeActionProto, SetSafeModeRequestProto, SetSafeModeResponseProto};
 use tokio::time::sleep;
 
@@ -21,14 +22,14 @@ pub async fn run(admin: &Admin, args: &[&str]) -> Result<()> {
     };
     let request = SetSafeModeRequestProto { action: action.into(), checked: Some(false) };
     admin
-        .on_each_namenode("Safe mode", async |target| {
+        .ask_each_namenode("Safe mode", async |target| {
             loop {
                 let answer: SetSafeModeResponseProto = target.client.call("setSafeMode", &request).await?;
-                match answer.result {
-                    true if waits => sleep(POLL_PERIOD).await,
-                    true => return Ok(target.line("Safe mode is ON", "in")),
-                    false => return Ok(target.line("Safe mode is OFF", "in")),
+                if !(answer.result && waits) {
+                    let text = if answer.result { "Safe mode is ON" } else { "Safe mode is OFF" };
+                    return Ok((target.line(text, "in"), json!({ "safe_mode": answer.result })));
                 }
+                sleep(POLL_PERIOD).await;
             }
         })
         .await

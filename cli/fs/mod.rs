@@ -46,7 +46,7 @@ use commands::{COMMANDS, Command};
 pub use count::{QUOTA_TYPES, storage_type};
 use flags::UsageError;
 pub use ls::{MINUTES, format_time};
-pub use shell::{Shell, client_for};
+pub use shell::{BROKEN_PIPE_EXIT_CODE, Shell, client_for};
 pub use size::describe_bytes;
 
 /// What Java's exit code of -1 becomes.

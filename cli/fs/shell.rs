@@ -23,7 +23,7 @@ use super::{
 };
 
 /// How a shell reports a process that SIGPIPE ended.
-const BROKEN_PIPE_EXIT_CODE: u8 = 141;
+pub const BROKEN_PIPE_EXIT_CODE: u8 = 141;
 const PROGRESS_LINE: &str = "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left {msg}";
 const PROGRESS_PERIOD: Duration = Duration::from_millis(200);
 

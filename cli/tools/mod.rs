@@ -22,7 +22,7 @@ async fn run(
     Ok(if shell.finish(outcome) == ExitCode::SUCCESS { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn is_help(word: &str) -> bool {
+pub fn is_help(word: &str) -> bool {
     matches!(word, "-help" | "--help" | "-h")
 }
 

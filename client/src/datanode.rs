@@ -105,7 +105,7 @@ pub(crate) fn silent_for(limit: Duration) -> io::Error {
 }
 
 /// Where to reach one of `node`'s ports.
-pub(crate) fn address(settings: &ClientSettings, node: &DatanodeInfoProto, port: u32) -> String {
+pub fn address(settings: &ClientSettings, node: &DatanodeInfoProto, port: u32) -> String {
     let host = if settings.use_datanode_hostname { &node.id.host_name } else { &node.id.ip_addr };
     if host.contains(':') && !host.starts_with('[') {
         format!("[{host}]:{port}")

@@ -16,6 +16,7 @@ mod write;
 
 pub use checksum::FileChecksum;
 pub use client::Client;
+pub use datanode::address as datanode_address;
 pub use error::ClientError;
 pub use namespace::{FileStatus, Listing, Rename};
 pub use read::FileReader;

@@ -1,5 +1,7 @@
 //! The DataNode: stores replicas, moves their bytes, and reports them to every NameNode. Knows no paths.
 
+mod admin;
+mod controls;
 pub mod files;
 mod host_name;
 mod monitor;

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
 use staddle_config::{Config, DataNodeSettings, Nameservice, WebSettings};
 use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
 use staddle_rpc::listen;
@@ -11,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::{
+    admin::Admin,
+    controls::Controls,
     host_name::host_name,
     monitor::Monitor,
     namenode::{self, Commands, Membership},
@@ -33,6 +34,7 @@ pub struct Node {
     pub idle_sockets: IdleSockets,
     pub repair_throttle: Throttle,
     pub balance_throttle: Throttle,
+    pub controls: Controls,
 }
 
 impl Node {
@@ -45,11 +47,11 @@ impl Node {
 /// Runs a DataNode until `shutdown`.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = DataNodeSettings::from_config(&config)?;
-    let nameservice = Nameservice::served(&config)?;
+    let controls = Controls::new(Nameservice::served(&config)?, settings.heartbeat_interval);
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
     let idle_millis = web.idle_timeout.as_millis().min(i32::MAX as u128) as u32;
-    let webhdfs = staddle_webhdfs::datanode::routes(nameservice.clone(), web);
+    let webhdfs = staddle_webhdfs::datanode::routes(controls.nameservice.subscribe(), web);
     let (identity, host_name) = unblock({
         let settings = settings.clone();
         move || Identity::open(&settings).map(|identity| (identity, host_name(&settings)))
@@ -90,17 +92,17 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
                 idle_sockets,
                 repair_throttle,
                 balance_throttle,
+                controls,
             }))
         })
         .await?;
         monitor.node.get_or_init(|| node.clone());
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
-        let rpc =
-            staddle_rpc::serve(ipc, Arc::new(ClientService(node.clone())), Some(peers), shutdown.clone());
+        let clients = ClientService(node.clone(), Admin::new(node.clone(), config.clone(), shutdown.clone()));
+        let rpc = staddle_rpc::serve(ipc, Arc::new(clients), Some(peers), shutdown.clone());
         let (commands, deletions) = Commands::new(node.clone());
-        let attached =
-            nameservice.namenodes.iter().map(|each| namenode::attach(&each.rpc, &commands, &membership));
-        let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, join_all(attached)) };
+        let attached = namenode::attach_all(&commands, &membership);
+        let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, attached) };
         let served = tokio::select! {
             served = rpc => served,
             failed = upkeep::run(&node) => failed,

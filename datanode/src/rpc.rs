@@ -7,9 +7,9 @@ use prost::Message;
 use staddle_proto::hadoop::{GetReplicaVisibleLengthRequestProto, GetReplicaVisibleLengthResponseProto};
 use staddle_rpc::{Call, CallError, RemoteError, Service, exception, protocol};
 
-use crate::{node::Node, replica::Refusal, store::StoreError};
+use crate::{admin::Admin, node::Node, replica::Refusal, store::StoreError};
 
-pub struct ClientService(pub Arc<Node>);
+pub struct ClientService(pub Arc<Node>, pub Arc<Admin>);
 
 impl Service for ClientService {
     async fn call(self: Arc<Self>, call: Call) -> Result<Bytes, CallError> {
@@ -17,7 +17,7 @@ impl Service for ClientService {
             return Err(CallError::NoSuchProtocol);
         }
         if &*call.method != "getReplicaVisibleLength" {
-            return Err(CallError::NoSuchMethod);
+            return self.1.answer(&call).await;
         }
         let request: GetReplicaVisibleLengthRequestProto = call.decode()?;
         let store = &self.0.store;

@@ -21,6 +21,10 @@ impl Throttle {
         Self(Mutex::new(Budget { bytes_per_second, earned_at: Instant::now() }))
     }
 
+    pub fn rate(&self) -> u64 {
+        self.0.lock().bytes_per_second
+    }
+
     pub fn set_rate(&self, bytes_per_second: u64) {
         self.0.lock().bytes_per_second = bytes_per_second;
     }

@@ -71,6 +71,12 @@ impl StorageDirectory {
         Ok(directory)
     }
 
+    /// Checks the kind and the version, for a reader that takes no lock and changes nothing.
+    pub fn check(path: &Path, kind: &str, format_version: u32) -> Result<(), StorageError> {
+        let unlocked = File::open(path).map_err(io_error(path))?;
+        Self { path: path.into(), properties: Properties::new(), _lock: unlocked }.load(kind, format_version)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

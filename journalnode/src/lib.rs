@@ -26,6 +26,9 @@ pub mod cores {
 
 pub use batch::Batch;
 pub use client::{FollowError, Follower, Journal, JournalError, JournalNodeReport, JournalReport};
-pub use node::run;
+pub use node::{
+    inspect::{SegmentContent, SegmentEntry, SegmentError, SegmentFile},
+    run,
+};
 pub use staddle_config::JournalSettings;
 pub use writer::{Refusal, Unsettled, Writer};

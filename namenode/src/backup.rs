@@ -22,9 +22,15 @@ use crate::node::NameNode;
 use crate::state::State;
 
 const PREFIX: &str = "edits_";
-const HEADER: &[u8; 12] = b"STADDLEB\x01\0\0\0";
+pub const MAGIC: &[u8; 8] = b"STADDLEB";
+const FORMAT_VERSION: u32 = 1;
+const BATCH_HEADER_BYTES: usize = 32;
 const SEGMENT_BYTES: usize = 64 << 20;
 const MAX_QUEUED_BATCHES: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has format version {0}, and this release reads version {FORMAT_VERSION}")]
+pub struct UnknownVersion(u32);
 
 pub struct Backup {
     images: Arc<ImageStore>,
@@ -90,10 +96,7 @@ fn replay(directory: &Path, state: &mut State) -> anyhow::Result<Option<TxId>> {
         }
         let path = numbered_file(directory, PREFIX, first);
         let file = Bytes::from_owner(image::map(&path)?);
-        let is_other_version =
-            file.len() >= HEADER.len() && file.starts_with(&HEADER[..8]) && !file.starts_with(HEADER);
-        ensure!(!is_other_version, "{path:?} has a format version that this release does not read");
-        let mut rest = file.slice(HEADER.len().min(file.len())..);
+        let mut rest = batches_of(&file).with_context(|| format!("cannot read {path:?}"))?;
         while let Some(batch) = take_batch(&mut rest) {
             let mut replay = Replay::new(&batch);
             while batch.last > state.ledger.txid && !replay.advance(state)? {}
@@ -105,11 +108,27 @@ fn replay(directory: &Path, state: &mut State) -> anyhow::Result<Option<TxId>> {
     Ok(None)
 }
 
-fn take_batch(bytes: &mut Bytes) -> Option<Batch> {
-    let (header, body) = bytes.split_first_chunk::<32>()?;
+/// What follows a file's header, which a crash may have left short or blank.
+pub fn batches_of(file: &Bytes) -> Result<Bytes, UnknownVersion> {
+    match file.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).copied().map(u32::from_le_bytes) {
+        None | Some(FORMAT_VERSION) => Ok(file.slice(file.len().min(MAGIC.len() + size_of::<u32>())..)),
+        Some(other) => Err(UnknownVersion(other)),
+    }
+}
+
+/// Whether the batch at the front says that it is longer than `bytes`.
+pub fn ends_within_batch(bytes: &[u8]) -> bool {
+    bytes.split_first_chunk::<BATCH_HEADER_BYTES>().is_none_or(|(header, body)| {
+        let [.., length]: [u64; 4] = bytemuck::pod_read_unaligned(header);
+        length > body.len() as u64
+    })
+}
+
+pub fn take_batch(bytes: &mut Bytes) -> Option<Batch> {
+    let (header, body) = bytes.split_first_chunk::<BATCH_HEADER_BYTES>()?;
     let [checksum, first, last, length]: [u64; 4] = bytemuck::pod_read_unaligned(header);
     let edits = body.get(..length as usize).filter(|edits| checksum_of(&header[8..], edits) == checksum)?;
-    let edits = bytes.split_to(32 + edits.len()).slice(32..);
+    let edits = bytes.split_to(BATCH_HEADER_BYTES + edits.len()).slice(BATCH_HEADER_BYTES..);
     Some(Batch { first: TxId(first), last: TxId(last), edits })
 }
 
@@ -147,7 +166,8 @@ fn write_batches(images: &ImageStore, mut batches: mpsc::Receiver<Batch>) -> io:
 fn start_segment(images: &ImageStore, first: TxId) -> io::Result<BufWriter<File>> {
     let directory = images.path();
     let mut file = BufWriter::new(staddle_disk::create_file(&numbered_file(directory, PREFIX, first))?);
-    file.write_all(HEADER)?;
+    file.write_all(MAGIC)?;
+    file.write_all(&FORMAT_VERSION.to_le_bytes())?;
     staddle_disk::sync_directory(directory)?;
     let covered = images.list()?.last().copied().unwrap_or_default();
     for pair in numbered_files(directory, PREFIX)?.windows(2).filter(|pair| pair[1] <= covered.next()) {

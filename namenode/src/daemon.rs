@@ -19,7 +19,7 @@ use crate::ha::{Order, Peers, Phase, Roles, Startup, Target};
 use crate::image::{Checkpointer, ImageStore, Schedule};
 use crate::monitor::Monitor;
 use crate::node::NameNode;
-use crate::rpc::Edge;
+use crate::rpc::{Edge, reconfiguration};
 use crate::{blocks, housekeeping, trash, web};
 
 const MAX_QUEUED_ORDERS: usize = 8;
@@ -72,6 +72,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
             events: Events::new(journal.clone()),
             monitor: monitor.clone(),
             config: Arc::new(config.clone().into()),
+            reconfiguration: Arc::new(reconfiguration(&config)),
         });
         let webhdfs =
             web::webhdfs::routes(edge.clone(), nameservice.id.clone(), WebSettings::from_config(&config)?);

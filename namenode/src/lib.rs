@@ -25,6 +25,7 @@ mod store;
 pub mod synthetic;
 mod trash;
 mod users;
+pub mod viewer;
 mod web;
 
 pub use daemon::{Mode, run};

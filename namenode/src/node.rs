@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use staddle_config::{BlockSettings, NameNodeSettings};
 use staddle_proto::{Block, ClusterIdentity, Epoch};
 use tokio::sync::{Notify, Semaphore, watch};
@@ -38,7 +38,8 @@ pub struct NameNode {
     pub garbage_pending: Notify,
     /// Stands for the NameNode in the operations that it starts itself.
     pub own_request: Request,
-    block_settings: BlockSettings,
+    /// Locked before `guarded`.
+    block_settings: Mutex<BlockSettings>,
     block_work_pending: Notify,
 }
 
@@ -63,17 +64,27 @@ impl NameNode {
             waiting_bytes: Semaphore::new(MAX_WAITING_BYTES),
             garbage_pending: Notify::new(),
             own_request: Request::new(user),
-            block_settings,
+            block_settings: Mutex::new(block_settings),
             block_work_pending: Notify::new(),
         }
     }
 
     pub fn new_state(&self, ledger: Ledger, identity: ClusterIdentity) -> State {
-        State::new(ledger, identity, self.settings.clone(), self.block_settings.clone(), clock::now())
+        let block_settings = self.block_settings.lock().clone();
+        State::new(ledger, identity, self.settings.clone(), block_settings, clock::now())
+    }
+
+    /// Changes the block manager's settings, in this state and in those that replace it.
+    pub fn reconfigure(&self, settings: BlockSettings) {
+        let mut kept = self.block_settings.lock();
+        self.guarded.write().state.blocks.reconfigure(settings.clone());
+        *kept = settings;
     }
 
     /// Replaces the whole state, and returns the old one so that it is freed outside the lock.
-    pub fn install(&self, state: State) -> State {
+    pub fn install(&self, mut state: State) -> State {
+        let settings = self.block_settings.lock();
+        state.blocks.reconfigure(settings.clone());
         std::mem::replace(&mut *self.guarded.write(), Guarded { state, role: Role::Unsettled }).state
     }
 

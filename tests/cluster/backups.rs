@@ -18,14 +18,14 @@ const REPLICA: &str = "blk_";
 const WITH_NODE: &str = "--datanodes 1 -D dfs.namenode.backup.http-address=127.0.0.1:0";
 
 /// A `staddle namenode` beside the cluster's own nodes. Dropping it is a `kill -9`.
-struct Extra {
+pub struct Extra {
     process: Child,
-    node: Node,
+    pub node: Node,
 }
 
 impl Extra {
     /// `name` names its directory and its log.
-    fn start(cluster: &Cluster, name: &str, arguments: &str) -> Self {
+    pub fn start(cluster: &Cluster, name: &str, arguments: &str) -> Self {
         let (dir, log) = (cluster.dir().join(name), cluster.dir().join(format!("logs/{name}.log")));
         let mut command = Command::new(env!("CARGO_BIN_EXE_staddle"));
         command.arg("namenode").args(arguments.split_whitespace());
@@ -36,7 +36,7 @@ impl Extra {
     }
 
     /// Makes a directory, and waits until that edit is in a backup's files.
-    fn wait_until_level(&self, cluster: &Cluster, marker: &str) {
+    pub fn wait_until_level(&self, cluster: &Cluster, marker: &str) {
         cluster.staddle(&format!("fs -mkdir /{marker}")).success();
         wait_until("the backup to hold the newest edit", || {
             let files = fs::read_dir(&self.node.dir).into_iter().flatten().flatten();
@@ -192,7 +192,7 @@ fn dfsadmin_saves_rolls_and_fetches() {
     for (words, message) in [
         ("-safemode sideways", "Usage: staddle dfsadmin [-safemode enter"),
         ("-fetchImage missing", "fetchImage: \"missing\" is not a directory"),
-        ("-finalizeUpgrade", "finalizeUpgrade: unsupported"),
+        ("-refreshCallQueue", "refreshCallQueue: unsupported"),
     ] {
         let refused = dfsadmin(words);
         assert!(refused.code == Some(255) && refused.err.starts_with(message), "{refused:?}");

@@ -32,7 +32,7 @@ fn damage(cluster: &Cluster, block: &LocatedBlockProto, position: usize) {
     fs::File::options().write(true).open(replica).unwrap().write_all_at(b"damage", 300_000).unwrap();
 }
 
-fn files_under(dir: &Path) -> Vec<PathBuf> {
+pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }

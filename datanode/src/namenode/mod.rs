@@ -10,10 +10,12 @@ use std::{
 };
 
 pub use commands::{Commands, deletions, is_outranked};
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 pub use reporter::Reporter;
 use session::SessionError;
 use staddle_rpc::status::Status;
+use tokio_stream::StreamMap;
 
 /// Retries start quick and stay frequent: a cluster is not writable until its DataNodes have found it.
 const FIRST_RETRY: Duration = Duration::from_millis(10);
@@ -55,14 +57,44 @@ impl Membership {
         standing.problems.remove(address);
     }
 
+    fn forget(&self, address: &str) {
+        let mut standing = self.0.lock();
+        standing.registered_with.remove(address);
+        standing.problems.remove(address);
+    }
+
     /// Returns whether this is news.
     fn failed(&self, address: &str, why: &str) -> bool {
         self.0.lock().problems.insert(address.to_owned(), why.to_owned()).is_none_or(|before| before != why)
     }
 }
 
+/// Serves the nameservice's NameNodes for ever, as they come and go.
+pub async fn attach_all(commands: &Commands, membership: &Membership) {
+    let (mut nameservice, mut attached) = (commands.node.controls.nameservice.subscribe(), StreamMap::new());
+    loop {
+        let wanted: Vec<_> =
+            nameservice.borrow_and_update().namenodes.iter().map(|it| it.rpc.clone()).collect();
+        for address in Vec::from_iter(attached.keys().filter(|&it| !wanted.contains(it)).cloned()) {
+            attached.remove(&address);
+            membership.forget(&address);
+        }
+        for address in wanted {
+            if !attached.contains_key(&address) {
+                let key = address.clone();
+                let serve = async move { attach(&address, commands, membership).await };
+                attached.insert(key, Box::pin(stream::once(serve)));
+            }
+        }
+        tokio::select! {
+            _ = nameservice.changed() => {}
+            Some(_) = attached.next() => {}
+        }
+    }
+}
+
 /// Serves one NameNode for ever, reconnecting as needed.
-pub async fn attach(address: &str, commands: &Commands, membership: &Membership) {
+async fn attach(address: &str, commands: &Commands, membership: &Membership) {
     let mut retry = FIRST_RETRY;
     loop {
         let mut was_registered = false;

@@ -7,14 +7,14 @@ use staddle_disk::StorageError;
 use staddle_proto::{
     ClusterIdentity, Epoch,
     peer::{
-        FromDataNode, Heartbeat, Registered, Registration, ToDataNode,
+        FromDataNode, Heartbeat, OfferDigests, Registered, Registration, ToDataNode,
         block_service_client::BlockServiceClient, from_data_node::Message as Outgoing,
         to_data_node::Message as Incoming,
     },
 };
 use tokio::{
-    sync::{mpsc, oneshot},
-    time::MissedTickBehavior,
+    sync::{broadcast, mpsc, oneshot},
+    time::timeout,
 };
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Code, Status, Streaming};
@@ -67,6 +67,7 @@ pub async fn run(
     let (outbox, queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
     let store = &commands.node.store;
     let volumes = store.map().working();
+    let report_requests = commands.node.controls.report_requests.subscribe();
     let mut incoming = register(address, commands, &volumes, queued).await?;
     registered();
     let reporter = Reporter::new(store, &volumes);
@@ -77,6 +78,7 @@ pub async fn run(
     tokio::select! {
         failed = session.serve(&mut incoming) => failed,
         failed = keep_beating(commands, &volumes, &outbox) => failed,
+        failed = offer_reports(address, report_requests, commands, &volumes, &outbox) => failed,
     }
 }
 
@@ -126,12 +128,27 @@ async fn keep_beating(
     volumes: &[u16],
     outbox: &Outbox,
 ) -> Result<Infallible, SessionError> {
-    let mut beats = tokio::time::interval(commands.node.settings.heartbeat_interval);
-    beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    beats.reset();
+    let mut interval = commands.node.controls.heartbeat_interval.subscribe();
     loop {
-        beats.tick().await;
+        let pause = *interval.borrow_and_update();
+        _ = timeout(pause, interval.changed()).await;
         send_heartbeat(commands, volumes, outbox).await?;
+    }
+}
+
+async fn offer_reports(
+    address: &str,
+    mut requests: broadcast::Receiver<String>,
+    commands: &Commands,
+    volumes: &[u16],
+    outbox: &Outbox,
+) -> Result<Infallible, SessionError> {
+    loop {
+        if requests.recv().await.ok().is_none_or(|named| named == address) {
+            // The NameNode dates a report by the heartbeat before it.
+            send_heartbeat(commands, volumes, outbox).await?;
+            send(outbox, Outgoing::OfferDigests(OfferDigests {})).await?;
+        }
     }
 }
 

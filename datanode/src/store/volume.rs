@@ -108,7 +108,11 @@ impl Volume {
     /// A volume that cannot be measured has no space.
     pub fn space(&self) -> Space {
         let Space { capacity, remaining } = self.measure();
-        Space { capacity, remaining: remaining.saturating_sub(self.promised_bytes.load(Ordering::Relaxed)) }
+        Space { capacity, remaining: remaining.saturating_sub(self.promised_bytes()) }
+    }
+
+    pub fn promised_bytes(&self) -> u64 {
+        self.promised_bytes.load(Ordering::Relaxed)
     }
 
     fn measure(&self) -> Space {

@@ -48,7 +48,7 @@ impl Connection {
         Self::new(Arc::new(socket), timeout)
     }
 
-    pub fn socket(&self) -> &TcpStream {
+    pub fn socket(&self) -> &Arc<TcpStream> {
         &self.socket
     }
 
@@ -117,7 +117,7 @@ impl Connection {
     }
 
     pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
-        self.socket().write_all(bytes)
+        (&*self.socket).write_all(bytes)
     }
 
     /// Lets the kernel hold `bytes` back, to share a segment with what is sent next.

@@ -7,7 +7,7 @@ use std::{
     net::{Shutdown, TcpStream},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
 };
 
@@ -19,11 +19,14 @@ use tokio::{
 
 /// Buffers are on the heap, so this is ample.
 const STACK_BYTES: usize = 256 << 10;
+/// The highest limit that can be set.
+const MAX_THREADS: usize = 1 << 20;
 
 pub struct Threads {
     /// Used for its blocking pool alone, so that transfers cannot exhaust the daemon's. Taken on drop.
     pool: Option<Runtime>,
-    limit: usize,
+    limit: AtomicUsize,
+    /// Of `MAX_THREADS`.
     free: Arc<Semaphore>,
     /// The sockets being served, which are shut down to stop their threads.
     sockets: Arc<Mutex<HashMap<u64, Arc<TcpStream>>>>,
@@ -34,16 +37,21 @@ impl Threads {
     pub fn new(limit: usize) -> io::Result<Self> {
         let mut pool = Builder::new_current_thread();
         let pool = pool
-            .max_blocking_threads(limit)
+            .max_blocking_threads(MAX_THREADS)
             .thread_stack_size(STACK_BYTES)
             .thread_name("transfer")
             .build()?;
-        let free = Semaphore::new(limit).into();
+        let (limit, free) = (limit.into(), Semaphore::new(MAX_THREADS).into());
         Ok(Self { pool: Some(pool), limit, free, sockets: Arc::default(), next_key: 0.into() })
     }
 
     pub fn busy(&self) -> usize {
-        self.limit - self.free.available_permits()
+        MAX_THREADS - self.free.available_permits()
+    }
+
+    /// Transfers beyond a lower limit run to their end.
+    pub fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, Ordering::Relaxed);
     }
 
     pub fn spawn(
@@ -51,8 +59,10 @@ impl Threads {
         socket: Option<Arc<TcpStream>>,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
-        let permit = self.free.clone().try_acquire_owned().map_err(|_| {
-            io::Error::other(format!("all {} of dfs.datanode.max.transfer.threads are busy", self.limit))
+        let limit = self.limit.load(Ordering::Relaxed);
+        let permit = self.free.clone().try_acquire_owned().ok().filter(|_| self.busy() <= limit);
+        let permit = permit.ok_or_else(|| {
+            io::Error::other(format!("all {limit} of dfs.datanode.max.transfer.threads are busy"))
         })?;
         let (key, sockets) = (self.next_key.fetch_add(1, Ordering::Relaxed), self.sockets.clone());
         sockets.lock().extend(socket.map(|socket| (key, socket)));
@@ -69,7 +79,7 @@ impl Threads {
         for socket in self.sockets.lock().values() {
             _ = socket.shutdown(Shutdown::Both);
         }
-        _ = self.free.acquire_many(self.limit as u32).await;
+        _ = self.free.acquire_many(MAX_THREADS as u32).await;
     }
 }
 

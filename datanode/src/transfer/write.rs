@@ -16,6 +16,7 @@ use crate::{
 
 pub fn serve(node: &Node, wire: OpWriteBlockProto, upstream: &mut Connection) -> Result<(), TransferError> {
     let request = interpret(node, &wire)?;
+    let _evictable = node.controls.enrol_writer(upstream.socket().clone());
     // The DataNodes further down set up their replicas while this one does.
     let mut downstream = Downstream::connect(node, wire)?;
     let mut writer = node.store.write(&request).for_block(request.block.id)?;

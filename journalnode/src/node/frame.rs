@@ -61,7 +61,8 @@ pub(super) enum Remainder {
 /// Reads the first `end` bytes of a segment through a window.
 pub(super) struct FrameReader {
     file: Arc<dyn DiskFile>,
-    salt: u64,
+    /// Without it, only a frame's batch is checked.
+    salt: Option<u64>,
     end: u64,
     window: Bytes,
     window_start: u64,
@@ -69,6 +70,10 @@ pub(super) struct FrameReader {
 
 impl FrameReader {
     pub fn new(file: Arc<dyn DiskFile>, salt: u64, end: u64) -> Self {
+        Self::salted_if_known(file, Some(salt), end)
+    }
+
+    pub fn salted_if_known(file: Arc<dyn DiskFile>, salt: Option<u64>, end: u64) -> Self {
         Self { file, salt, end, window: Bytes::new(), window_start: 0 }
     }
 
@@ -80,7 +85,8 @@ impl FrameReader {
         }
         let mut fields = &bytes[1..];
         let stamp = Stamp { synced: fields.get_u32_le().into(), committed: TxId(fields.get_u64_le()) };
-        let intact = fields.get_u32_le() == checksum(self.salt, offset, stamp, fields);
+        let stored = fields.get_u32_le();
+        let intact = self.salt.is_none_or(|salt| stored == checksum(salt, offset, stamp, fields));
         Ok(Header::parse(fields).filter(|_| intact).map(|header| (stamp, header)))
     }
 
@@ -89,6 +95,22 @@ impl FrameReader {
         let bytes = self.bytes(offset + PREFIX_BYTES as u64, header.length + 1)?;
         let whole = bytes.get(header.length) == Some(&MARK);
         Ok(whole.then(|| SealedBatch::verify(bytes.slice(..header.length))).flatten())
+    }
+
+    /// `None` unless a good frame starts here.
+    pub fn frame(&mut self, offset: u64) -> io::Result<Option<SealedBatch>> {
+        self.head(offset)?.map_or(Ok(None), |(_, header)| self.batch(offset, &header))
+    }
+
+    /// Where the first good frame from `start` on is.
+    pub fn next_frame(&mut self, mut start: u64) -> io::Result<Option<u64>> {
+        while let Some(found) = self.next_nonzero(start)? {
+            if self.frame(found)?.is_some() {
+                return Ok(Some(found));
+            }
+            start = found + 1;
+        }
+        Ok(None)
     }
 
     /// Judges what lies from `start`, where no good frame is, to the end.

@@ -2,7 +2,7 @@
 //! overwritten in place, one copy after the other, so neither a crash, nor damage to one copy, nor a full disk
 //! loses a promise.
 
-use std::{io, sync::Arc};
+use std::{fs, io, path::Path, sync::Arc};
 
 use bytes::{Buf, BufMut};
 use prost::Message;
@@ -60,6 +60,12 @@ impl ManifestFiles {
             disk.open(name).and_then(|file| file.read(0, &mut found)).is_ok() && found == self.saved
         })
     }
+}
+
+/// The newest intact copy, for a reader that must change nothing.
+pub(super) fn read(directory: &Path) -> Option<JournalManifest> {
+    let copies = COPIES.iter().filter_map(|name| decode(&fs::read(directory.join(name)).ok()?));
+    copies.max_by_key(|manifest| manifest.revision)
 }
 
 fn decode(mut bytes: &[u8]) -> Option<JournalManifest> {

@@ -4,6 +4,7 @@ pub(crate) mod acceptor;
 mod appends;
 mod frame;
 mod images;
+pub(crate) mod inspect;
 mod intent;
 mod log;
 mod manifest;

@@ -24,7 +24,7 @@ pub(super) struct Segment {
     pub entry: JournalSegment,
     /// Where the last frame ends.
     pub length: u64,
-    salt: u64,
+    pub salt: u64,
     /// The first txid and the offset of a frame in each stride.
     index: Vec<(TxId, u64)>,
 }

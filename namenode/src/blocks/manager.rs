@@ -93,6 +93,11 @@ impl BlockManager {
         }
     }
 
+    /// The replication floor must stay as it is, since the counts rest on it.
+    pub fn reconfigure(&mut self, settings: BlockSettings) {
+        self.settings = settings;
+    }
+
     /// Every edit of earlier epochs must have been applied.
     pub fn activate(&mut self, epoch: Epoch, now: Duration) {
         self.epoch = Some(epoch);

@@ -14,7 +14,7 @@ pub use scene::Scene;
 
 use crate::namespace::{AclEntry, Quota, XAttr};
 
-const FORMAT_VERSION: u8 = 1;
+pub(crate) const FORMAT_VERSION: u8 = 1;
 
 /// A fingerprint of each DataNode that a block is being written to.
 pub type Pipeline = SmallVec<[u32; 4]>;

@@ -13,7 +13,7 @@ const PACKAGE: &str = "org.apache.hadoop.";
 
 /// A protocol's Java interface, the class that holds some of its messages, and their methods. A command that
 /// is always refused is left out.
-const METHODS: [(&str, &str, &str); 10] = [
+const METHODS: [(&str, &str, &str); 11] = [
     (
         CLIENT,
         "hdfs.protocol.proto.ClientNamenodeProtocolProtos",
@@ -62,6 +62,11 @@ const METHODS: [(&str, &str, &str); 10] = [
         "security.protocolPB.RefreshUserMappingsProtocolPB",
         "security.proto.RefreshUserMappingsProtocolProtos",
         "refreshSuperUserGroupsConfiguration refreshUserToGroupsMappings",
+    ),
+    (
+        "hdfs.protocolPB.ReconfigurationProtocolPB",
+        "hdfs.protocol.proto.ReconfigurationProtocolProtos",
+        "getReconfigurationStatus listReconfigurableProperties startReconfiguration",
     ),
     ("hdfs.protocolPB.NamenodeProtocolPB", "hdfs.protocol.proto.HdfsServerProtos", "versionRequest"),
 ];

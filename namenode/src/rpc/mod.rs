@@ -8,6 +8,7 @@ mod events;
 mod ha;
 mod meta_info;
 mod namespace;
+mod reconfiguration;
 mod snapshots;
 mod upkeep;
 mod users;
@@ -19,7 +20,8 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
 use prost::Message;
-use staddle_config::Config;
+pub use reconfiguration::reconfiguration;
+use staddle_config::{BlockSettings, Config, Reconfiguration};
 use staddle_proto::TxId;
 use staddle_proto::hadoop::Empty;
 use staddle_rpc::{Call, CallError, Service, protocol};
@@ -54,6 +56,7 @@ pub struct Edge {
     pub monitor: Arc<Monitor>,
     /// Locked during a refresh.
     pub config: Arc<Mutex<Config>>,
+    pub reconfiguration: Arc<Reconfiguration<BlockSettings>>,
 }
 
 /// One call in progress.
@@ -111,6 +114,7 @@ impl Edge {
             (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
             (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => Box::pin(exchange.groups()).await,
             (protocol::REFRESH_USER_MAPPINGS, method) => Box::pin(exchange.refresh_protocol(method)).await,
+            (protocol::RECONFIGURATION, method) => Box::pin(exchange.reconfiguration_protocol(method)).await,
             (protocol::NAMENODE, "versionRequest") => exchange.version(),
             (protocol::META_INFO, _) => meta_info::answer(call),
             (PROBE_PROTOCOL, HOLDS_LEASE) => exchange.holds_lease(),
@@ -119,7 +123,7 @@ impl Edge {
             (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | PROBE_PROTOCOL, _) => {
                 Err(CallError::NoSuchMethod)
             }
-            _ => Err(CallError::NoSuchProtocol),
+            (other, _) => Err(reconfiguration::refusal(other)),
         }
     }
 }

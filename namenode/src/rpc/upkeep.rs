@@ -97,7 +97,8 @@ impl Exchange<'_> {
             self.node.sync(self.request).await?;
             if self.call.decode::<RollingUpgradeRequestProto>()?.action() == Action::Start {
                 return Err(unsupported(
-                    "Preparing a rolling upgrade is unsupported: Staddle keeps no image to roll back to",
+                    "Preparing a rolling upgrade is unsupported: Staddle keeps no image to roll back to. \
+                     Copy one with -saveNamespace and -fetchImage, and restart the nodes in turn",
                 ));
             }
         }

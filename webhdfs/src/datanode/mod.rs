@@ -17,7 +17,7 @@ use serde_json::json;
 use staddle_client::{ClientError, FileReader};
 use staddle_config::{Nameservice, WebSettings};
 use staddle_rpc::{RemoteError, exception};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use self::clients::Clients;
 use crate::{
@@ -36,7 +36,7 @@ struct Gateway {
     places: Arc<Semaphore>,
 }
 
-pub fn routes(nameservice: Nameservice, settings: WebSettings) -> Router {
+pub fn routes(nameservice: watch::Receiver<Nameservice>, settings: WebSettings) -> Router {
     let clients = Arc::new(Clients::new(nameservice, settings.client.clone()));
     let gateway = Arc::new(Gateway { settings, clients, places: Arc::new(Semaphore::new(MAX_TRANSFERS)) });
     server::routes(gateway.settings.idle_timeout, move |query, _, body| gateway.clone().serve(query, body))

@@ -1,0 +1,237 @@
+//! Every command of Hadoop's DFSAdmin: what runs it here, or why nothing does.
+
+use anyhow::Result;
+use futures::{FutureExt, future::LocalBoxFuture};
+
+use super::{
+    Admin, datanodes, directories, images, namenodes, one_datanode, reconfig, report, safe_mode, upgrades,
+};
+
+pub struct Command {
+    pub name: &'static str,
+    pub operands: &'static str,
+    pub purpose: &'static str,
+    pub has_json: bool,
+    pub run: for<'a> fn(&'a Admin, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>,
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "-report",
+        operands: "[-live] [-dead] [-decommissioning] [-enteringmaintenance] [-inmaintenance] [-slownodes]",
+        purpose: "Shows space, counts of blocks, and the DataNodes in these states or in all.",
+        has_json: true,
+        run: |admin, args| report::run(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-printTopology",
+        operands: "",
+        purpose: "Lists the DataNodes by rack.",
+        has_json: true,
+        run: |admin, args| datanodes::print_topology(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-listOpenFiles",
+        operands: "[-blockingDecommission] [-path <path>]",
+        purpose: "Lists the files that are open for writing, and their writers.",
+        has_json: true,
+        run: |admin, args| datanodes::list_open_files(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-refreshNodes",
+        operands: "",
+        purpose: "Has each NameNode read its hosts files and racks again.",
+        has_json: false,
+        run: |admin, args| datanodes::refresh_nodes(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-setBalancerBandwidth",
+        operands: "<bandwidth in bytes per second>",
+        purpose: "Limits what each DataNode sends for the balancer, until it restarts. 0 is no limit.",
+        has_json: false,
+        run: |admin, args| datanodes::set_balancer_bandwidth(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-safemode",
+        operands: "enter | leave | get | wait | forceExit",
+        purpose: "Shows or changes each NameNode's safe mode, in which nothing can be changed.",
+        has_json: true,
+        run: |admin, args| safe_mode::run(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-saveNamespace",
+        operands: "[-beforeShutdown]",
+        purpose: "Has each NameNode save an image; with the flag, only if checkpoints were missed.",
+        has_json: false,
+        run: |admin, args| images::save_namespace(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-rollEdits",
+        operands: "",
+        purpose: "Starts a new segment of the journal.",
+        has_json: false,
+        run: |admin, args| images::roll_edits(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-fetchImage",
+        operands: "<local directory>",
+        purpose: "Copies the active's newest image.",
+        has_json: false,
+        run: |admin, args| images::fetch_image(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-setQuota",
+        operands: "<quota> <dirname>...<dirname>",
+        purpose: "Limits the number of names in each tree.",
+        has_json: false,
+        run: |admin, args| directories::set_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-clrQuota",
+        operands: "<dirname>...<dirname>",
+        purpose: "Removes each tree's limit on names.",
+        has_json: false,
+        run: |admin, args| directories::clear_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-setSpaceQuota",
+        operands: "<quota> [-storageType <storagetype>] <dirname>...<dirname>",
+        purpose: "Limits the space of all replicas in each tree, or of those on one type of storage.",
+        has_json: false,
+        run: |admin, args| directories::set_space_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-clrSpaceQuota",
+        operands: "[-storageType <storagetype>] <dirname>...<dirname>",
+        purpose: "Removes each tree's limit on space.",
+        has_json: false,
+        run: |admin, args| directories::clear_space_quota(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-allowSnapshot",
+        operands: "<snapshotDir>",
+        purpose: "Lets snapshots of the directory be taken.",
+        has_json: false,
+        run: |admin, args| directories::allow_snapshots(admin, args, true).boxed_local(),
+    },
+    Command {
+        name: "-disallowSnapshot",
+        operands: "<snapshotDir>",
+        purpose: "Stops that, once the directory has no snapshot.",
+        has_json: false,
+        run: |admin, args| directories::allow_snapshots(admin, args, false).boxed_local(),
+    },
+    Command {
+        name: "-refreshUserToGroupsMappings",
+        operands: "",
+        purpose: "Has each NameNode read its settings for groups again, and forget the groups that it knew.",
+        has_json: false,
+        run: |admin, args| namenodes::refresh_groups(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-refreshSuperUserGroupsConfiguration",
+        operands: "",
+        purpose: "Has each NameNode read its settings for proxy users again.",
+        has_json: false,
+        run: |admin, args| namenodes::refresh_proxies(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-reconfig",
+        operands: "<namenode|datanode> <host:ipc_port|livenodes|decomnodes> <start|status|properties>",
+        purpose: "Applies a node's changed settings, shows how that went, or lists the keys that can change.",
+        has_json: true,
+        run: |admin, args| reconfig::run(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-metasave",
+        operands: "<filename>",
+        purpose: "Has the active write the state of blocks and DataNodes to a file in its log directory.",
+        has_json: false,
+        run: |admin, args| namenodes::meta_save(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-restoreFailedStorage",
+        operands: "true|false|check",
+        purpose: "Shows that NameNodes go back to a directory that works again. It cannot be turned off.",
+        has_json: true,
+        run: |admin, args| namenodes::restore_failed_storage(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-getDatanodeInfo",
+        operands: "<datanode_host:ipc_port>",
+        purpose: "Shows a DataNode's uptime and version, and so that it is running.",
+        has_json: true,
+        run: |admin, args| one_datanode::info(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-getVolumeReport",
+        operands: "<datanode_host:ipc_port>",
+        purpose: "Shows the space and the replicas of each of a DataNode's working disks.",
+        has_json: true,
+        run: |admin, args| one_datanode::volumes(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-getBalancerBandwidth",
+        operands: "<datanode_host:ipc_port>",
+        purpose: "Shows what a DataNode may send for the balancer.",
+        has_json: true,
+        run: |admin, args| one_datanode::balancer_bandwidth(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-triggerBlockReport",
+        operands: "[-incremental] <datanode_host:ipc_port> [-namenode <namenode_host:ipc_port>]",
+        purpose: "Has a DataNode compare its replicas with what one NameNode, or each, knows of them.",
+        has_json: false,
+        run: |admin, args| one_datanode::trigger_report(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-refreshNamenodes",
+        operands: "<datanode_host:ipc_port>",
+        purpose: "Has a DataNode read the list of NameNodes again.",
+        has_json: false,
+        run: |admin, args| one_datanode::refresh_namenodes(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-evictWriters",
+        operands: "<datanode_host:ipc_port>",
+        purpose: "Makes the clients that are writing to a DataNode go on without it.",
+        has_json: false,
+        run: |admin, args| one_datanode::evict_writers(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-shutdownDatanode",
+        operands: "<datanode_host:ipc_port> [upgrade]",
+        purpose: "Stops a DataNode, as SIGTERM does.",
+        has_json: false,
+        run: |admin, args| one_datanode::shut_down(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-upgrade",
+        operands: "query | finalize",
+        purpose: "Shows that no upgrade waits to be finalized, or does what -finalizeUpgrade does.",
+        has_json: true,
+        run: |admin, args| upgrades::upgrade(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-finalizeUpgrade",
+        operands: "",
+        purpose: "Succeeds at once: Staddle keeps no earlier state, so there is nothing to discard.",
+        has_json: false,
+        run: |admin, args| upgrades::finalize(admin, args).boxed_local(),
+    },
+    Command {
+        name: "-rollingUpgrade",
+        operands: "[query|prepare|finalize]",
+        purpose: "Shows that none is under way. `prepare` is unsupported: restart the nodes in turn.",
+        has_json: true,
+        run: |admin, args| upgrades::rolling(admin, args).boxed_local(),
+    },
+];
+
+pub const UNSUPPORTED: &[(&str, &str)] = &[
+    ("-deleteBlockPool", "a DataNode has only one block pool; stop it, and remove its data directories"),
+    ("-provisionSnapshotTrash", "snapshottable directories have no trash of their own; each user's is used"),
+    ("-refresh", "there are no refresh handlers; -reconfig applies changed settings"),
+    ("-refreshCallQueue", "there is no call queue; each call runs as it arrives"),
+    ("-refreshServiceAcl", "there are no service ACLs, and hadoop-policy.xml is not read"),
+];
