@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::options::Options;
+use crate::{hosts::supervisor, options::Options};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const MEMORY_RETURN_PERIOD: Duration = Duration::from_secs(1);
@@ -43,6 +43,7 @@ pub fn run(
     config.refuse_lacking_protection()?;
     crate::getconf::log_oversights(&config);
     raise_file_limit()?;
+    supervisor::follow()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads(&config)?)
         .on_thread_park(return_freed_memory)
@@ -71,22 +72,29 @@ pub fn log_level(config: &Config) -> Result<LevelFilter> {
     Ok(config.read(keys::LOG_LEVEL)?.parse()?)
 }
 
-fn start_log(config: &Config) -> Result<()> {
+pub fn start_log(config: &Config) -> Result<()> {
     let targets = Targets::new().with_target("staddle", log_level(config)?);
     let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(targets).init();
     Ok(())
 }
 
-/// Returns only if the daemon outlasts the time that it has to stop.
-async fn stop_on_signal(shutdown: &CancellationToken) -> Result<()> {
+/// Catches SIGTERM and SIGINT from now on. The future ends at the first.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    tracing::info!("stopping");
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    })
+}
+
+/// Returns only if the daemon outlasts the time that it has to stop.
+async fn stop_on_signal(shutdown: &CancellationToken) -> Result<()> {
+    stop_signal()?.await;
     shutdown.cancel();
     tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
     bail!("still busy {SHUTDOWN_TIMEOUT:?} after the signal to stop; exiting anyway")

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::fs::{USAGE_EXIT_CODE, client_for};
 
-const USAGE: &str = "\
+pub const USAGE: &str = "\
 Usage: staddle fsck [--conf DIR] [-fs URI] [-D key=value]... [<path>] [FLAG]...
   -files                    list each file
   -blocks                   with -files, list each block

@@ -19,7 +19,7 @@ const FORCE_ACTIVE: &str = "forceactive";
 const FORCE_FENCE: &str = "forcefence";
 const FORCE_MANUAL: &str = "forcemanual";
 
-const USAGE: &str = "\
+pub const USAGE: &str = "\
 Usage: haadmin [-ns <nameserviceId>]
     [-checkHealth <serviceId>]
     [-failover [--forcefence] [--forceactive] <serviceId> <serviceId>]

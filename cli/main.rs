@@ -3,21 +3,28 @@
 mod balancer;
 mod bench;
 mod cluster;
+mod completions;
 mod daemon;
 mod dfsadmin;
 mod fs;
 mod fsck;
 mod getconf;
 mod haadmin;
+mod handover;
+mod help;
+mod hosts;
 mod options;
 mod tools;
 mod viewers;
 mod zkfc;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use anyhow::{Result, bail};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use staddle_config::Config;
 use staddle_namenode::Mode;
 
@@ -31,11 +38,13 @@ const JOURNALNODE_THREADS: usize = 2;
 
 const EXAMPLES: &str = "\
 Examples:
-  staddle cluster start                       start a cluster in ./staddle-cluster
-  staddle fs -put README.md /                 store a file in it
-  staddle haadmin -failover nn1 nn2           make nn2 the active NameNode
-  staddle cluster stop                        stop it, and keep its data
-  staddle datanode --conf /etc/hadoop/conf    run one daemon";
+  staddle cluster start                         start a cluster in ./staddle-cluster
+  staddle fs -put README.md /                   store a file in it
+  staddle cluster stop                          stop it, and keep its data
+  staddle configure --conf /etc/staddle a b c   write the site files for three hosts
+  staddle serve --conf /etc/staddle             and run this on each
+
+Each command has examples of its own: staddle COMMAND --help";
 
 /// A highly available file system that HDFS clients use unchanged
 #[derive(Parser)]
@@ -51,6 +60,14 @@ struct Cli {
 enum Command {
     /// Start, inspect or stop a whole cluster on this machine
     Cluster(cluster::ClusterArgs),
+    /// Write the site files for a cluster on several hosts
+    Configure(hosts::configure::ConfigureArgs),
+    /// Run every daemon that the site files put on this host, in the foreground
+    Serve(hosts::serve::ServeArgs),
+    /// Ask every daemon in the site files, and exit with 0 if the cluster is whole
+    Status(hosts::status::StatusArgs),
+    /// Print the script that completes staddle's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Show or change which NameNode is active
     Haadmin(HadoopArgs),
     /// Run a NameNode in the foreground [-observer | -checkpoint | -backup | -importCheckpoint]
@@ -115,15 +132,30 @@ fn main() -> ExitCode {
         report(panic);
         std::process::abort();
     }));
-    run(Cli::parse()).unwrap_or_else(|error| {
+    parse_and_run().unwrap_or_else(|error| {
         eprintln!("staddle: {}", format!("{error:#}").replace(['\n', '\r'], " "));
         ExitCode::FAILURE
     })
 }
 
+fn parse_and_run() -> Result<ExitCode> {
+    let mut command = help::with_examples(Cli::command(), "");
+    let matches = command.get_matches_mut();
+    let postscript = help::postscript(&command, &matches);
+    let cli = Cli::from_arg_matches(&matches)?;
+    drop((command, matches));
+    let code = run(cli)?;
+    write!(io::stdout(), "{}", postscript.unwrap_or_default())?;
+    Ok(code)
+}
+
 fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cluster(args) => block_on(cluster::run(options, args)),
+        Command::Configure(args) => hosts::configure::run(&options, &args),
+        Command::Serve(args) => hosts::serve::run(options, args),
+        Command::Status(args) => block_on(hosts::status::run(options, args)),
+        Command::Completions { shell } => completions::print(shell, Cli::command()),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
         Command::Journalnode(more) => {
             daemon::run(&options.with(more), |_| Ok(JOURNALNODE_THREADS), staddle_journalnode::run)
@@ -167,7 +199,7 @@ fn namenode(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
         other => bail!("namenode takes -observer, -checkpoint, -backup or -importCheckpoint, not {other:?}"),
     };
     daemon::run(&options, daemon::namenode_threads, async |config, shutdown| {
-        staddle_namenode::run(config, mode, shutdown).await
+        handover::run_namenode(config, mode, shutdown).await
     })
 }
 

@@ -46,12 +46,20 @@ impl Options {
         self
     }
 
-    pub fn load(&self) -> Result<Config> {
+    /// The directory of the site files, if the user has named one.
+    pub fn named_dir(&self) -> Option<PathBuf> {
         let from_environment =
             || env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        self.conf.clone().or_else(from_environment)
+    }
+
+    pub fn dir(&self) -> Option<PathBuf> {
         let local_cluster = || Some(Path::new(DEFAULT_CLUSTER_DIR).join("conf")).filter(|dir| dir.is_dir());
-        let dir = self.conf.clone().or_else(from_environment).or_else(local_cluster);
-        Ok(Config::load_with(dir.as_deref(), &self.more_files, &self.overrides.settings)?)
+        self.named_dir().or_else(local_cluster)
+    }
+
+    pub fn load(&self) -> Result<Config> {
+        Ok(Config::load_with(self.dir().as_deref(), &self.more_files, &self.overrides.settings)?)
     }
 
     /// Takes Hadoop's generic options from the front and `--conf` from anywhere, and returns

@@ -17,7 +17,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::dfsadmin::{datanodes, say};
 use crate::fs::describe_bytes;
-use options::{Options, USAGE};
+use options::Options;
+pub use options::USAGE;
 use plan::Plan;
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);

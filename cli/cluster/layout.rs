@@ -8,13 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "cluster.json";
 const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
 pub enum Role {
     NameNode,
     JournalNode,
@@ -23,6 +25,9 @@ pub enum Role {
 }
 
 impl Role {
+    /// For one host of a cluster that goes on: an active needs its ZKFC and the journal to hand over.
+    pub const STOP_ORDER: [Self; 4] = [Self::NameNode, Self::Zkfc, Self::DataNode, Self::JournalNode];
+
     /// The command that runs such a node.
     pub fn command(self) -> &'static str {
         match self {

@@ -20,16 +20,7 @@ use crate::options::{DEFAULT_CLUSTER_DIR, Options};
 use layout::Cluster;
 pub use layout::Role;
 
-const EXAMPLES: &str = "\
-Examples:
-  staddle cluster start                                   create the cluster, or start what is down
-  staddle cluster start --datanodes 4 -D dfs.blocksize=8m
-  staddle cluster stop nn1                                stop one node
-  staddle cluster start nn1                               and start it again
-  staddle cluster status --json";
-
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
 pub struct ClusterArgs {
     /// The cluster's directory [default: the one above --conf, then ./staddle-cluster]
     #[arg(long, global = true)]

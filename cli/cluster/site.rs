@@ -16,17 +16,11 @@ use super::layout::{Cluster, Node, Role, loopback};
 
 pub type Settings = Vec<(String, String)>;
 
-const CORE_SITE: &str = "core-site.xml";
-const HDFS_SITE: &str = "hdfs-site.xml";
+pub const CORE_SITE: &str = "core-site.xml";
+pub const HDFS_SITE: &str = "hdfs-site.xml";
 
-const FIXED: [(&str, &str); 17] = [
-    ("fs.defaultFS", "hdfs://local"),
-    ("dfs.nameservices", "local"),
+const FIXED: [(&str, &str); 14] = [
     ("dfs.ha.automatic-failover.enabled", "true"),
-    (
-        "dfs.client.failover.proxy.provider.local",
-        "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
-    ),
     // Java's defaults sleep for seconds between NameNodes. These keep trying for over a minute.
     ("dfs.client.failover.sleep.base.millis", "10"),
     ("dfs.client.failover.sleep.max.millis", "200"),
@@ -46,14 +40,29 @@ const FIXED: [(&str, &str); 17] = [
     ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
 ];
 
+/// What every cluster that Staddle sets up has, on one machine or on several.
+pub fn for_nameservice(name: &str) -> Settings {
+    let provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
+    let named = [
+        ("fs.defaultFS".to_owned(), format!("hdfs://{name}")),
+        ("dfs.nameservices".to_owned(), name.to_owned()),
+        (format!("dfs.client.failover.proxy.provider.{name}"), provider.to_owned()),
+    ];
+    named.into_iter().chain(FIXED.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
+}
+
+pub fn file_of(key: &str) -> &'static str {
+    if key.starts_with("dfs.") || key.starts_with("staddle.") { HDFS_SITE } else { CORE_SITE }
+}
+
 fn generated(cluster: &Cluster) -> Settings {
     let own = [
         ("dfs.replication", cluster.with_role(Role::DataNode).count().min(3).to_string()),
         // Every local cluster is named "local", and several may share one ZooKeeper.
         ("ha.zookeeper.parent-znode", format!("/hadoop-ha/{:016x}", rand::random::<u64>())),
     ];
-    let fixed = FIXED.iter().map(|&(key, value)| (key, value.to_owned()));
-    fixed.chain(own).map(|(key, value)| (key.to_owned(), value)).chain(addresses(cluster)).collect()
+    [for_nameservice("local"), own.map(|(key, value)| (key.to_owned(), value)).into(), addresses(cluster)]
+        .concat()
 }
 
 /// The settings that say where the nodes are.
@@ -99,7 +108,7 @@ pub fn node_settings(cluster: &Cluster, node: &Node) -> Settings {
 }
 
 /// Escapes whatever a setting would read as a list, a variable or padding.
-fn file_uri(path: &Path) -> String {
+pub fn file_uri(path: &Path) -> String {
     let escape = |&byte: &u8| match byte.is_ascii_alphanumeric() || b"/.-_".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02X}"),
@@ -157,9 +166,7 @@ pub fn store(cluster: &Cluster, changes: &Settings) -> Result<()> {
     // hdfs-site.xml goes last: once it exists, the configuration is complete.
     for name in [CORE_SITE, HDFS_SITE] {
         let path = cluster.conf().join(name);
-        let belongs =
-            |key: &str| (key.starts_with("dfs.") || key.starts_with("staddle.")) == (name == HDFS_SITE);
-        let own: Vec<_> = changes.iter().filter(|(key, _)| belongs(key)).collect();
+        let own: Vec<_> = changes.iter().filter(|(key, _)| file_of(key) == name).collect();
         let write = || {
             let mut xml = if path.exists() { fs::read_to_string(&path)? } else { EMPTY_SITE_FILE.to_owned() };
             for (key, value) in &own {

@@ -76,7 +76,7 @@ fn find(name: &str) -> Result<&'static Command> {
     }
 }
 
-fn summary() -> String {
+pub fn summary() -> String {
     let forms: String = COMMANDS.iter().map(|command| format!("\n\t{}", command.form())).collect();
     format!("Usage: staddle dfsadmin{forms}\n\t[-help [cmd]]")
 }

@@ -89,6 +89,10 @@ fn find_command(word: &str) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| word.strip_prefix('-') == Some(command.name))
 }
 
+pub fn command_words() -> Vec<String> {
+    COMMANDS.iter().map(|command| format!("-{}", command.name)).collect()
+}
+
 fn overview() -> String {
     let forms: String = COMMANDS.iter().map(|command| format!("\t[{}]\n", command.form())).collect();
     format!("{USAGE}\n{forms}{GENERIC_OPTIONS}")

@@ -2,6 +2,7 @@
 
 mod admin;
 mod controls;
+mod drain;
 pub mod files;
 mod host_name;
 mod monitor;

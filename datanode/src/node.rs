@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use staddle_config::{Config, DataNodeSettings, Nameservice, WebSettings};
 use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
 use staddle_rpc::listen;
@@ -12,6 +13,7 @@ use tonic::service::Routes;
 use crate::{
     admin::Admin,
     controls::Controls,
+    drain::Drain,
     host_name::host_name,
     monitor::Monitor,
     namenode::{self, Commands, Membership},
@@ -31,6 +33,7 @@ pub struct Node {
     pub address: DataNodeAddress,
     pub store: Store,
     pub threads: Threads,
+    pub drain: Drain,
     pub idle_sockets: IdleSockets,
     pub repair_throttle: Throttle,
     pub balance_throttle: Throttle,
@@ -51,7 +54,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
     let idle_millis = web.idle_timeout.as_millis().min(i32::MAX as u128) as u32;
-    let webhdfs = staddle_webhdfs::datanode::routes(controls.nameservice.subscribe(), web);
+    let (webhdfs, is_web_idle) = staddle_webhdfs::datanode::routes(controls.nameservice.subscribe(), web);
     let (identity, host_name) = unblock({
         let settings = settings.clone();
         move || Identity::open(&settings).map(|identity| (identity, host_name(&settings)))
@@ -73,10 +76,11 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         ipc_port: ipc.local_addr()?.port().into(),
         http_port: settings.advertised_http_port.unwrap_or(http.local_addr()?.port()).into(),
     };
+    let drained = CancellationToken::new();
     let membership = Arc::new(Membership::default());
     let (failures, node) = (identity.failures.clone(), Default::default());
     let monitor = Arc::new(Monitor { membership: membership.clone(), failures, node });
-    let status = staddle_monitor::serve(http, webhdfs, monitor.clone(), shutdown.clone());
+    let status = staddle_monitor::serve(http, webhdfs, monitor.clone(), drained.clone());
 
     let serve = async {
         let node = unblock(move || {
@@ -89,6 +93,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
                 address,
                 store,
                 threads,
+                drain: Drain::default(),
                 idle_sockets,
                 repair_throttle,
                 balance_throttle,
@@ -99,7 +104,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         monitor.node.get_or_init(|| node.clone());
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
         let clients = ClientService(node.clone(), Admin::new(node.clone(), config.clone(), shutdown.clone()));
-        let rpc = staddle_rpc::serve(ipc, Arc::new(clients), Some(peers), shutdown.clone());
+        let rpc = staddle_rpc::serve(ipc, Arc::new(clients), Some(peers), drained.clone());
         let (commands, deletions) = Commands::new(node.clone());
         let attached = namenode::attach_all(&commands, &membership);
         let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, attached) };
@@ -107,7 +112,10 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
             served = rpc => served,
             failed = upkeep::run(&node) => failed,
             _ = work => Ok(()),
+            () = shutdown.cancelled().then(|()| node.drain.finish_transfers(is_web_idle)) => Ok(()),
         };
+        drained.cancel();
+        node.drain.dismiss_lone_writers().await;
         _ = tokio::time::timeout(STOP_GRACE, node.threads.stop()).await;
         served
     };

@@ -22,10 +22,11 @@ impl Drop for Process {
 
 impl Cluster {
     /// Runs one more daemon on this cluster's settings and `settings`. Its log goes beside the others.
-    pub fn daemon(&self, role: &str, settings: &[String]) -> Process {
+    pub fn daemon(&self, words: &str, settings: &[String]) -> Process {
+        let role = words.split(' ').next().unwrap();
         let log = File::create(self.dir().join(format!("logs/extra-{role}.log"))).unwrap();
         let mut command = Command::new(STADDLE);
-        command.arg(role).arg("--conf").arg(self.dir().join("conf"));
+        command.args(words.split(' ')).arg("--conf").arg(self.dir().join("conf"));
         command.args(settings.iter().flat_map(|setting| ["-D", setting]));
         Process(command.stdout(Stdio::null()).stderr(log).spawn().unwrap())
     }

@@ -223,8 +223,11 @@ async fn resume(
     excluded: &mut Exclusions,
 ) -> Result<Pipeline, ClientError> {
     let client_name = file.client.name().to_owned();
+    let (awaits_restart, mut backoff) =
+        (failure.as_ref().is_some_and(|it| it.is_restart), Backoff::default());
     let (pipeline, stamp) = loop {
-        if let Some(Failure { node, cause }) = failure {
+        let tries_again = awaits_restart && backoff.pause(file.client.settings().retry_timeout).await;
+        if let Some(Failure { node, cause, .. }) = failure.filter(|_| !tries_again) {
             excluded.add(located.locs.remove(node), cause);
             located.storage_i_ds.remove(node);
             located.storage_types.remove(node);
@@ -234,8 +237,8 @@ async fn resume(
                 file.failure(format!("every DataNode of the pipeline failed ({})", excluded.causes()))
             );
         }
-        // Once a block is closed, the NameNode has it copied anyway.
-        if stage != Stage::PipelineCloseRecovery {
+        // Once a block is closed, the NameNode has it copied anyway. And a DataNode that is down copies nothing.
+        if stage != Stage::PipelineCloseRecovery && !tries_again {
             reinforce(file, located, excluded).await?;
         }
         let request =

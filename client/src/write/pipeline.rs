@@ -28,12 +28,14 @@ pub(super) struct Failure {
     /// The position in the pipeline.
     pub node: usize,
     pub cause: String,
+    /// The pipeline's only DataNode has said that it is stopping, and may be back soon.
+    pub is_restart: bool,
 }
 
 impl Failure {
     /// With no word on who failed, the blame goes to the DataNode that we talk to.
     pub fn first(cause: impl ToString) -> Self {
-        Self { node: 0, cause: cause.to_string() }
+        Self { node: 0, cause: cause.to_string(), is_restart: false }
     }
 }
 
@@ -93,7 +95,7 @@ impl Pipeline {
             };
             return Err(Failure {
                 node: nodes.iter().position(is_named).unwrap_or(0),
-                cause: datanode::refusal(&reply),
+                ..Failure::first(datanode::refusal(&reply))
             });
         }
         Ok(Self {
@@ -154,7 +156,8 @@ impl Pipeline {
     fn take_ack(&mut self, ack: Ack) -> Result<Event, Failure> {
         if let Some((node, status)) = ack.first_failure() {
             let cause = format!("failed in the pipeline with {}", status.as_str_name());
-            return Err(Failure { node: node.min(self.nodes - 1), cause });
+            let is_restart = status == Status::OobRestart && self.nodes == 1;
+            return Err(Failure { node: node.min(self.nodes - 1), cause, is_restart });
         }
         if ack.statuses.len() != self.nodes {
             return Err(Failure::first(format!(

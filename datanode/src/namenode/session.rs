@@ -7,7 +7,7 @@ use staddle_disk::StorageError;
 use staddle_proto::{
     ClusterIdentity, Epoch,
     peer::{
-        FromDataNode, Heartbeat, OfferDigests, Registered, Registration, ToDataNode,
+        FromDataNode, Heartbeat, OfferDigests, Registered, Registration, Stopping, ToDataNode,
         block_service_client::BlockServiceClient, from_data_node::Message as Outgoing,
         to_data_node::Message as Incoming,
     },
@@ -79,6 +79,7 @@ pub async fn run(
         failed = session.serve(&mut incoming) => failed,
         failed = keep_beating(commands, &volumes, &outbox) => failed,
         failed = offer_reports(address, report_requests, commands, &volumes, &outbox) => failed,
+        failed = announce_stop(commands, &outbox) => failed,
     }
 }
 
@@ -121,6 +122,12 @@ async fn register(
     }
     commands.observe(Epoch(first.epoch)).await;
     Ok(incoming)
+}
+
+async fn announce_stop(commands: &Commands, outbox: &Outbox) -> Result<Infallible, SessionError> {
+    commands.node.drain.begun().await;
+    send(outbox, Outgoing::Stopping(Stopping {})).await?;
+    std::future::pending().await
 }
 
 async fn keep_beating(

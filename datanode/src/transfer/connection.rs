@@ -52,6 +52,10 @@ impl Connection {
         &self.socket
     }
 
+    pub fn shared_socket(&self) -> Arc<TcpStream> {
+        self.socket.clone()
+    }
+
     pub fn into_socket(self) -> Arc<TcpStream> {
         self.socket
     }

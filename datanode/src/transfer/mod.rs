@@ -65,6 +65,7 @@ fn serve_request(
     last_read: &mut LastRead,
 ) -> Result<(), TransferError> {
     let code = connection.receive(parse_op)?;
+    let _request = node.drain.request();
     if code != Op::ReadBlock as u8 {
         // An open file keeps the space of a deleted replica.
         *last_read = LastRead::default();

@@ -26,6 +26,9 @@ pub fn serve(node: &Node, wire: OpWriteBlockProto, upstream: &mut Connection) ->
     downstream.as_mut().map(Downstream::confirm).transpose()?;
     upstream.respond(&BlockOpResponseProto::default())?;
     if request.stage != Stage::ResumeClose {
+        let is_copy = matches!(request.stage, Stage::CopyFinalized | Stage::CopyOpen);
+        let is_lone = request.is_alone && downstream.is_none() && !is_copy;
+        let _lone = is_lone.then(|| node.drain.lone_writer(upstream.shared_socket()));
         downstream =
             pipeline::run(&request, writer, upstream, downstream).map_err(TransferError::streaming)?;
     }

@@ -230,7 +230,6 @@ impl BlockManager {
                 remaining: Some(usage.remaining),
                 block_pool_used: Some(usage.used),
                 non_dfs_used: Some(usage.capacity.saturating_sub(usage.used).saturating_sub(usage.remaining)),
-                last_update: Some(node.last_heard_wall_millis),
                 last_block_report_time: Some(node.last_report_wall_millis),
                 xceiver_count: Some(node.transfers),
                 num_blocks: Some(self.registry.replicas_on(id).try_into().unwrap_or(u32::MAX)),
@@ -266,6 +265,8 @@ impl BlockManager {
             id.number(5, address.http_port);
             id.number(6, address.ipc_port);
         });
+        // A client gives this back when it excludes the DataNode, which dates the exclusion.
+        wire.number(6, node.last_heard_wall_millis);
         wire.bytes(8, self.registry.topology.name(node.rack));
         wire.number(10, node.admin_state() as u32);
     }

@@ -107,6 +107,24 @@ impl BlockManager {
     /// Up to `count` new disks, in pipeline order. Fewer is an error only below the minimum
     /// replication, and only to reach that is a silent DataNode used.
     pub fn choose_targets(&self, request: &TargetRequest, now: Duration) -> Result<Vec<DiskId>, NoTargets> {
+        let chosen = self.choose_as_asked(request, now);
+        let is_enough = chosen.as_ref().is_ok_and(|disks| disks.len() == request.count);
+        if is_enough || !request.excluded.iter().any(|info| self.has_returned_since(info)) {
+            return chosen;
+        }
+        // A writer shuns every DataNode that has failed it, and after a rolling restart that is all of them.
+        let excluded = request.excluded.iter().filter(|info| !self.has_returned_since(info));
+        self.choose_as_asked(&TargetRequest { excluded: &Vec::from_iter(excluded.cloned()), ..*request }, now)
+    }
+
+    /// Whether the DataNode has registered anew since a client was given this description of it.
+    fn has_returned_since(&self, info: &DatanodeInfoProto) -> bool {
+        let link = self.registry.find(&info.id.datanode_uuid).and_then(|id| self.registry[id].link.as_ref());
+        link.and_then(|link| link.since_wall_millis)
+            .is_some_and(|since| (1..since).contains(&info.last_update()))
+    }
+
+    fn choose_as_asked(&self, request: &TargetRequest, now: Duration) -> Result<Vec<DiskId>, NoTargets> {
         let is_willing = |id: NodeId| self.refusal(&self.registry[id], request).is_none();
         let is_eligible = |id: NodeId| is_willing(id) && self.is_responsive(&self.registry[id], now);
         let existing = request.existing.iter().filter_map(|info| self.registry.find(&info.id.datanode_uuid));

@@ -76,6 +76,8 @@ pub(super) struct Link {
     pub stream: u64,
     pub has_heartbeat: bool,
     pub is_stopping: bool,
+    /// When its first heartbeat came.
+    pub since_wall_millis: Option<u64>,
     /// A comparison has ended on this stream.
     pub has_reported: bool,
     pub comparison: Comparison,

@@ -97,7 +97,9 @@ impl BlockManager {
         let node = &mut self.registry[session.node];
         (node.last_heard, node.last_heard_wall_millis, node.transfers) =
             (now, wall_millis, heartbeat.transfers);
-        self.link(session)?.has_heartbeat = true;
+        let link = self.link(session)?;
+        link.has_heartbeat = true;
+        link.since_wall_millis.get_or_insert(wall_millis);
         self.recount(session.node);
         Ok(())
     }

@@ -36,10 +36,13 @@ struct Gateway {
     places: Arc<Semaphore>,
 }
 
-pub fn routes(nameservice: watch::Receiver<Nameservice>, settings: WebSettings) -> Router {
+/// With a function that says whether no transfer is in progress.
+pub fn routes(nameservice: watch::Receiver<Nameservice>, settings: WebSettings) -> (Router, impl Fn() -> bool) {
     let clients = Arc::new(Clients::new(nameservice, settings.client.clone()));
     let gateway = Arc::new(Gateway { settings, clients, places: Arc::new(Semaphore::new(MAX_TRANSFERS)) });
-    server::routes(gateway.settings.idle_timeout, move |query, _, body| gateway.clone().serve(query, body))
+    let (places, idle_timeout) = (gateway.places.clone(), gateway.settings.idle_timeout);
+    let router = server::routes(idle_timeout, move |query, _, body| gateway.clone().serve(query, body));
+    (router, move || places.available_permits() == MAX_TRANSFERS)
 }
 
 impl Gateway {

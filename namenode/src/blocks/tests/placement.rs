@@ -40,6 +40,27 @@ fn a_silent_datanode_is_used_only_when_there_is_no_other() {
 }
 
 #[test]
+fn a_stopping_datanode_is_passed_over() {
+    let mut world = World::new(2);
+    world.blocks().registry.links_mut().next().unwrap().is_stopping = true;
+    assert_eq!(choose(&world, &request(3)), Ok(vec![1]));
+}
+
+#[test]
+fn an_exclusion_lapses_when_its_datanode_has_returned_and_is_needed() {
+    let mut world = World::new(2);
+    let mut excluded = world.blocks().datanode_report(DatanodeReportTypeProto::All)[..1].to_vec();
+    world.blocks().registry.links_mut().for_each(|link| link.since_wall_millis = Some(100));
+    for (last_update, count, expected) in [(99, 2, &[0, 1][..]), (99, 1, &[1]), (100, 2, &[1]), (0, 2, &[1])]
+    {
+        excluded[0].last_update = Some(last_update);
+        let mut nodes = choose(&world, &TargetRequest { excluded: &excluded, ..request(count) }).unwrap();
+        nodes.sort_unstable();
+        assert_eq!(nodes, expected);
+    }
+}
+
+#[test]
 fn the_error_gives_the_reason_for_each_datanode() {
     let error = choose(&World::new(0), &request(3)).unwrap_err();
     assert_eq!(
