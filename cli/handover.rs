@@ -41,7 +41,7 @@ pub async fn run_namenode(config: Config, mode: Mode, stop: CancellationToken) -
 }
 
 async fn hand_over(config: &Config) -> Result<()> {
-    let nameservice = Nameservice::from_config(config)?;
+    let nameservice = Nameservice::served(config)?;
     let own = nameservice.local(config)?;
     if !nameservice.automatic_failover || state(own).await != Some(State::Active) {
         return Ok(());

@@ -25,7 +25,7 @@ pub struct Daemon {
 
 pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
     let dir = options.dir().context("there are no site files: give --conf DIR, or set HADOOP_CONF_DIR")?;
-    let nameservice = Nameservice::from_config(config)?;
+    let nameservice = Nameservice::served(config)?;
     let mut daemons = Vec::new();
     // Daemons mostly listen on every interface, so only the port of a setting is of use to others.
     let mut add = |role, host: &str, listens_at: &str| {
@@ -34,7 +34,7 @@ pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
     for namenode in &nameservice.namenodes {
         add(Role::NameNode, parts(&namenode.rpc).0, &namenode.http);
         if nameservice.automatic_failover {
-            let zkfc = ZkfcSettings::from_config(&config.with(keys::HA_NAMENODE_ID, &namenode.id))?;
+            let zkfc = ZkfcSettings::from_config(&config.with(keys::HA_NAMENODE_ID.name(), &namenode.id))?;
             add(Role::Zkfc, parts(&namenode.rpc).0, &zkfc.http_address);
         }
     }
