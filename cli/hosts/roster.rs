@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
-    Config, DataNodeSettings, JournalNodeSettings, Nameservice, ZkfcSettings, is_local, journal_addresses, keys,
-    read_hosts, split_address,
+    Config, DataNodeSettings, JournalNodeSettings, Nameservice, ZkfcSettings, is_local, journal_addresses,
+    keys, read_hosts, split_address,
 };
 
 use crate::{cluster::Role, options::Options};

@@ -37,7 +37,10 @@ struct Gateway {
 }
 
 /// With a function that says whether no transfer is in progress.
-pub fn routes(nameservice: watch::Receiver<Nameservice>, settings: WebSettings) -> (Router, impl Fn() -> bool) {
+pub fn routes(
+    nameservice: watch::Receiver<Nameservice>,
+    settings: WebSettings,
+) -> (Router, impl Fn() -> bool) {
     let clients = Arc::new(Clients::new(nameservice, settings.client.clone()));
     let gateway = Arc::new(Gateway { settings, clients, places: Arc::new(Semaphore::new(MAX_TRANSFERS)) });
     let (places, idle_timeout) = (gateway.places.clone(), gateway.settings.idle_timeout);
