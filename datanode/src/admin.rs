@@ -10,6 +10,7 @@ use bytes::Bytes;
 use prost::Message;
 use staddle_config::{
     Config, ConfigError, DataNodeSettings, Nameservice, PermissionSettings, Reconfiguration, UserSettings,
+    keys,
 };
 use staddle_proto::hadoop::*;
 use staddle_rpc::{Call, CallError, Caller, RemoteError, exception};
@@ -20,10 +21,10 @@ use tracing::info;
 use crate::node::{Node, unblock};
 
 const RECONFIGURABLE: &[&str] = &[
-    "dfs.datanode.balance.bandwidthPerSec",
-    "dfs.datanode.data.transfer.bandwidthPerSec",
-    "dfs.datanode.max.transfer.threads",
-    "dfs.heartbeat.interval",
+    keys::DATANODE_BALANCE_BANDWIDTH.name(),
+    keys::DATANODE_TRANSFER_BANDWIDTH.name(),
+    keys::DATANODE_MAX_TRANSFER_THREADS.name(),
+    keys::HEARTBEAT_INTERVAL.name(),
 ];
 /// Stopping closes every connection, and the answer must get out before.
 const SHUTDOWN_DELAY: Duration = Duration::from_secs(1);

@@ -92,7 +92,9 @@ def test_reconfiguration(cluster, hadoop, both):
     finally:
         site.write_text(original)
     assert "FAILED: Change property dfs.namenode.replication" in both("-reconfig namenode NN status")
-    assert f'SUCCESS: Changed property {BANDWIDTH}\n\tFrom: ""\n\tTo: "2m"\n' in both("-reconfig datanode DN status")
+    assert f'SUCCESS: Changed property {BANDWIDTH}\n\tFrom: ""\n\tTo: "2m"\n' in both(
+        "-reconfig datanode DN status"
+    )
     assert "is 2097152 bytes" in both("-getBalancerBandwidth DN")
     assert "failed on 0 nodes" in hadoop("-reconfig datanode livenodes start").out
     assert "is 104857600 bytes" in both("-getBalancerBandwidth DN")
@@ -104,7 +106,7 @@ def test_reconfiguration(cluster, hadoop, both):
 def test_the_others_say_why_not(cluster, hadoop, words, command):
     for done in hadoop(command), run_staddle(cluster.conf_dir, "dfsadmin", *words(command)):
         assert done.code != 0
-        assert "unsupported: " in done.err
+        assert "unsupported: " in done.out + done.err
 
 
 def test_only_a_superuser_commands_a_node(cluster, words):

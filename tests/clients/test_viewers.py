@@ -80,7 +80,9 @@ def test_xml(printed):
         image = ElementTree.fromstring(text)
         inodes = {inode.findtext("id"): inode for inode in image.iterfind("INodeSection/inode")}
         directories = image.iterfind("INodeDirectorySection/directory")
-        children = {it.findtext("parent"): [child.text for child in it.iterfind("child")] for it in directories}
+        children = {
+            it.findtext("parent"): [child.text for child in it.iterfind("child")] for it in directories
+        }
 
         def below(number):
             return [leaves(inodes[number]), *sorted(map(below, children.get(number, [])))]

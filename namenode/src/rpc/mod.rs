@@ -123,7 +123,7 @@ impl Edge {
             (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | PROBE_PROTOCOL, _) => {
                 Err(CallError::NoSuchMethod)
             }
-            (other, _) => Err(reconfiguration::refusal(other)),
+            (other, _) => reconfiguration::refuse(other),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! ReconfigurationProtocol, and the refresh protocols that have nothing to refresh here. Each NameNode has its own
 //! settings, so a standby answers too.
 
-use staddle_config::{BlockSettings, Config, Reconfiguration};
+use staddle_config::{BlockSettings, Config, Reconfiguration, keys};
+use staddle_proto::hadoop::Empty;
+use staddle_proto::{Encoded, Wire};
 use staddle_rpc::{CallError, protocol};
 
 use super::absent::unsupported;
@@ -10,18 +12,20 @@ use crate::ops::Failure;
 
 /// The block manager reads each of these whenever it needs it, and keeps nothing that rests on one.
 const KEYS: &[&str] = &[
-    "dfs.blockreport.intervalMsec",
-    "dfs.heartbeat.interval",
-    "dfs.namenode.heartbeat.recheck-interval",
-    "dfs.namenode.reconstruction.pending.timeout-sec",
-    "dfs.namenode.redundancy.considerLoad",
-    "dfs.namenode.redundancy.considerLoad.factor",
-    "dfs.namenode.replication.max-streams",
-    "dfs.namenode.replication.max-streams-hard-limit",
-    "dfs.namenode.safemode.min.datanodes",
-    "dfs.namenode.safemode.threshold-pct",
-    "dfs.namenode.stale.datanode.interval",
+    keys::BLOCKREPORT_INTERVAL.name(),
+    keys::HEARTBEAT_INTERVAL.name(),
+    keys::NAMENODE_HEARTBEAT_RECHECK.name(),
+    keys::NAMENODE_RECONSTRUCTION_TIMEOUT.name(),
+    keys::NAMENODE_CONSIDER_LOAD.name(),
+    keys::NAMENODE_CONSIDER_LOAD_FACTOR.name(),
+    keys::NAMENODE_MAX_STREAMS.name(),
+    keys::NAMENODE_MAX_STREAMS_HARD_LIMIT.name(),
+    keys::NAMENODE_SAFEMODE_MIN_DATANODES.name(),
+    keys::NAMENODE_SAFEMODE_THRESHOLD.name(),
+    keys::NAMENODE_STALE_INTERVAL.name(),
 ];
+/// Java's -1.
+const FAILED_EXIT_STATUS: u64 = u64::MAX;
 
 pub fn reconfiguration(config: &Config) -> Reconfiguration<BlockSettings> {
     Reconfiguration::new(config, KEYS, BlockSettings::from_config)
@@ -46,13 +50,26 @@ impl Exchange<'_> {
 }
 
 /// The answer to a protocol that the NameNode does not serve.
-pub(super) fn refusal(name: &str) -> CallError {
-    unsupported(match name {
+pub(super) fn refuse(name: &str) -> Reply {
+    Err(match name {
         protocol::REFRESH_AUTHORIZATION => {
-            "Service ACLs are unsupported: Staddle does not read hadoop-policy.xml"
+            unsupported("Service ACLs are unsupported: Staddle does not read hadoop-policy.xml")
         }
-        protocol::REFRESH_CALL_QUEUE => "Call queues are unsupported: Staddle runs each call as it arrives",
-        protocol::GENERIC_REFRESH => "Refresh handlers are unsupported: use dfsadmin -reconfig",
-        _ => return CallError::NoSuchProtocol,
+        protocol::REFRESH_CALL_QUEUE => {
+            unsupported("Call queues are unsupported: Staddle runs each call as it arrives")
+        }
+        protocol::GENERIC_REFRESH => return Ok(failed_refresh().into()),
+        _ => CallError::NoSuchProtocol,
     })
+}
+
+/// A GenericRefreshResponseCollectionProto, since Hadoop's tool would hide an exception's message.
+fn failed_refresh() -> Encoded<Empty> {
+    let mut collection = Wire::with_capacity(0);
+    collection.nested(1, |response| {
+        response.number(1, FAILED_EXIT_STATUS);
+        response.bytes(2, "Refresh handlers are unsupported: use dfsadmin -reconfig");
+        response.bytes(3, "Staddle");
+    });
+    collection.finish()
 }
