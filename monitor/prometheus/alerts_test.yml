@@ -3,6 +3,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: missing blocks count only on an active that has had its reports
+    interval: 1m
     input_series:
       - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x20 }
       - { series: 'staddle_namenode_safe_mode{job="staddle", instance="nn1", reason="starting"}', values: 1x5 0x15 }
@@ -19,6 +20,7 @@ tests:
             exp_annotations: { summary: "2 blocks have no good replica. Run: staddle fsck / -list-corruptfileblocks" }
 
   - name: a failover neither raises an alert nor restarts one
+    interval: 1m
     input_series:
       - { series: 'up{job="staddle", instance="nn1"}', values: 1x70 }
       - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x5 0x65 }
@@ -43,6 +45,7 @@ tests:
             exp_annotations: { summary: "7 blocks have fewer replicas than their files ask for." }
 
   - name: every NameNode is gone
+    interval: 1m
     input_series:
       - { series: 'up{job="staddle", instance="nn1"}', values: 1x2 0x10 }
       - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x2 stale }
@@ -60,6 +63,7 @@ tests:
             exp_annotations: { summary: "nn1 does not answer." }
 
   - name: DataNodes that may be turned off are not missed
+    interval: 1m
     input_series:
       - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x20 }
       - { series: 'staddle_namenode_datanodes{job="staddle", instance="nn1", contact="heard", duty="in_service"}', values: 9x20 }
@@ -74,6 +78,7 @@ tests:
             exp_annotations: { summary: "2 DataNodes are silent or dead." }
 
   - name: disks fill and fail
+    interval: 1m
     input_series:
       - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x20 }
       - { series: 'staddle_namenode_writable{job="staddle", instance="nn1"}', values: 0x20 }
@@ -117,6 +122,7 @@ tests:
             exp_annotations: { summary: "jn1 is not ready. Its /ready says why." }
 
   - name: the next failover is in doubt
+    interval: 1m
     input_series:
       - { series: 'staddle_namenode_journalnode_sound{job="staddle", instance="nn1", journalnode="a"}', values: 1x10 }
       - { series: 'staddle_namenode_journalnode_sound{job="staddle", instance="nn1", journalnode="b"}', values: 0x10 }
@@ -155,6 +161,7 @@ tests:
             exp_annotations: { summary: "The active has changed 6 times in half an hour." }
 
   - name: an old image is overdue only if edits follow it
+    interval: 1m
     input_series:
       - { series: 'staddle_namenode_checkpoint_timestamp_seconds{job="staddle", instance="nn1"}', values: 0x300 }
       - { series: 'staddle_namenode_edits_since_checkpoint{job="staddle", instance="nn1"}', values: 0x240 5x60 }

@@ -70,7 +70,11 @@ export function showCharts(latest) {
       el("div.legend", ...SERIES.map(key)),
       el("div.scale", ...scale.labels.map((label) => el("span", label))),
       svg("svg", attributes, path("grid", grid), ...shapes, path("cursor", cursor)),
-      el("div.times", el("span", `${span(length)} ago`), el("span", pointed ? moment(pointed.at_millis) : "now")),
+      el(
+        "div.times",
+        el("span", `${span(length)} ago`),
+        el("span", pointed ? moment(pointed.at_millis) : "now"),
+      ),
     );
   };
 

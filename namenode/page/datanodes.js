@@ -54,7 +54,9 @@ export function chooseRack(rack) {
 
 /** @param {DataNode[]} latest */
 export function showDataNodes(latest) {
-  nodes = latest.sort((a, b) => trouble(b) - trouble(a) || byName(a.host, b.host) || a.transfer_port - b.transfer_port);
+  nodes = latest.sort(
+    (a, b) => trouble(b) - trouble(a) || byName(a.host, b.host) || a.transfer_port - b.transfer_port,
+  );
   const worstOf = (/** @type {DataNode[]} */ members) => (members[0] ? trouble(members[0]) : 0);
   const racks = [...Map.groupBy(nodes, (node) => node.rack)].sort(
     ([a, inA], [b, inB]) => worstOf(inB) - worstOf(inA) || byName(a, b),
@@ -73,7 +75,8 @@ export function showDataNodes(latest) {
 
 /** One that may be turned off is no trouble when it is. @param {DataNode} node */
 function trouble({ contact, duty }) {
-  if (contact === "heard" || duty === "decommissioned" || duty === "in_maintenance") return Number(duty !== "in_service");
+  if (contact === "heard" || duty === "decommissioned" || duty === "in_maintenance")
+    return Number(duty !== "in_service");
   return contact === "silent" ? 2 : 3;
 }
 
@@ -94,7 +97,9 @@ function rack(name, members) {
   const total = (/** @type {keyof Space} */ field) => members.reduce((sum, node) => sum + node[field], 0);
   const space = { capacity: total("capacity"), used: total("used"), remaining: total("remaining") };
   const cell = (/** @type {DataNode} */ node) =>
-    withAttributes(el(`i.${tone(node)}`), { title: `${node.host}:${node.transfer_port}, ${condition(node)}` });
+    withAttributes(el(`i.${tone(node)}`), {
+      title: `${node.host}:${node.transfer_port}, ${condition(node)}`,
+    });
   const down = members.filter((node) => trouble(node) > 1).length;
   const hidden = members.length - MAX_CELLS_PER_RACK;
   const isChosen = name === chosenRack;
@@ -113,27 +118,53 @@ function showTable() {
   const isFound = (/** @type {DataNode} */ { host, ip, transfer_port, uuid }) =>
     `${host}:${transfer_port} ${ip}:${transfer_port} ${uuid}`.toLowerCase().includes(text);
   const shown = nodes.filter(
-    (node) => isFound(node) && (FILTERS[state.value]?.(node) ?? true) && (chosenRack ?? node.rack) === node.rack,
+    (node) =>
+      isFound(node) && (FILTERS[state.value]?.(node) ?? true) && (chosenRack ?? node.rack) === node.rack,
   );
   const rank = ORDERS[order.value];
   if (rank) shown.sort((a, b) => rank(b) - rank(a));
   page = Math.max(Math.min(page, Math.ceil(shown.length / PAGE_ROWS) - 1), 0);
   const first = page * PAGE_ROWS;
-  const rows = shown.slice(first, first + PAGE_ROWS).map((node) => [
-    el("div", el("b", node.host), el("p.note", `${node.ip}:${node.transfer_port}`)),
-    el("div", badge(tone(node), condition(node)), node.holdouts > 0 && el("p.note", `${counted(node.holdouts, "block")} to go`)),
-    node.rack,
-    el("div.space", spaceBar(node), el("p.note", `${bytes(node.remaining)} free of ${bytes(node.capacity)}`)),
-    bytes(node.used),
-    count(node.replicas),
-    count(node.disks),
-    count(node.transfers),
-    `${span(node.silence_seconds * 1000)} ago`,
-  ]);
-  const headings = ["DataNode", "State", "Rack", "Space", "#Stored", "#Replicas", "#Disks", "#Transfers", "#Heard"];
+  const rows = shown
+    .slice(first, first + PAGE_ROWS)
+    .map((node) => [
+      el("div", el("b", node.host), el("p.note", `${node.ip}:${node.transfer_port}`)),
+      el(
+        "div",
+        badge(tone(node), condition(node)),
+        node.holdouts > 0 && el("p.note", `${counted(node.holdouts, "block")} to go`),
+      ),
+      node.rack,
+      el(
+        "div.space",
+        spaceBar(node),
+        el("p.note", `${bytes(node.remaining)} free of ${bytes(node.capacity)}`),
+      ),
+      bytes(node.used),
+      count(node.replicas),
+      count(node.disks),
+      count(node.transfers),
+      `${span(node.silence_seconds * 1000)} ago`,
+    ]);
+  const headings = [
+    "DataNode",
+    "State",
+    "Rack",
+    "Space",
+    "#Stored",
+    "#Replicas",
+    "#Disks",
+    "#Transfers",
+    "#Heard",
+  ];
   fill("node-table", rows.length > 0 ? table(headings, rows) : el("p.empty", "No DataNode matches."));
-  const range = rows.length > 0 && `${count(first + 1)}–${count(first + rows.length)} of ${count(shown.length)}`;
-  fill("node-range", range, chosenRack !== null && el("span", ` on ${chosenRack} · `, link("#datanodes", "all racks")));
+  const range =
+    rows.length > 0 && `${count(first + 1)}–${count(first + rows.length)} of ${count(shown.length)}`;
+  fill(
+    "node-range",
+    range,
+    chosenRack !== null && el("span", ` on ${chosenRack} · `, link("#datanodes", "all racks")),
+  );
   previous.disabled = page === 0;
   next.disabled = first + PAGE_ROWS >= shown.length;
 }

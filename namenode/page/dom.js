@@ -34,7 +34,11 @@ export function svg(tag, attributes, ...children) {
 
 /** @param {string} outline A path on a grid of 24. */
 export function icon(outline) {
-  return svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: outline }));
+  return svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" },
+    svg("path", { d: outline }),
+  );
 }
 
 /** @param {string} href @param {...Child} children */

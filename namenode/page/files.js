@@ -36,7 +36,11 @@ export function startFiles() {
   });
   byId("file-form", HTMLFormElement).addEventListener("submit", (event) => {
     event.preventDefault();
-    const wanted = address({ path: inputs.path.value, after: inputs.after.value, user: inputs.user.value.trim() });
+    const wanted = address({
+      path: inputs.path.value,
+      after: inputs.after.value,
+      user: inputs.user.value.trim(),
+    });
     if (wanted === location.hash) load();
     else location.hash = wanted;
   });
@@ -90,11 +94,18 @@ function explain(error) {
   if (!(error instanceof Refusal)) return [el("strong", "This NameNode does not answer.")];
   if (!wasSentAway) {
     const titles = { AccessControlException: "Permission denied", FileNotFoundException: "Not found" };
-    return [el("strong", new Map(Object.entries(titles)).get(error.name) ?? error.name), el("p", error.message)];
+    return [
+      el("strong", new Map(Object.entries(titles)).get(error.name) ?? error.name),
+      el("p", error.message),
+    ];
   }
   const active = overview && activeOf(overview);
-  const elsewhere = active && !active.is_own && link(`http://${active.http}/${address(place)}`, `Browse on ${active.id}`);
-  return [el("strong", "Only the active NameNode serves files."), el("p", elsewhere || "None is known to be serving.")];
+  const elsewhere =
+    active && !active.is_own && link(`http://${active.http}/${address(place)}`, `Browse on ${active.id}`);
+  return [
+    el("strong", "Only the active NameNode serves files."),
+    el("p", elsewhere || "None is known to be serving."),
+  ];
 }
 
 /** @param {Place} asked @returns {Promise<Child[]>} */

@@ -22,7 +22,10 @@ export function showOverview(overview) {
   showCharts(overview.points);
   fill("namenodes", ...overview.namenodes.map((member) => nameNode(member, overview)));
   fill("journalnodes", ...(journal?.nodes.map(journalNode) ?? []));
-  fill("quorum", journal && `${journal.sound} of ${journal.members} sound, ${(journal.members >> 1) + 1} needed`);
+  fill(
+    "quorum",
+    journal && `${journal.sound} of ${journal.members} sound, ${(journal.members >> 1) + 1} needed`,
+  );
   const terms = overview.terms.map((term) =>
     row(
       [el("b", term.namenode), " became active"],
@@ -31,7 +34,11 @@ export function showOverview(overview) {
       moment(term.at_millis),
     ),
   );
-  fill("terms", ...terms.reverse(), terms.length === 0 && el("li.empty", "None that a running NameNode knows of."));
+  fill(
+    "terms",
+    ...terms.reverse(),
+    terms.length === 0 && el("li.empty", "None that a running NameNode knows of."),
+  );
 }
 
 /** @param {string} title @param {string | null | undefined} figure @param {...Child} details */
@@ -41,7 +48,10 @@ function tile(title, figure, ...details) {
 
 /** @param {...[string, string, (Tone | false)?]} pairs */
 function facts(...pairs) {
-  return el("dl", ...pairs.flatMap(([name, value, tone]) => [el("dt", name), el(`dd.${tone || "plain"}`, value)]));
+  return el(
+    "dl",
+    ...pairs.flatMap(([name, value, tone]) => [el("dt", name), el(`dd.${tone || "plain"}`, value)]),
+  );
 }
 
 /** @param {Vitals?} vitals */
@@ -49,11 +59,11 @@ function blocks(vitals) {
   // Only an active that has had its reports knows the state of the blocks.
   const known = vitals?.has_lease && vitals.safe_mode?.manual !== false ? vitals : null;
   /** @returns {[string, string, Tone | false]} */
-  const fact = (/** @type {string} */ name, /** @type {number | undefined} */ value, /** @type {Tone} */ tone) => [
-    name,
-    value === undefined ? "?" : count(value),
-    Boolean(value) && tone,
-  ];
+  const fact = (
+    /** @type {string} */ name,
+    /** @type {number | undefined} */ value,
+    /** @type {Tone} */ tone,
+  ) => [name, value === undefined ? "?" : count(value), Boolean(value) && tone];
   return tile(
     "Blocks",
     vitals && count(vitals.blocks),
@@ -102,26 +112,40 @@ function checkpoint(vitals, now) {
   return tile(
     "Last checkpoint",
     `${span(now - at_millis)} ago`,
-    facts(["Edits since", count(Math.max(vitals.txid - txid, 0))], ["At txid", count(txid)], ["Image", bytes(size)]),
+    facts(
+      ["Edits since", count(Math.max(vitals.txid - txid, 0))],
+      ["At txid", count(txid)],
+      ["Image", bytes(size)],
+    ),
   );
 }
 
 /** @param {Child[]} title @param {Child} note @param {Child} figure @param {Child} figureNote */
 function row(title, note, figure, figureNote) {
-  return el("li", el("div", el("p", ...title), el("p.note", note)), el("div.end", el("p", figure), el("p.note", figureNote)));
+  return el(
+    "li",
+    el("div", el("p", ...title), el("p.note", note)),
+    el("div.end", el("p", figure), el("p.note", figureNote)),
+  );
 }
 
 /** @param {Member} member @param {Overview} overview */
 function nameNode({ id, rpc, http, is_own, vitals, silence, heard_millis }, { terms, now_millis }) {
   const name = el("b", is_own ? id : link(`http://${http}/`, id));
   const title = [name, " ", stateBadge(vitals?.state), " ", el("span.address", rpc)];
-  if (!vitals) return row(title, silence, heard_millis !== null && `heard ${span(now_millis - heard_millis)} ago`, null);
+  if (!vitals)
+    return row(title, silence, heard_millis !== null && `heard ${span(now_millis - heard_millis)} ago`, null);
   const uptime = `up ${span(now_millis - vitals.started_millis)}`;
   if (vitals.state === "starting") return row(title, vitals.detail, null, uptime);
   const term = terms.find(({ epoch }) => epoch === vitals.epoch);
   if (term) return row(title, vitals.detail ?? why(term, terms), `epoch ${term.epoch}`, uptime);
   const progress = vitals.behind ? `${counted(vitals.behind, "edit")} behind` : "up to date";
-  return row(title, vitals.detail ?? "It follows the journal.", vitals.journal?.has_majority && progress, uptime);
+  return row(
+    title,
+    vitals.detail ?? "It follows the journal.",
+    vitals.journal?.has_majority && progress,
+    uptime,
+  );
 }
 
 /** @param {JournalNode} node */

@@ -12,7 +12,11 @@ const CROSS = "M7.5 7.5l9 9M16.5 7.5l-9 9";
 /** @type {Record<Answer, {tone: Tone, outline: string, headline: string}>} */
 const ANSWERS = {
   safe: { tone: "good", outline: TICK, headline: "Yes. Every block has all its replicas." },
-  attention: { tone: "warn", outline: WARNING, headline: "Nothing is missing, but the cluster needs attention." },
+  attention: {
+    tone: "warn",
+    outline: WARNING,
+    headline: "Nothing is missing, but the cluster needs attention.",
+  },
   read_only: { tone: "warn", outline: WARNING, headline: "Nothing is missing, but nothing can be written." },
   at_risk: { tone: "bad", outline: WARNING, headline: "Some of it is at risk." },
   unknown: { tone: "plain", outline: QUESTION, headline: "That cannot be told right now." },
@@ -30,7 +34,8 @@ export function showVerdict(overview) {
     return el(`li.${tone}`, el("strong", ...withCode(finding.text)), " ", ...withCode(finding.advice));
   });
   const journal = vitals?.journal;
-  const reason = answer === "safe" && journal && `Changes are logged on ${counted(journal.sound, "JournalNode")}.`;
+  const reason =
+    answer === "safe" && journal && `Changes are logged on ${counted(journal.sound, "JournalNode")}.`;
   show(answer, reason && el("p.reason", reason), items.length > 0 && el("ul.findings", ...items));
   fill("nameservice", `hdfs://${overview.nameservice}`);
   fill("served-by", `Served by ${own?.id} `, stateBadge(own?.vitals?.state));
@@ -41,9 +46,15 @@ export function showVerdict(overview) {
 export function showSilence(last, receivedAt) {
   const own = last?.namenodes.find((member) => member.is_own)?.id ?? "This NameNode";
   const others = last?.namenodes.filter((member) => !member.is_own) ?? [];
-  const links = others.flatMap(({ id, http }) => [" ", link(`http://${http}/${location.hash}`, `Ask ${id}.`)]);
+  const links = others.flatMap(({ id, http }) => [
+    " ",
+    link(`http://${http}/${location.hash}`, `Ask ${id}.`),
+  ]);
   const age = last && `The figures here are from ${moment(receivedAt)}, and may be out of date.`;
-  show("unknown", el("ul.findings", el("li.bad", el("strong", `${own} does not answer.`), " ", age, ...links)));
+  show(
+    "unknown",
+    el("ul.findings", el("li.bad", el("strong", `${own} does not answer.`), " ", age, ...links)),
+  );
   fill("served-by", `Served by ${own} `, stateBadge(undefined));
 }
 

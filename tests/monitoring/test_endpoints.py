@@ -72,7 +72,9 @@ def test_metrics_and_beans_count_what_clients_did(cluster):
     state = cluster.bean(active, NAMENODE + "FSNamesystemState")
     assert (state["FilesTotal"], state["NumLiveDataNodes"], state["FSState"]) == (6, 3, "Operational")
     live = json.loads(cluster.bean(active, NAMENODE + "NameNodeInfo")["LiveNodes"])
-    assert [(node["adminState"], node["location"]) for node in live.values()] == [("In Service", "/default-rack")] * 3
+    assert [(node["adminState"], node["location"]) for node in live.values()] == [
+        ("In Service", "/default-rack")
+    ] * 3
     assert cluster.bean(active, NAMENODE + "NameNodeActivity")["CreateFileOps"] == 1
     assert cluster.bean(active, NAMENODE + "RpcDetailedActivityForPort*")["MkdirsNumOps"] == 4
     assert cluster.bean("dn1", "Hadoop:service=DataNode,name=DataNodeActivity-*")["BytesWritten"] == 1000
@@ -83,7 +85,11 @@ def test_metrics_and_beans_count_what_clients_did(cluster):
         {"name": NAMENODE + "FSNamesystem", "modelerType": "FSNamesystem", "BlocksTotal": 1}
     ]
     assert cluster.json(active, "/jmx?qry=Other:*") == {"beans": []}
-    for query, status in [("qry=Hadoop", 400), ("get=Hadoop:*", 400), (f"get={NAMENODE}FSNamesystem::No%22", 404)]:
+    for query, status in [
+        ("qry=Hadoop", 400),
+        ("get=Hadoop:*", 400),
+        (f"get={NAMENODE}FSNamesystem::No%22", 404),
+    ]:
         code, text, _ = cluster.get(active, f"/jmx?{query}")
         assert code == status
         assert json.loads(text).get("beans", [json.loads(text)])[0]["result"] == "ERROR"
@@ -96,7 +102,20 @@ def test_the_logs_are_json_and_ordinary_load_adds_no_line(cluster):
 
     before = events()
     workloads = ("mix", "churn", "small-write", "small-read", "hsync")
-    cluster.run("bench", *workloads, "--count", "200", "--warm-up", "0", "--files", "50", "--small-files", "20", "--in-flight", "4")
+    cluster.run(
+        "bench",
+        *workloads,
+        "--count",
+        "200",
+        "--warm-up",
+        "0",
+        "--files",
+        "50",
+        "--small-files",
+        "20",
+        "--in-flight",
+        "4",
+    )
     for node in cluster.urls:
         for target in ("/metrics", "/jmx", "/health", "/ready", "/", "/nothing"):
             cluster.get(node, target)

@@ -25,11 +25,16 @@ def test_both_namenodes_tell_who_is_active_and_why(cluster):
     first, second = cluster.roles()
     cluster.run("haadmin", "-failover", first, second)
     cluster.wait_for_findings(first)
-    wait_for("the term to be known", lambda: cluster.json(first, "/api/cluster")["terms"][-1]["namenode"] == second)
+    wait_for(
+        "the term to be known", lambda: cluster.json(first, "/api/cluster")["terms"][-1]["namenode"] == second
+    )
     cluster.kill(second)
     overview = cluster.wait_for_findings(first, namenodes="attention")
     assert overview["source"] == first
-    assert [member["vitals"] is None for member in overview["namenodes"]] == [second == "nn1", second == "nn2"]
+    assert [member["vitals"] is None for member in overview["namenodes"]] == [
+        second == "nn1",
+        second == "nn2",
+    ]
 
     # The one that died learns the history again.
     cluster.restart(second)

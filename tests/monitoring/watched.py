@@ -24,7 +24,9 @@ class WatchedCluster(StaddleCluster):
     def get(self, node, target, method="GET"):
         """The status, the text and the headers."""
         try:
-            response = _direct.open(Request(self.urls[node] + target, method=method), timeout=PATIENCE_SECONDS)
+            response = _direct.open(
+                Request(self.urls[node] + target, method=method), timeout=PATIENCE_SECONDS
+            )
         except HTTPError as refusal:
             response = refusal
         with response:
@@ -67,7 +69,7 @@ class WatchedCluster(StaddleCluster):
         assert json.loads(text) == {"boolean": True}
 
     def wait_for_findings(self, node, **expected):
-        """Until the page's findings are just these, by topic. The test machine's own disk may be nearly full."""
+        """Until the page's findings are just these, by topic. This machine's disk may be nearly full."""
         last = {}
 
         def probe():
