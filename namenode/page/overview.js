@@ -24,7 +24,7 @@ export function showOverview(overview) {
   fill("journalnodes", ...(journal?.nodes.map(journalNode) ?? []));
   fill(
     "quorum",
-    journal && `${journal.sound} of ${journal.members} sound, ${(journal.members >> 1) + 1} needed`,
+    journal && `${journal.sound} of ${journal.members} healthy, ${(journal.members >> 1) + 1} needed`,
   );
   const terms = overview.terms.map((term) =>
     row(
@@ -78,14 +78,14 @@ function blocks(vitals) {
 
 /** @param {Vitals?} vitals */
 function capacity(vitals) {
-  if (!vitals) return tile("Capacity", null);
+  if (!vitals) return tile("Free space", null);
   const { capacity, used, remaining } = vitals.stats;
   const other = Math.max(capacity - used - remaining, 0);
   return tile(
-    "Capacity",
-    `${bytes(remaining)} free`,
+    "Free space",
+    bytes(remaining),
     spaceBar(vitals.stats),
-    facts(["Replicas", bytes(used)], ["Other files", bytes(other)], ["In all", bytes(capacity)]),
+    facts(["Replicas", bytes(used)], ["Other files", bytes(other)], ["Capacity", bytes(capacity)]),
   );
 }
 
@@ -132,7 +132,7 @@ function row(title, note, figure, figureNote) {
 /** @param {Member} member @param {Overview} overview */
 function nameNode({ id, rpc, http, is_own, vitals, silence, heard_millis }, { terms, now_millis }) {
   const name = el("b", is_own ? id : link(`http://${http}/`, id));
-  const title = [name, " ", stateBadge(vitals?.state), " ", el("span.address", rpc)];
+  const title = [name, " ", stateBadge(vitals), " ", el("span.address", rpc)];
   if (!vitals)
     return row(title, silence, heard_millis !== null && `heard ${span(now_millis - heard_millis)} ago`, null);
   const uptime = `up ${span(now_millis - vitals.started_millis)}`;
@@ -150,7 +150,11 @@ function nameNode({ id, rpc, http, is_own, vitals, silence, heard_millis }, { te
 
 /** @param {JournalNode} node */
 function journalNode({ address, trouble, txid, lag }) {
-  const state = trouble ? badge(txid === null ? "bad" : "warn", "not sound") : badge("good", "sound");
+  const state = trouble
+    ? txid === null
+      ? badge("bad", "unavailable")
+      : badge("warn", "catching up")
+    : badge("good", "healthy");
   const progress = lag !== null && (lag ? `${counted(lag, "edit")} behind` : "up to date");
   const figure = [progress, txid !== null && `txid ${count(txid)}`].filter(Boolean).join(" · ");
   return row([el("b", address), " ", state], trouble, figure, null);

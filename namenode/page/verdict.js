@@ -1,6 +1,6 @@
 // The answer to "is my data safe?", and the header and footer round it.
 
-/** @import { Answer, Overview, Tone } from "./types.js" */
+/** @import { Answer, Overview, Tone, Vitals } from "./types.js" */
 import { badge, byId, el, fill, icon, link } from "./dom.js";
 import { counted, moment } from "./format.js";
 
@@ -38,7 +38,7 @@ export function showVerdict(overview) {
     answer === "safe" && journal && `Changes are logged on ${counted(journal.sound, "JournalNode")}.`;
   show(answer, reason && el("p.reason", reason), items.length > 0 && el("ul.findings", ...items));
   fill("nameservice", `hdfs://${overview.nameservice}`);
-  fill("served-by", `Served by ${own?.id} `, stateBadge(own?.vitals?.state));
+  fill("served-by", `Served by ${own?.id} `, stateBadge(own?.vitals));
   fill("identity", [`Staddle ${own?.vitals?.version}`, vitals?.cluster_id].filter(Boolean).join(" · "));
 }
 
@@ -58,11 +58,11 @@ export function showSilence(last, receivedAt) {
   fill("served-by", `Served by ${own} `, stateBadge(undefined));
 }
 
-/** @param {string | undefined} state */
-export function stateBadge(state) {
-  /** @type {Record<string, Tone>} */
-  const tones = { active: "good", standby: "info", observer: "info" };
-  return state ? badge(tones[state] ?? "warn", state) : badge("bad", "no answer");
+/** @param {Vitals | null | undefined} vitals */
+export function stateBadge(vitals) {
+  if (!vitals) return badge("bad", "no answer");
+  if (vitals.state !== "active") return badge(vitals.state === "starting" ? "warn" : "info", vitals.state);
+  return vitals.has_lease ? badge("good", "active") : badge("bad", "active, cut off");
 }
 
 /** @param {Answer} answer @param {...import("./dom.js").Child} details */

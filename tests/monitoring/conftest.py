@@ -1,5 +1,7 @@
 import pytest
 
+from harness.cluster import NAMENODES
+from harness.support import wait_for
 from watched import WatchedCluster
 
 
@@ -7,6 +9,7 @@ from watched import WatchedCluster
 def cluster(tmp_path):
     """A new cluster in which all is well, for a test to harm."""
     with WatchedCluster(tmp_path / "staddle", {"staddle.log.format": "json"}) as started:
-        started.wait_for_findings("nn1")
-        started.wait_for_findings("nn2")
+        for node in NAMENODES:
+            wait_for("every DataNode", lambda node=node: len(started.json(node, "/api/datanodes")) == 3)
+            started.wait_for_findings(node)
         yield started

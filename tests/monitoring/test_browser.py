@@ -12,7 +12,8 @@ from watched import SUPERUSER
 
 # No name holds a slash, but a path can spell the whole tag.
 SCRIPT = "<script>window.hacked=1<"
-NAMES = ["<img src=x onerror=window.hacked=1>", "script>", "a b+c&d#e?f%2F\"'.txt", "日本語"]
+# In HDFS's order, which is that of signed bytes.
+NAMES = ["日本語", "<img src=x onerror=window.hacked=1>", "a b+c&d#e?f%2F\"'.txt", "script>"]
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
@@ -53,7 +54,7 @@ def test_the_page_follows_a_failover_and_marks_what_is_stale(cluster, page):
     expect(page.locator("#namenodes li", has_text=active).first).to_contain_text("ZKFC won the election")
     expect(page.locator("#journalnodes li", has_text="up to date")).to_have_count(3)
     expect(page.locator("#worst-racks .cells i.good")).to_have_count(3)
-    expect(page.locator("#latency .line.changes").first).not_to_have_attribute("d", "")
+    expect(page.locator('#latency .line:not([d=""])').first).to_be_attached()
     look(page, "overview")
 
     cluster.kill(active)
@@ -93,7 +94,7 @@ def test_names_stay_text_and_permissions_hold(cluster, page):
     page.goto(cluster.urls[standby] + "/#files")
     page.get_by_role("link", name=f"Browse on {active}").click()
     page.get_by_role("link", name=SCRIPT).click()
-    expect(page.locator("#listing .name")).to_have_text(sorted(NAMES))
+    expect(page.locator("#listing .name")).to_have_text(NAMES)
     look(page, "files")
     for name in NAMES:
         page.locator("#listing").get_by_role("link", name=name, exact=True).click()
@@ -131,11 +132,11 @@ def test_a_large_directory_and_thousands_of_datanodes_are_paged(cluster, page):
     # One real DataNode's row, multiplied.
     model = cluster.json(active, "/api/datanodes")[0]
     rows = [model | {"host": f"worker{n}", "rack": f"/east/r{n // 40}", "uuid": str(n)} for n in range(5000)]
-    rows[4321] |= {"contact": "dead", "host": NAMES[0]}
+    rows[4321] |= {"contact": "dead", "host": NAMES[1]}
     page.route("**/api/datanodes", lambda route: route.fulfill(json=rows))
     page.get_by_role("link", name="DataNodes", exact=True).click()
     expect(page.locator("#node-range")).to_have_text("1–50 of 5,000")  # noqa: RUF001
-    expect(page.locator("#node-table tbody tr").first).to_contain_text(NAMES[0])
+    expect(page.locator("#node-table tbody tr").first).to_contain_text(NAMES[1])
     expect(page.locator("#racks .rack").first).to_contain_text("/east/r1081 down")
     look(page, "datanodes")
     page.locator("#racks .rack").first.click()

@@ -69,12 +69,12 @@ def test_the_answer_follows_the_datanodes_and_safe_mode(cluster):
     cluster.wait_for_findings(standby, silent="unknown", datanodes="read_only", namenodes="attention")
     cluster.kill(active)
     cluster.wait_for_findings(standby, safe_mode="unknown", datanodes="read_only", namenodes="attention")
+    assert cluster.bean(standby, "Hadoop:name=FSNamesystemState,*")["FSState"] == "safeMode"
 
     for node in cluster.datanodes:
         for replica in cluster.storage(node).rglob("blk_*"):
             replica.unlink()
         cluster.restart(node)
-    assert cluster.get(standby, "/jmx?get=Hadoop:name=FSNamesystemState,*::FSState")[1].count("safeMode") == 1
     cluster.run("dfsadmin", "-fs", f"hdfs://{cluster.rpc_address(standby)}", "-safemode", "leave")
     overview = cluster.wait_for_findings(standby, missing="missing", namenodes="attention")
     assert overview["verdict"]["answer"] == "missing"

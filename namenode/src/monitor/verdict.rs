@@ -207,7 +207,7 @@ impl Findings {
             );
         };
         let text = format!(
-            "Only {sound} of {members} JournalNodes {} sound.",
+            "Only {sound} of {members} JournalNodes {} healthy.",
             if *sound == 1 { "is" } else { "are" }
         );
         if !has_majority {
