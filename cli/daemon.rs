@@ -14,10 +14,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use staddle_config::{Config, keys};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::{hosts::supervisor, options::Options};
+use crate::{hosts::supervisor, log, options::Options};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const MEMORY_RETURN_PERIOD: Duration = Duration::from_secs(1);
@@ -34,12 +32,14 @@ pub fn namenode_threads(config: &Config) -> Result<usize> {
 
 /// Runs `daemon` until it fails or SIGTERM or SIGINT stops it.
 pub fn run(
+    role: &'static str,
     options: &Options,
     threads: impl FnOnce(&Config) -> Result<usize>,
     daemon: impl AsyncFnOnce(Config, CancellationToken) -> Result<()>,
 ) -> Result<ExitCode> {
     let config = options.load()?;
-    start_log(&config)?;
+    let log = log::Settings::from_config(&config)?;
+    log.start(role);
     config.refuse_lacking_protection()?;
     crate::getconf::log_oversights(&config);
     raise_file_limit()?;
@@ -59,24 +59,19 @@ pub fn run(
     });
     // Whatever was acknowledged is on disk already, so blocked threads need not be waited for.
     runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    match outcome {
+        Err(error) if log.is_json => {
+            tracing::error!("{error:#}");
+            Ok(ExitCode::FAILURE)
+        }
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
 }
 
 pub fn raise_file_limit() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
         .context("cannot raise the open-file limit")
-}
-
-pub fn log_level(config: &Config) -> Result<LevelFilter> {
-    Ok(config.read(keys::LOG_LEVEL)?.parse()?)
-}
-
-pub fn start_log(config: &Config) -> Result<()> {
-    let targets = Targets::new().with_target("staddle", log_level(config)?);
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(targets).init();
-    Ok(())
 }
 
 /// Catches SIGTERM and SIGINT from now on. The future ends at the first.

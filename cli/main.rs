@@ -13,6 +13,7 @@ mod haadmin;
 mod handover;
 mod help;
 mod hosts;
+mod log;
 mod options;
 mod tools;
 mod viewers;
@@ -157,11 +158,14 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Status(args) => block_on(hosts::status::run(options, args)),
         Command::Completions { shell } => completions::print(shell, Cli::command()),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
-        Command::Journalnode(more) => {
-            daemon::run(&options.with(more), |_| Ok(JOURNALNODE_THREADS), staddle_journalnode::run)
-        }
+        Command::Journalnode(more) => daemon::run(
+            "journalnode",
+            &options.with(more),
+            |_| Ok(JOURNALNODE_THREADS),
+            staddle_journalnode::run,
+        ),
         Command::Datanode(more) => {
-            daemon::run(&options.with(more), |_| Ok(daemon::all_cores()), staddle_datanode::run)
+            daemon::run("datanode", &options.with(more), |_| Ok(daemon::all_cores()), staddle_datanode::run)
         }
         Command::Namenode(args) => namenode(options, args),
         Command::Fs(args) => hadoop_command(options, args, fs::run),
@@ -198,7 +202,7 @@ fn namenode(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
         }
         other => bail!("namenode takes -observer, -checkpoint, -backup or -importCheckpoint, not {other:?}"),
     };
-    daemon::run(&options, daemon::namenode_threads, async |config, shutdown| {
+    daemon::run("namenode", &options, daemon::namenode_threads, async |config, shutdown| {
         handover::run_namenode(config, mode, shutdown).await
     })
 }

@@ -17,7 +17,7 @@ const NON_INTERACTIVE: &str = "-nonInteractive";
 pub fn run(mut options: Options, args: HadoopArgs) -> Result<ExitCode> {
     let words = options.take_generic_anywhere(args)?;
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => daemon::run(&options, |_| Ok(THREADS), staddle_zkfc::run),
+        [] => daemon::run("zkfc", &options, |_| Ok(THREADS), staddle_zkfc::run),
         ["-formatZK", flags @ ..] if flags.iter().all(|flag| [FORCE, NON_INTERACTIVE].contains(flag)) => {
             let may_clear =
                 |path: &str| flags.contains(&FORCE) || (!flags.contains(&NON_INTERACTIVE) && confirm(path));

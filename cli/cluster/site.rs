@@ -142,7 +142,7 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
 
 /// Refuses the settings that such a daemon would refuse.
 pub fn check(role: Role, config: &Config) -> Result<()> {
-    crate::daemon::log_level(config)?;
+    crate::log::Settings::from_config(config)?;
     config.refuse_lacking_protection()?;
     match role {
         Role::NameNode => {

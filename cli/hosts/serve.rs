@@ -42,7 +42,7 @@ pub fn run(options: Options, args: ServeArgs) -> Result<ExitCode> {
         writeln!(io::stdout(), "{}", names.join("\n"))?;
         return Ok(ExitCode::SUCCESS);
     }
-    daemon::start_log(&config)?;
+    crate::log::Settings::from_config(&config)?.start("serve");
     let launcher = Launcher::new(&options)?;
     // One thread, since a daemon is stopped when the thread that started it ends.
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {

@@ -18,7 +18,7 @@ use super::verdict::{self, Verdict};
 use super::vitals::Vitals;
 use super::{Monitor, Seen};
 use crate::clock;
-use crate::ha::{Peer, VITALS};
+use crate::ha::{Peer, Phase, VITALS};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// While a node is missed it is asked more often, so that a cluster which has just started soon looks whole.
@@ -123,7 +123,9 @@ impl Monitor {
 
     async fn watch_peer(&self, address: &NameNodeAddress) -> Infallible {
         let (mut peer, mut pace) = (Peer::new(&address.rpc), Pace::default());
+        let mut phase = self.node.phase.subscribe();
         loop {
+            let is_active = *phase.borrow() == Phase::Active;
             let answer =
                 peer.ask::<Vec<u8>>(VITALS, &self.node.settings.permissions.superuser, PATIENCE).await;
             let read = |json: Vec<u8>| {
@@ -132,15 +134,20 @@ impl Monitor {
             };
             let answer = answer.and_then(read);
             let is_up = answer.as_ref().is_ok_and(|vitals| !vitals.is_starting());
-            {
+            let knows_active = {
                 let mut seen = self.seen.lock();
                 seen.learn(answer.iter().flat_map(|vitals| vitals.terms.clone()));
                 let sighting = seen.peers.entry(address.id.clone()).or_default();
                 sighting.heard_millis = answer.is_ok().then(wall_millis).or(sighting.heard_millis);
                 sighting.silence = answer.as_ref().err().cloned();
                 sighting.vitals = answer.ok();
+                is_active || seen.peers.values().any(|it| it.vitals.as_ref().is_some_and(|it| it.has_lease))
+            };
+            // After a handover, old news of the successor would look like an outage.
+            tokio::select! {
+                () = pace.wait(is_up && knows_active) => {}
+                _ = phase.wait_for(|phase| (*phase == Phase::Active) != is_active) => pace = Pace::default(),
             }
-            pace.wait(is_up).await;
         }
     }
 
