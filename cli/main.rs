@@ -13,6 +13,7 @@ mod haadmin;
 mod handover;
 mod help;
 mod hosts;
+mod import;
 mod log;
 mod options;
 mod tools;
@@ -69,6 +70,8 @@ enum Command {
     Status(hosts::status::StatusArgs),
     /// Print the script that completes staddle's commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Take over the directories that a stopped Apache HDFS has on this host
+    Import(import::ImportArgs),
     /// Show or change which NameNode is active
     Haadmin(HadoopArgs),
     /// Run a NameNode in the foreground [-observer | -checkpoint | -backup | -importCheckpoint]
@@ -157,6 +160,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Serve(args) => hosts::serve::run(options, args),
         Command::Status(args) => block_on(hosts::status::run(options, args)),
         Command::Completions { shell } => completions::print(shell, Cli::command()),
+        Command::Import(args) => import::run(args),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
         Command::Journalnode(more) => daemon::run(
             "journalnode",

@@ -85,6 +85,11 @@ prepare_engines() {
     make_tool spark install_packages "$engines/requirements.txt"
 }
 
+# The daemons of Hadoop 2.7, for an import.
+prepare_oldest() {
+    make_tool oldest-jars fetch_jars "$root/tests/clients/oldest/pom.xml"
+}
+
 # Hadoop's own test suites, and what runs them.
 prepare_contracts() {
     local contract=$root/tests/contract

@@ -1,5 +1,6 @@
 //! `staddle cluster`: a whole cluster on this machine, with a background process for each node.
 
+mod import;
 mod layout;
 mod ports;
 mod process;

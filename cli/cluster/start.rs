@@ -18,6 +18,7 @@ use staddle_zkfc::NameNodeClient;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
+    import,
     layout::{self, Cluster, Node, Role},
     ports::Ports,
     process,
@@ -27,6 +28,7 @@ use super::{
 };
 use crate::options::{DEFAULT_CLUSTER_DIR, Overrides};
 
+const MAX_DATANODES: u8 = 64;
 const POLL_PERIOD: Duration = Duration::from_millis(25);
 /// Longer than start-up safe mode's default extension.
 const WRITABLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,12 +44,13 @@ pub struct StartArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=9))]
     journalnodes: Option<u8>,
     /// DataNodes; a higher number adds some [default: 3]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=i64::from(MAX_DATANODES)))]
     datanodes: Option<u8>,
     /// Elect the active NameNode on ZooKeeper instead of on the JournalNodes
     #[arg(long, value_name = "HOST:PORT,...")]
     zookeeper: Option<String>,
-    #[arg(long, value_name = "DIR", hide = true)]
+    /// Create the cluster from a stopped Apache HDFS: its last active's name directory, and each data directory
+    #[arg(long, value_name = "DIR")]
     import: Vec<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
@@ -57,25 +60,36 @@ pub struct StartArgs {
 }
 
 impl StartArgs {
-    /// Each role, how many were asked for, and the default.
-    fn counts(&self) -> [(Role, Option<u8>, u8); 4] {
-        [
+    /// Each role, how many the cluster has, and how many it is to have.
+    fn counts(&self, cluster: &Cluster) -> [(Role, u8, u8); 4] {
+        let roles = [
             (Role::NameNode, self.namenodes, 2),
             (Role::JournalNode, self.journalnodes, 3),
             (Role::DataNode, self.datanodes, 3),
             (Role::Zkfc, self.namenodes, 2),
-        ]
+        ];
+        roles.map(|(role, asked, default)| {
+            let count = cluster.with_role(role).count() as u8;
+            (role, count, asked.unwrap_or(if count == 0 { default } else { count }))
+        })
     }
 }
 
-pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<()> {
-    ensure!(args.import.is_empty(), "--import is unsupported in this version");
+pub async fn run(dir: &Path, mut args: StartArgs, mut settings: Settings) -> Result<()> {
+    let imported = import::read(dir, &args.import)?;
     settings.extend_from_slice(&args.overrides.settings);
     settings.extend(args.zookeeper.clone().map(|quorum| ("ha.zookeeper.quorum".to_owned(), quorum)));
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let lock = layout::lock(dir)?;
     let mut cluster = Cluster::find(dir)?.map_or_else(|| empty(dir), Ok)?;
     let old_count = cluster.nodes.len();
+    if let Some(site) = &imported {
+        if let (0, count @ 1..) = (old_count, site.datanode_count()?) {
+            args.datanodes.get_or_insert(count.min(MAX_DATANODES.into()) as u8);
+        }
+        let [_, (_, _, journalnodes), (_, _, datanodes), _] = args.counts(&cluster);
+        import::write(site, &cluster, journalnodes, datanodes)?;
+    }
     let ports = add_nodes(&mut cluster, &args)?;
     let (old, added) = cluster.nodes.split_at(if old_count == 0 { cluster.nodes.len() } else { old_count });
     if !added.is_empty() {
@@ -86,6 +100,7 @@ pub async fn run(dir: &Path, args: StartArgs, mut settings: Settings) -> Result<
     let _reservations: Option<Vec<UdpSocket>> =
         ports.map(|ports| cluster.save().and_then(|()| ports.register(&cluster))).transpose()?;
     site::store(&cluster, &changes)?;
+    imported.map_or(Ok(()), |_| import::finish(dir))?;
     let named = !args.nodes.is_empty();
     let is_manual = !Nameservice::from_config(&Config::load(Some(&cluster.conf()), &[])?)?.automatic_failover;
     nodes.retain(|node| named || !is_manual || node.role != Role::Zkfc);
@@ -131,9 +146,7 @@ fn empty(dir: &Path) -> Result<Cluster> {
 /// Brings each role up to the number asked for. Returns the new nodes' ports, if there are any.
 fn add_nodes(cluster: &mut Cluster, args: &StartArgs) -> Result<Option<Ports>> {
     let mut missing = Vec::new();
-    for (role, asked, default) in args.counts() {
-        let count = cluster.with_role(role).count() as u8;
-        let wanted = asked.unwrap_or(if count == 0 { default } else { count });
+    for (role, count, wanted) in args.counts(cluster) {
         let (dir, command) = (cluster.dir.display(), role.command());
         ensure!(
             wanted >= count,

@@ -5,6 +5,7 @@ mod controls;
 mod drain;
 pub mod files;
 mod host_name;
+mod import;
 mod monitor;
 mod namenode;
 mod node;
@@ -16,5 +17,6 @@ mod throttle;
 mod transfer;
 mod upkeep;
 
+pub use import::ImportedVolume;
 pub use namenode::{Reporter, deletions, is_outranked};
 pub use node::run;

@@ -6,7 +6,7 @@ use std::{
     net::TcpStream,
     num::NonZeroU64,
     ops::Range,
-    os::{fd::AsRawFd, unix::fs::FileExt},
+    os::{fd::AsRawFd, unix::fs::{FileExt, MetadataExt, OpenOptionsExt}},
     path::PathBuf,
     sync::Arc,
 };
@@ -16,17 +16,24 @@ use rustix::{
     io::{Errno, ReadWriteFlags, preadv2, pwritev, retry_on_intr},
 };
 
-use crate::{create_file, sync_directory};
+use crate::{commit_file, create_file, sync_directory};
 
 /// The unit that a disk writes whole or not at all.
 pub const SECTOR_BYTES: u64 = 512;
+
+/// Ends the name of what a crash has left of [`Disk::unshare`].
+pub const UNFINISHED_COPY: &str = ".unsharing";
 
 /// One flat directory. A creation, rename or removal is durable only after `sync`.
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
-    /// Creates the file, or empties it.
+    /// Creates the file, or empties it. A hard link to it keeps the old bytes.
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
+    /// Durably replaces the file with a copy if it has a hard link elsewhere, which a change must not reach.
+    fn unshare(&self, _name: &str) -> io::Result<()> {
+        Ok(())
+    }
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -113,7 +120,27 @@ impl Disk for RealDisk {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(create_file(&self.directory.join(name))?))
+        let path = self.directory.join(name);
+        match File::options().read(true).write(true).create_new(true).mode(0o600).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => return Ok(Arc::new(created?)),
+        }
+        if fs::metadata(&path)?.nlink() > 1 {
+            fs::remove_file(&path)?;
+        }
+        Ok(Arc::new(create_file(&path)?))
+    }
+
+    fn unshare(&self, name: &str) -> io::Result<()> {
+        let path = self.directory.join(name);
+        if fs::metadata(&path)?.nlink() == 1 {
+            return Ok(());
+        }
+        let temporary = self.directory.join(format!("{name}{UNFINISHED_COPY}"));
+        let mut copy = create_file(&temporary)?;
+        io::copy(&mut File::open(&path)?, &mut copy)
+            .and_then(|_| commit_file(&copy, &temporary, &path))
+            .inspect_err(|_| drop(fs::remove_file(&temporary)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -208,6 +235,22 @@ impl DiskFile for File {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_change_reaches_a_hard_link() {
+        let root = tempfile::tempdir().unwrap();
+        let (disk, original) = (RealDisk::new(root.path()), root.path().join("original"));
+        fs::write(&original, "bytes").unwrap();
+        for name in ["changed", "emptied"] {
+            fs::hard_link(&original, root.path().join(name)).unwrap();
+        }
+        disk.unshare("changed").unwrap();
+        disk.open("changed").unwrap().write(0, b"m").unwrap();
+        disk.create("emptied").unwrap();
+        let texts = ["original", "changed", "emptied"].map(|name| fs::read(root.path().join(name)).unwrap());
+        assert_eq!(texts, [&b"bytes"[..], b"mytes", b""]);
+        assert_eq!(disk.list().unwrap().len(), 3);
+    }
 
     #[test]
     fn an_unreadable_page_spoils_only_itself() {

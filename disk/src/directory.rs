@@ -12,7 +12,7 @@ use std::{
 use crate::{
     create_file, create_private_directory,
     properties::{self, Properties},
-    replace_file,
+    replace_file, storage_path,
 };
 
 const VERSION_FILE: &str = "VERSION";
@@ -32,7 +32,10 @@ pub enum StorageError {
     OtherKind { path: PathBuf, found: String, expected: String },
     #[error("storage directory {path:?} has format version {found}, and this build reads version {expected}")]
     UnknownVersion { path: PathBuf, found: String, expected: u32 },
-    #[error("storage directory {path:?} holds Apache HDFS's data and is left untouched: choose an empty one")]
+    #[error(
+        "storage directory {path:?} holds Apache HDFS's data and is left untouched: run `staddle import` on it, \
+         or choose an empty one"
+    )]
     Apache { path: PathBuf },
     #[error(
         "neither VERSION nor VERSION.copy in storage directory {path:?} is intact: move the directory away"
@@ -52,9 +55,10 @@ pub struct StorageDirectory {
 }
 
 impl StorageDirectory {
-    /// Opens the directory for a daemon of this `kind`, creating it if need be.
+    /// Opens the directory for a daemon of this `kind`, creating it if need be. If it has been imported,
+    /// [`path`](Self::path) is inside it.
     pub fn open(path: impl AsRef<Path>, kind: &str, format_version: u32) -> Result<Self, StorageError> {
-        let path = path.as_ref().to_owned();
+        let path = storage_path(path.as_ref());
         create_private_directory(&path).map_err(io_error(&path))?;
         if holds_apache_data(&path).map_err(io_error(&path))? {
             return Err(StorageError::Apache { path });
@@ -144,7 +148,7 @@ impl StorageDirectory {
     }
 }
 
-fn io_error(path: &Path) -> impl FnOnce(io::Error) -> StorageError {
+pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> StorageError {
     move |cause| StorageError::Io { path: path.to_owned(), cause }
 }
 

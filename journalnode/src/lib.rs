@@ -28,6 +28,7 @@ pub use batch::Batch;
 pub use client::{FollowError, Follower, Journal, JournalError, JournalNodeReport, JournalReport};
 pub use node::{
     inspect::{SegmentContent, SegmentEntry, SegmentError, SegmentFile},
+    origin::import_directory,
     run,
 };
 pub use staddle_config::JournalSettings;

@@ -74,7 +74,7 @@ pub async fn restore(directory: &Path, node: &NameNode) -> anyhow::Result<(Ledge
         match images.load(txid).await {
             Ok(ledger) => {
                 let mut state = node.new_state(ledger, identity.clone());
-                if let Some(next) = tokio::task::block_in_place(|| replay(directory, &mut state))? {
+                if let Some(next) = tokio::task::block_in_place(|| replay(images.path(), &mut state))? {
                     let last = state.ledger.txid;
                     bail!(
                         "{directory:?} has lost the edits between txids {last} and {next}: remove the later files to rebuild as of {last}"

@@ -11,6 +11,7 @@ pub mod guarded;
 pub mod ha;
 mod housekeeping;
 pub mod image;
+pub mod import;
 mod leases;
 pub mod ledger;
 mod monitor;

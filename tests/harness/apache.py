@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.cluster import NAMENODES, Cluster
-from harness.jvm import QUICK_START, java_command
+from harness.jvm import LIBRARIES, QUICK_START, java_command
 from harness.support import (
     HOST,
     PATIENCE_SECONDS,
@@ -183,8 +183,11 @@ class SmallApache(NamedTuple):
 
 
 @contextmanager
-def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3) -> Iterator[SmallApache]:
-    """One NameNode without HA and its DataNodes, to compare answers with. Its clients need no settings."""
+def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3, libraries: str = LIBRARIES) -> Iterator[SmallApache]:
+    """One NameNode without HA and its DataNodes, to compare answers with. Its clients need no settings.
+
+    It starts again on what it has left in the directory.
+    """
     cluster = SmallApache(directory / "conf", f"hdfs://{free_address()}", free_address())
     own = {
         "dfs.namenode.name.dir": (directory / "name").as_uri(),
@@ -196,7 +199,7 @@ def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3) 
     }
     _write_site_files(cluster.conf_dir, cluster.uri, PIPELINE_SETTINGS | own | settings)
     disks = [(directory / f"dn{number + 1}").as_uri() for number in range(datanodes)]
-    process = _spawn(cluster.conf_dir, (*QUICK_START, "-Xmx1g"), "SmallHdfs", *disks)
+    process = _spawn(cluster.conf_dir, (*QUICK_START, "-Xmx1g"), "SmallHdfs", *disks, libraries=libraries)
 
     def is_writable() -> bool:
         if process.poll() is not None:
@@ -229,17 +232,17 @@ def _jmx(http_address: str, query: str) -> dict[str, Any]:
         connection.close()
 
 
-def _spawn(home: Path, options: Sequence[str], main: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def _spawn(home: Path, options: Sequence[str], main: str, *arguments: str, libraries: str = LIBRARIES) -> "subprocess.Popen[bytes]":
     # The daemons insist on their web pages' folders, which Maven's jars leave out.
     for pages in ("hdfs", "journal", "datanode", "static"):
         (home / "webapps" / pages).mkdir(parents=True, exist_ok=True)
-    command = java_command(home, options, main, *arguments)
+    command = java_command(home, options, main, *arguments, libraries=libraries)
     with (home / "log").open("ab") as log:
         return subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
 
 def _write_site_files(directory: Path, default_fs: str, hdfs_settings: dict[str, str]) -> None:
-    directory.mkdir(parents=True)
+    directory.mkdir(parents=True, exist_ok=True)
     core_settings = {"fs.defaultFS": default_fs, "hadoop.tmp.dir": str(directory / "tmp")}
     write_settings(directory / "core-site.xml", core_settings)
     write_settings(directory / "hdfs-site.xml", hdfs_settings)

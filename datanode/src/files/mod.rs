@@ -43,6 +43,11 @@ pub fn remove(disk: &dyn Disk, name: MetaName) -> io::Result<()> {
     Ok(())
 }
 
+/// The names of a replica's data file and checksum file.
+pub fn pair(name: MetaName) -> [String; 2] {
+    [names::data(name.id), name.to_string()]
+}
+
 /// Durably records that the block's replica is damaged.
 pub fn mark_corrupt(disk: &dyn Disk, id: BlockId) -> io::Result<()> {
     disk.create(&names::corrupt_mark(id))?;

@@ -5,7 +5,7 @@ use std::{
     io,
 };
 
-use staddle_disk::Disk;
+use staddle_disk::{Disk, UNFINISHED_COPY};
 use staddle_proto::{
     BlockId,
     checksum::{Checksum, SUM_BYTES, VerifyError},
@@ -50,6 +50,9 @@ pub fn scan(disk: &dyn Disk, volume: u16) -> io::Result<Vec<(BlockId, Replica)>>
     let is_open =
         |id| replicas.iter().any(|(other, replica)| *other == id && replica.state != State::Finalized);
     for name in files.iter().filter(|name| names::parse_sync_record(name).is_some_and(|id| !is_open(id))) {
+        disk.remove(name)?;
+    }
+    for name in files.iter().filter(|name| name.ends_with(UNFINISHED_COPY)) {
         disk.remove(name)?;
     }
     for id in marked.iter().filter(|id| !found.contains(id)) {

@@ -12,9 +12,10 @@ use staddle_proto::{
 };
 
 use super::{
-    FileError, MetaName, ReplicaReader, names,
+    FileError, MetaName, ReplicaReader, names, pair,
     reader::{HEADER_BYTES, META_VERSION, extend},
     sync_record::SyncRecord,
+    unless_missing,
 };
 use crate::replica::{Extent, State};
 
@@ -59,6 +60,10 @@ impl ReplicaWriter {
 
     /// Opens a replica that holds `stored`, to go on from `length`. Only an open replica can be cut.
     pub fn open(disk: Arc<dyn Disk>, name: MetaName, stored: Extent, length: u64) -> Result<Self, FileError> {
+        // An imported replica's files are Apache's too. A missing one is for the reader to report.
+        for file in pair(name) {
+            unless_missing(disk.unshare(&file))?;
+        }
         let mut files = ReplicaReader::open(&*disk, name, stored)?;
         if name.state == State::Finalized {
             assert_eq!(length, stored.length);

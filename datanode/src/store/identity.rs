@@ -11,10 +11,11 @@ use std::{
 use anyhow::{bail, ensure};
 use parking_lot::Mutex;
 use staddle_config::DataNodeSettings;
-use staddle_disk::{StorageDirectory, StorageError};
+use staddle_disk::{Staging, StorageDirectory, StorageError};
 use staddle_proto::ClusterIdentity;
 use uuid::Uuid;
 
+const KIND: &str = "datanode";
 const FORMAT_VERSION: u32 = 1;
 const DATANODE_UUID: &str = "datanode_uuid";
 const STORAGE_ID: &str = "storage_id";
@@ -39,7 +40,7 @@ impl Identity {
     pub fn open(settings: &DataNodeSettings) -> anyhow::Result<Self> {
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
         for (path, _) in &settings.data_directories {
-            match StorageDirectory::open(path, "datanode", FORMAT_VERSION) {
+            match StorageDirectory::open(path, KIND, FORMAT_VERSION) {
                 Ok(directory) => opened.push(directory),
                 Err(error @ (StorageError::Io { .. } | StorageError::Damaged { .. })) => {
                     failures.push(error.to_string());
@@ -81,6 +82,20 @@ impl Identity {
         identity.check_failures()?;
         identity.failures.lock().iter().for_each(|failure| tracing::error!("{failure}"));
         Ok(identity)
+    }
+
+    /// Starts a directory that has these ids.
+    pub(crate) fn begin_import(
+        target: &Path,
+        source: &str,
+        cluster: &ClusterIdentity,
+        uuid: &str,
+        storage_id: &str,
+    ) -> Result<Staging, StorageError> {
+        let mut staging = Staging::begin(target, KIND, FORMAT_VERSION, source)?;
+        let ids = [[(DATANODE_UUID, uuid), (STORAGE_ID, storage_id)], cluster_ids(cluster)];
+        staging.directory.set_all(ids.as_flattened())?;
+        Ok(staging)
     }
 
     /// One that is stored nowhere, for a simulation.

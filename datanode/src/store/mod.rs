@@ -29,6 +29,7 @@ pub use map::ReplicaMap;
 use parking_lot::{Mutex, MutexGuard};
 use staddle_disk::Disk;
 use staddle_proto::{Block, BlockId, GenStamp, hadoop::ExtendedBlockProto, peer::FreezeAnswer};
+pub(crate) use volume::subdirectory;
 pub use volume::{Space, Tree, Volume};
 pub use writer::{Durability, Writer};
 

@@ -20,6 +20,7 @@ use crate::{files, replica::Replica};
 
 /// Subdirectories at each of the two levels.
 const FAN_OUT: u64 = 32;
+const BLOCKS: &str = "blocks";
 const PROBE_FILE: &str = "probe";
 
 pub struct Volume {
@@ -87,7 +88,7 @@ impl Drop for Reservation<'_> {
 
 impl Volume {
     pub fn new(path: &Path, storage_id: String, kept_free_bytes: u64) -> Self {
-        let tree = Subdirectories { root: path.join("blocks"), kept_free_bytes, prepared: Mutex::default() };
+        let tree = Subdirectories { root: path.join(BLOCKS), kept_free_bytes, prepared: Mutex::default() };
         Self::on(Box::new(tree), path, storage_id)
     }
 
@@ -183,9 +184,18 @@ impl Tree for Subdirectories {
     }
 }
 
+/// Where a block's replica is in a data directory.
+pub(crate) fn subdirectory(data_directory: &Path, id: BlockId) -> PathBuf {
+    data_directory.join(BLOCKS).join(branch(id))
+}
+
+fn branch(id: BlockId) -> String {
+    format!("subdir{}/subdir{}", (id.0 >> 16) % FAN_OUT, (id.0 >> 8) % FAN_OUT)
+}
+
 impl Subdirectories {
     fn path_of(&self, id: BlockId) -> PathBuf {
-        self.root.join(format!("subdir{}/subdir{}", (id.0 >> 16) % FAN_OUT, (id.0 >> 8) % FAN_OUT))
+        self.root.join(branch(id))
     }
 
     fn for_each_directory(&self, mut visit: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {

@@ -22,7 +22,8 @@ impl Store {
             .map(|(path, storage_id)| Volume::new(path, storage_id.clone(), settings.reserved_bytes))
             .collect();
         for (path, storage_type) in &settings.data_directories {
-            volumes.iter_mut().filter(|it| it.path == *path).for_each(|it| it.storage_type = *storage_type);
+            let path = staddle_disk::storage_path(path);
+            volumes.iter_mut().filter(|it| it.path == path).for_each(|it| it.storage_type = *storage_type);
         }
         ensure!(u16::try_from(volumes.len()).is_ok(), "dfs.datanode.data.dir lists over {} paths", u16::MAX);
         let store = Self::unscanned(identity, volumes);

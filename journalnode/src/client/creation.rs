@@ -9,10 +9,10 @@ use std::path::Path;
 use futures::future::{join_all, try_join_all};
 use staddle_proto::{
     ClusterIdentity, TxId,
-    peer::{JournalCluster, JournalImageChunk, JournalJoin, JournalMember},
+    peer::{JournalCluster, JournalImageChunk, JournalJoin, JournalMember, JournalOrigin},
 };
 
-use super::{Journal, JournalError, Survey, images};
+use super::{Journal, JournalError, Remote, Survey, images};
 use crate::members;
 
 impl Journal {
@@ -25,6 +25,20 @@ impl Journal {
     /// Tells this journal from every other, also from one that was rebuilt under the same ids.
     pub async fn token(&self) -> Result<u64, JournalError> {
         Ok(self.cluster().await?.token)
+    }
+
+    /// The addresses and origins of the nodes whose directories were imported. Every node must answer.
+    pub async fn origins(&self) -> Result<Vec<(String, JournalOrigin)>, JournalError> {
+        let (nodes, mut origins, mut failures) = (self.nodes(), Vec::new(), Vec::new());
+        let questions: Vec<_> = nodes.iter().map(Remote::origin).collect();
+        for (node, answer) in nodes.iter().zip(join_all(questions).await) {
+            match answer {
+                Ok(origin) if origin.cluster_id.is_empty() => {}
+                Ok(origin) => origins.push((node.address.to_string(), origin)),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        if failures.is_empty() { Ok(origins) } else { Err(JournalError::CannotCreate(failures.join("; "))) }
     }
 
     /// Like `open`, but if every node answers and none holds a cluster, creates one with `image` at txid 0.

@@ -2,7 +2,10 @@
 
 use std::{error::Error, sync::Arc, time::Duration};
 
-use staddle_proto::peer::{Empty, JournalJoin, JournalState, journal_service_client::JournalServiceClient};
+use staddle_proto::peer::{
+    Empty, JournalJoin, JournalOrigin, JournalState, journal_import_client::JournalImportClient,
+    journal_service_client::JournalServiceClient,
+};
 use tokio::time::timeout;
 use tonic::{Response, Status, transport::Channel};
 
@@ -32,6 +35,10 @@ impl Remote {
 
     pub async fn join(&self, join: JournalJoin) -> Result<JournalState, String> {
         self.call(ANSWER_TIMEOUT, self.client().join(join)).await
+    }
+
+    pub async fn origin(&self) -> Result<JournalOrigin, String> {
+        self.call(ANSWER_TIMEOUT, JournalImportClient::new(self.channel.clone()).origin(Empty {})).await
     }
 
     /// The error names this node and the cause.

@@ -9,6 +9,7 @@ mod intent;
 mod log;
 mod manifest;
 mod monitor;
+pub(crate) mod origin;
 #[cfg(test)]
 mod recovery_tests;
 mod segment;
@@ -38,13 +39,14 @@ use crate::{
     lease,
 };
 
+const KIND: &str = "journalnode";
 const FORMAT_VERSION: u32 = 1;
 const MAX_WAITING_CONNECTIONS: usize = 1024;
 
 /// Runs a JournalNode until `shutdown`, or until its disk fails.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = JournalNodeSettings::from_config(&config)?;
-    let directory = StorageDirectory::open(&settings.directory, "journalnode", FORMAT_VERSION)?;
+    let directory = StorageDirectory::open(&settings.directory, KIND, FORMAT_VERSION)?;
     let listener = listen(&settings.rpc_address, JournalNodeSettings::RPC_ADDRESS).await?;
     let (sender, connections) = mpsc::channel(MAX_WAITING_CONNECTIONS);
     let journal = serve_journal(config, settings, directory, connections, shutdown.clone());
@@ -69,6 +71,7 @@ async fn serve_journal(
     let node = Node::new(acceptor);
 
     let journal = JournalServiceServer::new(node.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let routes = Routes::new(journal).add_service(origin::service(&directory));
     let sort = |Visitor { stream, is_writer }| {
         let stream = TcpStream::from_std(stream).ok()?;
         if !is_writer {
@@ -84,7 +87,7 @@ async fn serve_journal(
         Arc::new(Monitor { node: node.clone(), rpc_address: settings.rpc_address.clone(), journal_id });
     let upkeep = Upkeep { node: &node, directory: &directory, config, settings };
     tokio::select! {
-        served = peer::serve_streams(streams, Routes::new(journal), shutdown.clone()) => served,
+        served = peer::serve_streams(streams, routes, shutdown.clone()) => served,
         served = staddle_monitor::serve(http_listener, Default::default(), monitor, shutdown) => served,
         cause = node.failure() => Err(anyhow!("the disk under {:?} failed: {cause}", directory.path())),
         never = upkeep.run() => match never {},

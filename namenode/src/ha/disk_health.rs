@@ -38,7 +38,7 @@ impl DiskHealth {
     }
 
     pub async fn watch(&self, settings: &NameNodeSettings, mut peers: Peers) -> Infallible {
-        let (directory, mut fault) = (&settings.directory, None);
+        let (directory, mut fault) = (&staddle_disk::storage_path(&settings.directory), None);
         loop {
             let (path, reserve) = (directory.clone(), settings.disk_reserve);
             let stalls_at = Instant::now() + settings.disk_check_interval + MAX_STALL;

@@ -5,14 +5,15 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use staddle_journalnode::{Journal, JournalError};
 use staddle_proto::{ClusterIdentity, TxId};
 use tracing::{info, warn};
 
 use super::Phase;
 use crate::clock;
-use crate::image::{ImageError, ImageStore};
+use crate::image::{self, ImageError, ImageStore};
+use crate::import::{self, Seed};
 use crate::ledger::Ledger;
 use crate::node::{NameNode, empty_ledger};
 
@@ -30,11 +31,7 @@ impl Startup<'_> {
     pub async fn join_cluster(&self, may_create: bool) -> anyhow::Result<ClusterIdentity> {
         let own = self.images.cluster();
         let found = if may_create && own.is_none() && self.images.list()?.is_empty() {
-            let proposal = ClusterIdentity {
-                cluster_id: format!("CID-{}", uuid::Uuid::new_v4()),
-                block_pool_id: format!("BP-{}-{}", rand::random::<u32>() >> 1, clock::wall_millis()),
-            };
-            self.create(empty_ledger(&self.node.settings), proposal).await?
+            self.find_or_create().await?
         } else {
             self.insist(|| self.journal.open()).await
         };
@@ -52,7 +49,48 @@ impl Startup<'_> {
             ),
             Some(_) => {}
         }
+        // The JournalNodes have it now.
+        drop(std::fs::remove_file(import::image_path(self.images)));
         Ok(found)
+    }
+
+    async fn find_or_create(&self) -> anyhow::Result<ClusterIdentity> {
+        let seed = Seed::of(self.images);
+        let found = match (self.insist(|| self.find_unless_due(&seed)).await, &seed) {
+            (Some(found), _) => found,
+            (None, Seed::Image(provenance)) => {
+                let path = import::image_path(self.images);
+                tokio::task::block_in_place(|| image::verify(&path))
+                    .with_context(|| format!("cannot use {path:?}: import this directory again"))?;
+                self.insist(|| self.journal.open_or_create(provenance.identity.clone(), &path)).await
+            }
+            (None, _) => {
+                let proposal = ClusterIdentity {
+                    cluster_id: format!("CID-{}", uuid::Uuid::new_v4()),
+                    block_pool_id: format!("BP-{}-{}", rand::random::<u32>() >> 1, clock::wall_millis()),
+                };
+                self.create(empty_ledger(&self.node.settings), proposal).await?
+            }
+        };
+        if let Seed::Image(provenance) = seed {
+            ensure!(
+                found == provenance.identity,
+                "{:?} was imported from cluster {}, but the JournalNodes hold {}: give them empty directories",
+                self.images.path(),
+                provenance.identity.cluster_id,
+                found.cluster_id
+            );
+        }
+        Ok(found)
+    }
+
+    /// `None` if there is no cluster, and this NameNode may create it.
+    async fn find_unless_due(&self, seed: &Seed) -> anyhow::Result<Option<ClusterIdentity>> {
+        match self.journal.open().await {
+            Err(JournalError::NotCreated) => {}
+            opened => return Ok(Some(opened?)),
+        }
+        seed.obstacle(&self.journal.origins().await?).map_or(Ok(None), |obstacle| bail!(obstacle))
     }
 
     /// Creates the journal from a backup, under the ids that the DataNodes know.

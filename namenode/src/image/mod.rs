@@ -27,7 +27,7 @@ pub fn load(path: &Path) -> Result<Ledger, ImageError> {
     decode(&map(path)?).map(Ledger::from)
 }
 
-fn verify(path: &Path) -> Result<(), ImageError> {
+pub(crate) fn verify(path: &Path) -> Result<(), ImageError> {
     verify_bytes(&map(path)?)
 }
 

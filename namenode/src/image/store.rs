@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use staddle_disk::{DiskFile, StorageDirectory, StorageError};
+use staddle_disk::{DiskFile, Staging, StorageDirectory, StorageError};
 use staddle_journalnode::Journal;
 use staddle_proto::{ClusterIdentity, TxId};
 use tokio::task::spawn_blocking;
@@ -16,6 +16,7 @@ use tokio::task::spawn_blocking;
 use super::ImageError;
 use crate::ledger::{Frozen, Ledger};
 
+const KIND: &str = "namenode";
 const FORMAT_VERSION: u32 = 1;
 const IMAGES_KEPT: usize = 2;
 const READ_BUFFER_BYTES: usize = 256 << 10;
@@ -31,12 +32,20 @@ pub struct ImageStore {
 
 impl ImageStore {
     pub fn open(path: &Path) -> Result<Self, StorageError> {
-        let directory = StorageDirectory::open(path, "namenode", FORMAT_VERSION)?;
+        let directory = StorageDirectory::open(path, KIND, FORMAT_VERSION)?;
         Ok(Self {
             path: directory.path().into(),
             directory: Mutex::new(directory),
             staging: Default::default(),
         })
+    }
+
+    pub fn begin_import(target: &Path, source: &str) -> Result<Staging, StorageError> {
+        Staging::begin(target, KIND, FORMAT_VERSION, source)
+    }
+
+    pub fn property(&self, key: &str) -> Option<String> {
+        self.directory.lock().get(key).map(str::to_owned)
     }
 
     pub fn path(&self) -> &Path {

@@ -197,7 +197,7 @@ impl Namespace {
                 self.set_snapshottable(self.edited(directory), is_allowed)
             }
             Edit::CreateSnapshot { directory, id, name } => {
-                self.create_snapshot(self.edited(directory), id, name, record)
+                self.create_snapshot(self.edited(directory), id, name, time, record.call)
             }
             Edit::RenameSnapshot { directory, old, new } => {
                 self.rename_snapshot(self.edited(directory), old, new, time)
@@ -209,7 +209,7 @@ impl Namespace {
         }
     }
 
-    fn edited(&self, id: InodeId) -> u32 {
+    pub(super) fn edited(&self, id: InodeId) -> u32 {
         self.slot_of(id).unwrap_or_else(|| panic!("an edit names inode {id}, which does not exist"))
     }
 

@@ -2,6 +2,9 @@
 
 use super::{Inode, NO_SLOT, Namespace};
 
+/// Every change costs a step for each directory above it. New paths are far shorter, so only renames come near this.
+pub const MAX_TREE_DEPTH: usize = 4_096;
+
 impl Inode<'_> {
     /// No path from here down has more directories, this one included. It may count ones that have left.
     pub fn height(self) -> usize {

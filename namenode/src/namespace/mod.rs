@@ -6,6 +6,7 @@
 
 pub mod acl;
 mod apply;
+pub mod builder;
 mod catalog;
 mod charges;
 mod children;
@@ -31,6 +32,7 @@ use staddle_proto::{Block, BlockId, Epoch, GenStamp, InodeId};
 pub use acl::{AclEntry, AclKind};
 pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
 pub use children::{Children, Entries, Entry};
+pub use depth::MAX_TREE_DEPTH;
 pub use extras::XAttr;
 pub use inode::{DOT_SNAPSHOT, Handle, Inode};
 pub use profiles::Profile;
@@ -195,6 +197,15 @@ impl Namespace {
 
     pub fn last_inode_id(&self) -> InodeId {
         self.stored.totals.last_inode_id
+    }
+
+    /// An imported namespace may have blocks from before Hadoop 2.1, whose ids are random.
+    pub fn next_block_id(&self) -> BlockId {
+        let mut id = self.last_block_id().next();
+        while self.find_block(id).is_some() {
+            id = id.next();
+        }
+        id
     }
 
     /// Jumps past every id and stamp that the cluster can have issued after this state was backed up.

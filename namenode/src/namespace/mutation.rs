@@ -31,7 +31,7 @@ impl Birth<'_> {
         if self.file.is_some() { self.time } else { 0 }
     }
 
-    fn profile<'a>(&'a self, group: &'a str) -> Profile<'a> {
+    pub fn profile<'a>(&'a self, group: &'a str) -> Profile<'a> {
         let (replication, block_size) = self.file.unwrap_or_default();
         let (modified_era, accessed_era) = (LowTime::split(self.time).0, LowTime::split(self.accessed()).0);
         Profile {
@@ -78,9 +78,14 @@ impl Namespace {
     }
 
     fn add_inode(&mut self, name: &[u8], birth: &Birth<'_>, profile: Wanted) -> u32 {
+        assert!(birth.id > self.last_inode_id(), "inode id {} is used again", birth.id);
+        self.insert_inode(name, birth, profile)
+    }
+
+    /// For any id that no inode has.
+    pub(super) fn insert_inode(&mut self, name: &[u8], birth: &Birth<'_>, profile: Wanted) -> u32 {
         let stored = &mut self.stored;
-        assert!(birth.id > stored.totals.last_inode_id, "inode id {} is used again", birth.id);
-        stored.totals.last_inode_id = birth.id;
+        stored.totals.last_inode_id = stored.totals.last_inode_id.max(birth.id);
         let (name_length, name_slot) = stored.names.add(name);
         let (kind, content) = match birth.file {
             Some(_) => (kind::EMPTY, NO_SLOT),
@@ -232,9 +237,14 @@ impl Namespace {
     pub(super) fn add_block(&mut self, file: u32, block: Block) {
         assert!(block.id > self.last_block_id(), "block id {} is used again", block.id);
         self.stored.totals.last_block_id = block.id;
+        self.push_block(file, block, BlockState::UnderConstruction);
+    }
+
+    /// For any id that no block has.
+    pub(super) fn push_block(&mut self, file: u32, block: Block, state: BlockState) {
         let slot = self.stored.blocks.allocate();
         self.open_file_mut(file).blocks.push(slot);
-        self.write_block(slot, Some(BlockRecord::new(block, BlockState::UnderConstruction, file)));
+        self.write_block(slot, Some(BlockRecord::new(block, state, file)));
         self.stored.blocks_by_id.insert(&id_key(block.id.0), slot, block_id_of(&self.stored.blocks));
     }
 

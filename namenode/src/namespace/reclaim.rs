@@ -103,7 +103,7 @@ impl Namespace {
     }
 
     /// For an inode that is in no directory any more.
-    fn discard(&mut self, slot: u32) {
+    pub(super) fn discard(&mut self, slot: u32) {
         if self.departures_of(slot).next().is_some() {
             self.sweep_later(slot);
         } else {

@@ -14,7 +14,7 @@ use staddle_proto::InodeId;
 use super::history::{Departure, History};
 use super::records::flag;
 use super::{Inode, NO_SLOT, Namespace, ROOT_SLOT};
-use crate::edits::{CallKey, Record};
+use crate::edits::CallKey;
 use crate::store::{SlotSet, Table, id_key};
 
 /// The image's section. A clone shares most of its memory.
@@ -236,8 +236,7 @@ impl Namespace {
         }
     }
 
-    pub(super) fn create_snapshot(&mut self, root: u32, id: u32, name: &str, record: &Record<'_>) {
-        let (time, taken_by) = (record.time, record.call);
+    pub(super) fn create_snapshot(&mut self, root: u32, id: u32, name: &str, time: i64, taken_by: Option<CallKey>) {
         self.set_times(root, Some(time), None);
         let (last_inode, all) = (self.last_inode_id(), &mut self.stored.snapshots);
         assert!(id >= all.clock, "snapshot id {id} is used again");

@@ -18,7 +18,7 @@ pub const QUOTA_TYPES: [StorageTypeProto; 5] = {
     [Ssd, Disk, Archive, Provided, Nvdimm]
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Quota {
     pub names: Option<u64>,
     pub space: Option<u64>,

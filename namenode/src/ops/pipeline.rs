@@ -53,7 +53,7 @@ impl Writing<'_> {
             let unused = previous_length.map_or(0, |length| profile.block_size.saturating_sub(length));
             (space_of(inode, profile.block_size), space_of(inode, unused))
         })?;
-        let (block, stamp) = (view.namespace().last_block_id().next(), view.namespace().last_stamp().next());
+        let (block, stamp) = (view.namespace().next_block_id(), view.namespace().last_stamp().next());
         let disks = self.choose(&wanted, file.path)?;
         let pipeline = self.state.blocks.fingerprints(&disks);
         self.apply(Edit::AddBlock { file: id, previous_length, id: block, stamp, pipeline });

@@ -5,10 +5,7 @@ use super::reserved::check_not_reserved;
 use super::snapshots::{check_no_nesting, check_no_snapshots};
 use super::{Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
-use crate::namespace::Inode;
-
-/// Every change costs a step for each directory above it. New paths are far shorter, so only renames come near this.
-const MAX_TREE_DEPTH: usize = 4_096;
+use crate::namespace::{Inode, MAX_TREE_DEPTH};
 
 #[derive(Clone, Copy, Default)]
 pub struct RenameOptions {

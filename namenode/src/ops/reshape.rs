@@ -67,7 +67,7 @@ impl Writing<'_> {
             (space_of(inode, cut.map_or(0, |_| inode.profile().block_size)), space_of(inode, released))
         })?;
         let is_held = cut.is_some() && inode.held_blocks(first_changed).next() == Some(true);
-        let copy = is_held.then(|| self.state.namespace().last_block_id().next());
+        let copy = is_held.then(|| self.state.namespace().next_block_id());
         self.commit(Edit::Truncate { file, kept_blocks, cut, copy })?;
         if cut.is_some() {
             self.order_recovery(file);

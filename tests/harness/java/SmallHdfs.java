@@ -1,3 +1,5 @@
+import java.io.File;
+import java.net.URI;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.server.datanode.DataNode;
@@ -5,7 +7,7 @@ import org.apache.hadoop.hdfs.server.namenode.EditLogFileOutputStream;
 import org.apache.hadoop.hdfs.server.namenode.NameNode;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 
-/** Formats and runs Apache's NameNode, and a DataNode for each directory named, all in this JVM. */
+/** Runs Apache's NameNode, formatted if it is new, and a DataNode for each directory named, all in this JVM. */
 public final class SmallHdfs {
   private SmallHdfs() {}
 
@@ -14,7 +16,9 @@ public final class SmallHdfs {
     DefaultMetricsSystem.setMiniClusterMode(true);
     // Nothing here outlives the JVM.
     EditLogFileOutputStream.setShouldSkipFsyncForTesting(true);
-    NameNode.format(new HdfsConfiguration());
+    if (!new File(URI.create(new HdfsConfiguration().get("dfs.namenode.name.dir"))).exists()) {
+      NameNode.format(new HdfsConfiguration());
+    }
     NameNode namenode = new NameNode(new HdfsConfiguration());
     for (String directory : dataDirectories) {
       Configuration conf = new HdfsConfiguration();
