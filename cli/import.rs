@@ -38,10 +38,17 @@ pub struct ImportArgs {
 
 pub fn run(ImportArgs { check, standby, pool, mut directories }: ImportArgs) -> Result<ExitCode> {
     for image in directories.extract_if(.., |path| check && path.is_file()) {
-        staddle_import::check_image(&image).inspect_err(list_findings)?.iter().try_for_each(|line| say(line))?;
+        staddle_import::check_image(&image)
+            .inspect_err(list_findings)?
+            .iter()
+            .try_for_each(|line| say(line))?;
     }
-    let site =
-        read(Request { directories: &directories, pool: pool.as_deref(), is_standby: standby, is_last_active: false })?;
+    let site = read(Request {
+        directories: &directories,
+        pool: pool.as_deref(),
+        is_standby: standby,
+        is_last_active: false,
+    })?;
     let jobs = unfinished(site.jobs_in_place()?)?;
     if check {
         jobs.iter().try_for_each(|job| say(&format!("{:?} would be {}", job.target, job.describe())))?;
@@ -72,7 +79,8 @@ pub fn unfinished(jobs: Vec<Job<'_>>) -> Result<Vec<Job<'_>>> {
 }
 
 pub fn write(jobs: &[Job<'_>]) -> Result<()> {
-    let (replicas, bytes) = jobs.iter().map(Job::size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+    let (replicas, bytes) =
+        jobs.iter().map(Job::size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
     let (progress, (running, ended)) = (Progress::default(), mpsc::channel::<()>());
     thread::scope(|scope| {
         let progress = &progress;
@@ -83,17 +91,26 @@ pub fn write(jobs: &[Job<'_>]) -> Result<()> {
     jobs.iter().try_for_each(|job| say(&format!("{:?} is {}", job.target, job.describe())))?;
     if replicas > 0 {
         let copied = progress.copied.into_inner();
-        say(&format!("{} replicas are linked and {copied} copied, {} in all", replicas - copied, HumanBytes(bytes)))?;
+        say(&format!(
+            "{} replicas are linked and {copied} copied, {} in all",
+            replicas - copied,
+            HumanBytes(bytes)
+        ))?;
     }
     Ok(())
 }
 
 /// One line that is rewritten on a terminal, or a new one now and then.
 fn show(progress: &Progress, replicas: u64, bytes: u64, ended: &mpsc::Receiver<()>) {
-    let (period, end) = if io::stderr().is_terminal() { (TERMINAL_PERIOD, "\x1b[K\r") } else { (LOG_PERIOD, "\n") };
+    let (period, end) =
+        if io::stderr().is_terminal() { (TERMINAL_PERIOD, "\x1b[K\r") } else { (LOG_PERIOD, "\n") };
     while replicas > 0 && ended.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
         let (done, done_bytes) = (progress.replicas.load(Relaxed), HumanBytes(progress.bytes.load(Relaxed)));
-        drop(write!(io::stderr(), "{done} of {replicas} replicas, {done_bytes} of {}{end}", HumanBytes(bytes)));
+        drop(write!(
+            io::stderr(),
+            "{done} of {replicas} replicas, {done_bytes} of {}{end}",
+            HumanBytes(bytes)
+        ));
     }
 }
 

@@ -18,7 +18,10 @@ const UNFINISHED: &str = "import.unfinished";
 pub fn read(dir: &Path, directories: &[PathBuf]) -> Result<Option<Site>> {
     if directories.is_empty() {
         let shown = dir.display();
-        ensure!(!dir.join(UNFINISHED).exists(), "the import into {shown} was interrupted: repeat it, with --import");
+        ensure!(
+            !dir.join(UNFINISHED).exists(),
+            "the import into {shown} was interrupted: repeat it, with --import"
+        );
         return Ok(None);
     }
     import::read(Request { directories, is_last_active: true, ..Request::default() }).map(Some)
@@ -29,7 +32,8 @@ pub fn write(site: &Site, cluster: &Cluster, journalnodes: u8, datanodes: u8) ->
     let dir = &cluster.dir;
     let storages = |role: Role, count| (1..=count).map(|number| dir.join(role.node_name(number))).collect();
     let (journals, data) = (storages(Role::JournalNode, journalnodes), storages(Role::DataNode, datanodes));
-    let jobs = import::unfinished(site.jobs_elsewhere(dir.join(Role::NameNode.node_name(1)), journals, data)?)?;
+    let jobs =
+        import::unfinished(site.jobs_elsewhere(dir.join(Role::NameNode.node_name(1)), journals, data)?)?;
     ensure!(
         cluster.nodes.is_empty() || jobs.is_empty(),
         "{} holds another cluster: import into a new --dir",

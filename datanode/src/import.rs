@@ -29,7 +29,10 @@ impl ImportedVolume {
         uuid: &str,
         storage_id: &str,
     ) -> Result<Self, StorageError> {
-        Ok(Self { staging: Identity::begin_import(target, source, cluster, uuid, storage_id)?, made: HashSet::new() })
+        Ok(Self {
+            staging: Identity::begin_import(target, source, cluster, uuid, storage_id)?,
+            made: HashSet::new(),
+        })
     }
 
     /// Where a replica's data file and checksum file go. Their directory exists.

@@ -6,7 +6,10 @@ use std::{
     net::TcpStream,
     num::NonZeroU64,
     ops::Range,
-    os::{fd::AsRawFd, unix::fs::{FileExt, MetadataExt, OpenOptionsExt}},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
+    },
     path::PathBuf,
     sync::Arc,
 };

@@ -62,7 +62,10 @@ impl Directory {
 }
 
 /// The value that all of them have.
-pub fn shared<'a>(directories: impl IntoIterator<Item = &'a Directory>, key: &str) -> Result<Option<&'a str>> {
+pub fn shared<'a>(
+    directories: impl IntoIterator<Item = &'a Directory>,
+    key: &str,
+) -> Result<Option<&'a str>> {
     let mut directories = directories.into_iter();
     let Some(first) = directories.next() else { return Ok(None) };
     let ours = first.property(key)?;
@@ -76,14 +79,17 @@ pub fn shared<'a>(directories: impl IntoIterator<Item = &'a Directory>, key: &st
 /// A block pool's folder is a storage directory too.
 pub fn check_settled(path: &Path) -> Result<()> {
     match UNFINISHED.iter().map(|name| path.join(name)).find(|left| left.exists()) {
-        Some(left) => bail!("{left:?} is from an interrupted change: start Apache HDFS once, and stop it again"),
+        Some(left) => {
+            bail!("{left:?} is from an interrupted change: start Apache HDFS once, and stop it again")
+        }
         None => Ok(()),
     }
 }
 
 /// The names in a directory, in order. Apache's are all UTF-8.
 pub fn list(directory: &Path) -> Result<Vec<String>> {
-    let read = || fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>();
+    let read =
+        || fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>();
     let names = read().with_context(|| format!("cannot list {directory:?}"))?;
     let mut names: Vec<_> = names.into_iter().filter_map(|name| name.into_string().ok()).collect();
     names.sort();

@@ -114,7 +114,8 @@ impl Contents {
 }
 
 fn path_of(code: u8, fields: &[u8]) -> Option<String> {
-    let (length, rest) = fields.get(if WITH_INODE_ID.contains(&code) { 8 } else { 0 }..)?.split_first_chunk()?;
+    let (length, rest) =
+        fields.get(if WITH_INODE_ID.contains(&code) { 8 } else { 0 }..)?.split_first_chunk()?;
     let path = rest.get(..u16::from_be_bytes(*length).into()).filter(|path| path.starts_with(b"/"))?;
     Some(String::from_utf8_lossy(path).into())
 }
@@ -141,7 +142,8 @@ mod tests {
     fn markers_change_nothing_and_other_edits_name_their_paths() {
         let contents = scanned(&MARKERS, Some(11), |_| {});
         assert_eq!((contents.next, contents.last_change), (12, None));
-        let contents = scanned(&[MARKERS[0], (2, b"\0\x02/a...."), (3, b"inode id\0\x02/b"), (31, b"")], None, |_| {});
+        let contents =
+            scanned(&[MARKERS[0], (2, b"\0\x02/a...."), (3, b"inode id\0\x02/b"), (31, b"")], None, |_| {});
         assert_eq!((contents.last_change, contents.paths), (Some(13), vec!["/a".into(), "/b".into()]));
     }
 

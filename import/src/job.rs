@@ -23,7 +23,12 @@ pub(crate) enum Work<'a> {
     /// `None` for a standby.
     Name(Option<&'a Names>),
     Journal(JournalOrigin),
-    Data { cluster: ClusterIdentity, uuid: &'a str, storage_id: &'a str, replicas: Vec<Replica> },
+    Data {
+        cluster: ClusterIdentity,
+        uuid: &'a str,
+        storage_id: &'a str,
+        replicas: Vec<Replica>,
+    },
 }
 
 /// Of the replicas that are in place.

@@ -27,7 +27,8 @@ pub struct Names {
 
 /// The txids and paths of a directory's images.
 pub fn images(directory: &Directory) -> Result<Vec<(u64, PathBuf)>> {
-    let parse = |name: String| Some((name.strip_prefix("fsimage_")?.parse().ok()?, directory.current().join(&name)));
+    let parse =
+        |name: String| Some((name.strip_prefix("fsimage_")?.parse().ok()?, directory.current().join(&name)));
     Ok(apache::list(&directory.current())?.into_iter().filter_map(parse).collect())
 }
 
@@ -39,7 +40,11 @@ pub fn check_image(path: &Path) -> Result<Vec<String>> {
 
 impl Names {
     /// The directories are name directories, of which there is at least one, and journals.
-    pub fn read(directories: &[&Directory], identity: ClusterIdentity, notes: &mut Vec<String>) -> Result<Self> {
+    pub fn read(
+        directories: &[&Directory],
+        identity: ClusterIdentity,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
         let named = || directories.iter().filter(|it| it.kind == Kind::Name);
         let mut copies = named().map(|it| images(it)).collect::<Result<Vec<_>>>()?.concat();
         let Some(txid) = copies.iter().map(|&(txid, _)| txid).max() else {
@@ -49,7 +54,10 @@ impl Names {
         let is_last = check_edits(directories, txid)?;
         let mut failures = Vec::new();
         let intact = copies.iter().find_map(|(_, path)| {
-            verified(path).map(|found| (path, found)).map_err(|cause| failures.push(format!("{cause:#}"))).ok()
+            verified(path)
+                .map(|found| (path, found))
+                .map_err(|cause| failures.push(format!("{cause:#}")))
+                .ok()
         });
         let Some((path, (file, digest))) = intact else { bail!("{}", failures.join("; ")) };
         notes.extend(failures.iter().map(|failure| format!("{failure}; another copy is used")));
@@ -75,7 +83,9 @@ fn convert(path: &Path, file: File) -> Result<Converted> {
 fn summary(path: &Path, Converted { namespace, .. }: &Converted) -> String {
     let (usage, blocks) = (namespace.root().tally().current, namespace.block_count());
     let (files, directories, snapshots) = (usage.files, usage.directories, namespace.snapshot_count());
-    format!("{path:?} holds {files} files, {directories} directories, {blocks} blocks and {snapshots} snapshots")
+    format!(
+        "{path:?} holds {files} files, {directories} directories, {blocks} blocks and {snapshots} snapshots"
+    )
 }
 
 fn verified(path: &Path) -> Result<(File, String)> {

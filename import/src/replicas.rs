@@ -42,7 +42,10 @@ pub fn pools(directory: &Directory) -> Result<Vec<String>> {
 /// The pool's replicas, and the files that lack their other half.
 pub fn find(directory: &Directory, pool: &str) -> Result<(Vec<Replica>, Vec<PathBuf>)> {
     let (layout, top) = (directory.property("layoutVersion")?, directory.current().join(pool));
-    ensure!(LAYOUT_VERSIONS.contains(&layout), "its layout version is {layout:?}, which no Hadoop from 2.7 to 3.5 has");
+    ensure!(
+        LAYOUT_VERSIONS.contains(&layout),
+        "its layout version is {layout:?}, which no Hadoop from 2.7 to 3.5 has"
+    );
     apache::check_settled(&top)?;
     let (mut replicas, mut strays) = (Vec::new(), Vec::new());
     let mut folders: Vec<_> = FOLDERS.map(|(name, state)| (top.join("current").join(name), state, 0)).into();

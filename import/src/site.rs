@@ -42,7 +42,8 @@ pub struct Site {
 impl Site {
     /// Writes nothing.
     pub fn read(request: Request<'_>) -> Result<Self> {
-        let (mut directories, mut new_standbys, mut notes) = (Vec::<Directory>::new(), Vec::new(), Vec::new());
+        let (mut directories, mut new_standbys, mut notes) =
+            (Vec::<Directory>::new(), Vec::new(), Vec::new());
         for given in request.directories {
             if request.is_standby && is_new(given) {
                 new_standbys.push(given.clone());
@@ -54,7 +55,9 @@ impl Site {
             }
         }
         for Directory { path, .. } in directories.iter().filter(|it| it.has_unfinalized_upgrade()) {
-            notes.push(format!("{path:?} has an upgrade that is not finalized: its `previous` state is left out"));
+            notes.push(format!(
+                "{path:?} has an upgrade that is not finalized: its `previous` state is left out"
+            ));
         }
         let identity = ClusterIdentity {
             cluster_id: apache::shared(&directories, "clusterID")?.unwrap_or_default().into(),
@@ -76,7 +79,10 @@ impl Site {
                 Kind::Name | Kind::Journal => Default::default(),
             };
             notes.extend(strays.first().map(|stray| {
-                format!("{} files such as {stray:?} lack their data or their checksums, and are left out", strays.len())
+                format!(
+                    "{} files such as {stray:?} lack their data or their checksums, and are left out",
+                    strays.len()
+                )
             }));
             Ok((directory, replicas))
         };
@@ -119,7 +125,12 @@ impl Site {
     }
 
     /// Makes a whole cluster elsewhere. Each DataNode's directories become one, and further ones stay empty.
-    pub fn jobs_elsewhere(&self, name: PathBuf, journals: Vec<PathBuf>, data: Vec<PathBuf>) -> Result<Vec<Job<'_>>> {
+    pub fn jobs_elsewhere(
+        &self,
+        name: PathBuf,
+        journals: Vec<PathBuf>,
+        data: Vec<PathBuf>,
+    ) -> Result<Vec<Job<'_>>> {
         let names = self.names.as_ref().context("none of the directories to import is a NameNode's")?;
         let datanodes = self.datanodes()?;
         ensure!(
@@ -178,7 +189,10 @@ fn unproven(is_last_active: bool) -> &'static str {
 fn check_only_journal(journal: &Path, target: &Path) -> Result<()> {
     let Some(top) = journal.parent() else { return Ok(()) };
     let used = storage_path(top);
-    ensure!(used == top || used == target, "{used:?} has been imported, and a JournalNode serves one journal");
+    ensure!(
+        used == top || used == target,
+        "{used:?} has been imported, and a JournalNode serves one journal"
+    );
     Ok(())
 }
 
@@ -197,9 +211,14 @@ fn choose_pool(directories: &[Directory], asked: Option<&str>, notes: &mut Vec<S
         (Some(pool), _) => pool.to_owned(),
         (None, Some(only)) if found.len() == 1 => only.clone(),
         (None, None) if of_kind(Kind::Data).next().is_none() => String::new(),
-        _ => bail!("the data directories have the block pools {found:?}: give --pool the name directory's blockpoolID"),
+        _ => bail!(
+            "the data directories have the block pools {found:?}: give --pool the name directory's blockpoolID"
+        ),
     };
-    ensure!(found.is_empty() || found.remove(&pool), "the data directories have the block pools {found:?}, not {pool:?}");
+    ensure!(
+        found.is_empty() || found.remove(&pool),
+        "the data directories have the block pools {found:?}, not {pool:?}"
+    );
     notes.extend(found.iter().map(|other| format!("the replicas of block pool {other:?} are left out")));
     Ok(pool)
 }

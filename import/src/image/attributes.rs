@@ -70,7 +70,10 @@ impl Decoder {
         let is_striped = file.block_type != 0 || file.erasure_coding_policy.is_some();
         let replication = if is_striped { 1 } else { file.replication };
         if !(1..=i16::MAX as u32).contains(&replication) || file.block_size > MAX_BLOCK_SIZE {
-            return damaged(format!("a file has replication {replication} and block size {}", file.block_size));
+            return damaged(format!(
+                "a file has replication {replication} and block size {}",
+                file.block_size
+            ));
         }
         (look.traits.replication, look.traits.block_size) = (replication as u16, file.block_size);
         look.set_policy(file.policy as u8);
@@ -136,7 +139,9 @@ impl Decoder {
                 (System, "hdfs.erasurecoding.policy", _) => look.trouble = Some(Trouble::ErasureCodingPolicy),
                 (Raw, "hdfs.crypto.encryption.zone", _) => look.trouble = Some(Trouble::EncryptionZone),
                 (Raw, "hdfs.crypto.file.encryption.info", _) => look.trouble = Some(Trouble::EncryptedFile),
-                _ => look.traits.xattrs.push(XAttr { namespace: space as i32, name, value: value[..].into() }),
+                _ => {
+                    look.traits.xattrs.push(XAttr { namespace: space as i32, name, value: value[..].into() })
+                }
             }
         }
         Ok(look)

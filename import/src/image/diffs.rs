@@ -48,7 +48,11 @@ struct Run {
     names_due: u32,
 }
 
-pub fn read(sections: &mut Sections<impl Read + Seek>, tree: &mut Tree, decoder: &mut Decoder) -> Outcome<()> {
+pub fn read(
+    sections: &mut Sections<impl Read + Seek>,
+    tree: &mut Tree,
+    decoder: &mut Decoder,
+) -> Outcome<()> {
     let mut open: Option<Run> = None;
     sections.read("SNAPSHOT_DIFF", |record| {
         match &mut open {
@@ -81,7 +85,8 @@ impl Run {
         self.diffs_due -= 1;
         if let Body::File(_) = tree.node(self.node).body {
             let messages::FileDiff { snapshot, length, copy, blocks } = Message::decode(record)?;
-            let (attributes, blocks) = (copy.map(|copy| decoder.file(&copy)).transpose()?, tree::blocks(&blocks)?);
+            let (attributes, blocks) =
+                (copy.map(|copy| decoder.file(&copy)).transpose()?, tree::blocks(&blocks)?);
             self.diffs.push(Diff { snapshot, attributes, length, blocks, ..Diff::default() });
             return Ok(());
         }
@@ -112,7 +117,8 @@ impl Run {
                 // Hadoop 2 leaves an appended block's old stamp and length in older lists.
                 blocks = Some(diff.blocks.iter().map(|&it| *stored.entry(it.id).or_insert(it)).collect());
             }
-            let mut added: Vec<_> = diff.created.iter().filter_map(|name| children.remove(&name[..])).collect();
+            let mut added: Vec<_> =
+                diff.created.iter().filter_map(|name| children.remove(&name[..])).collect();
             for &link in &diff.deleted {
                 added.extend(children.insert(tree.name(link), link));
             }

@@ -26,20 +26,31 @@ impl Trouble {
     /// What it is, and what to do about it.
     fn wording(self) -> (&'static str, &'static str) {
         match self {
-            Self::ErasureCodingPolicy => ("erasure coding policies", "unset them with `hdfs ec -unsetPolicy`"),
-            Self::ErasureCodedFile => ("erasure-coded files", "copy them to replicated ones, and delete them"),
+            Self::ErasureCodingPolicy => {
+                ("erasure coding policies", "unset them with `hdfs ec -unsetPolicy`")
+            }
+            Self::ErasureCodedFile => {
+                ("erasure-coded files", "copy them to replicated ones, and delete them")
+            }
             Self::EncryptionZone => ("encryption zones", "copy their files out, and delete them"),
             Self::EncryptedFile => ("encrypted files", "copy them out of their zones, and delete them"),
             Self::Symlink => ("symbolic links", "delete them"),
-            Self::NestedSnapshots => ("nested snapshottable directories", "disallow snapshots of one of each pair"),
+            Self::NestedSnapshots => {
+                ("nested snapshottable directories", "disallow snapshots of one of each pair")
+            }
             Self::UnknownPolicy => ("unknown storage policies", "unset them"),
             Self::Name => ("names that are reserved, not UTF-8 or over 255 bytes", "rename them"),
             Self::Depth => ("trees over 4,096 directories deep", "move them up"),
-            Self::Tangle => ("inodes or blocks that are in two places at once", "delete them, or their snapshots"),
-            Self::ProvidedStorage => ("the PROVIDED policy", "only the replicas on DataNodes' disks come along"),
-            Self::ShortSnapshotFile => {
-                ("files in snapshots that are longer than their blocks", "they get the length of their blocks")
+            Self::Tangle => {
+                ("inodes or blocks that are in two places at once", "delete them, or their snapshots")
             }
+            Self::ProvidedStorage => {
+                ("the PROVIDED policy", "only the replicas on DataNodes' disks come along")
+            }
+            Self::ShortSnapshotFile => (
+                "files in snapshots that are longer than their blocks",
+                "they get the length of their blocks",
+            ),
         }
     }
 }

@@ -66,7 +66,9 @@ pub fn convert(image: impl Read + Seek) -> Outcome<Converted> {
     let tree = Tree::read(&mut sections, &info)?;
     let mut notes = transient_state(&mut sections)?;
     if info.rolling_upgrade_start.is_some() {
-        notes.push("a rolling upgrade is under way: the present state comes along, and its rollback does not".into());
+        notes.push(
+            "a rolling upgrade is under way: the present state comes along, and its rollback does not".into(),
+        );
     }
     let namespace = replay::replay(&tree, &mut notes)?;
     Ok(Converted { namespace, txid: info.txid, namespace_id: info.namespace_id, notes })

@@ -83,7 +83,8 @@ pub fn replay(tree: &Tree, notes: &mut Vec<String>) -> Outcome<Namespace> {
     let mut endings: Vec<_> = pasts().map(|(node, past)| (past.snapshot, node)).collect();
     endings.sort_unstable();
     let mut endings = endings.into_iter().peekable();
-    let (deleted, kept): (Vec<_>, Vec<_>) = tree.snapshots.iter().partition(|it| it.attributes.look.is_deleted);
+    let (deleted, kept): (Vec<_>, Vec<_>) =
+        tree.snapshots.iter().partition(|it| it.attributes.look.is_deleted);
     for (number, snapshot) in (1..).zip(kept.iter().copied().map(Some).chain([None])) {
         replay.moment = Moment { number, top: snapshot.map_or(tree.root, |it| it.directory), snapshot };
         while let Some((_, node)) = endings.next_if(|&(last, _)| replay.moment.is_after(last)) {
@@ -154,7 +155,8 @@ impl<'a> Replay<'a> {
         let (tree, moment, state) = (self.tree, self.moment, *self.state(position));
         let (node, pasts) = (tree.node(position), tree.pasts.get(&position).map_or(&[][..], Vec::as_slice));
         let later = &pasts[state.version as usize..];
-        let (passed, later) = later.split_at(later.iter().take_while(|it| moment.is_after(it.snapshot)).count());
+        let (passed, later) =
+            later.split_at(later.iter().take_while(|it| moment.is_after(it.snapshot)).count());
         let version = state.version + passed.len() as u32;
         *self.state(position) = State { version, is_visited: true, ..state };
         let own = later.first().map_or(&node.attributes, |past| &past.attributes);
@@ -190,10 +192,17 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn update_children(&mut self, directory: u32, depth: usize, oldest: &[Link], passed: &[Past]) -> Outcome<()> {
+    fn update_children(
+        &mut self,
+        directory: u32,
+        depth: usize,
+        oldest: &[Link],
+        passed: &[Past],
+    ) -> Outcome<()> {
         let (tree, Pending { marked_children, lost }) =
             (self.tree, self.pending.remove(&directory).unwrap_or_default());
-        let (present, absent) = (|&link: &Link| (tree.name(link), Some(link)), |&link: &Link| (tree.name(link), None));
+        let (present, absent) =
+            (|&link: &Link| (tree.name(link), Some(link)), |&link: &Link| (tree.name(link), None));
         let mut wanted = BTreeMap::new();
         wanted.extend(oldest.iter().chain(&lost).map(present));
         for past in passed {
@@ -204,7 +213,9 @@ impl<'a> Replay<'a> {
         for (name, link) in wanted {
             let old = self.inode(directory).child(name).map(|old| tree.position(old.id().0)).transpose()?;
             if old != link.map(|link| link.node) {
-                old.into_iter().for_each(|old| drop(self.detach(old)));
+                if let Some(old) = old {
+                    self.detach(old);
+                }
                 arriving.extend(link);
             }
         }
@@ -218,19 +229,22 @@ impl<'a> Replay<'a> {
 
     fn attach(&mut self, directory: u32, depth: usize, link: Link) -> Outcome<()> {
         let (tree, Moment { number, top, .. }, child) = (self.tree, self.moment, link.node);
-        let Some(left) = self.moves_left.checked_sub(1) else { return damaged("its snapshots contradict each other") };
+        let Some(left) = self.moves_left.checked_sub(1) else {
+            return damaged("its snapshots contradict each other");
+        };
         self.moves_left = left;
         let is_above = self.state(child).is_added && self.ancestry(directory).any(|it| it == child);
         // An earlier moment may have left the top inside what is now below it.
         let is_above_top = is_above && self.ancestry(top).skip(1).any(|it| it == child);
         self.add(child);
-        let trouble = if self.state(child).placed_in == number || child == tree.root || is_above && !is_above_top {
-            Some(Trouble::Tangle)
-        } else if !is_usable(tree.name(link)) {
-            Some(Trouble::Name)
-        } else {
-            (depth + self.inode(child).height() > MAX_TREE_DEPTH).then_some(Trouble::Depth)
-        };
+        let trouble =
+            if self.state(child).placed_in == number || child == tree.root || is_above && !is_above_top {
+                Some(Trouble::Tangle)
+            } else if !is_usable(tree.name(link)) {
+                Some(Trouble::Name)
+            } else {
+                (depth + self.inode(child).height() > MAX_TREE_DEPTH).then_some(Trouble::Depth)
+            };
         if let Some(trouble) = trouble {
             self.note(trouble, directory, Some(link));
             return Ok(());
@@ -310,23 +324,26 @@ impl<'a> Replay<'a> {
             let way = self.ancestry(node).take_while(|&it| it != self.moment.top);
             let mut links: Vec<_> = way.filter_map(|it| Some(self.states[it as usize].place?.1)).collect();
             links.reverse();
-            let names = links.into_iter().chain(entry).map(|link| String::from_utf8_lossy(self.tree.name(link)));
+            let names =
+                links.into_iter().chain(entry).map(|link| String::from_utf8_lossy(self.tree.name(link)));
             let below = names.fold(String::new(), |path, name| path + "/" + &name);
-            let is_of_moment = entry.is_some() || matches!(trouble, Trouble::ShortSnapshotFile | Trouble::Tangle);
+            let is_of_moment =
+                entry.is_some() || matches!(trouble, Trouble::ShortSnapshotFile | Trouble::Tangle);
             sightings.push(Sighting { moment: self.moment, below, node: (!is_of_moment).then_some(node) });
         }
         self.troubles.insert(trouble, (count + 1, sightings));
     }
 
     fn findings(&self) -> impl Iterator<Item = Finding> {
-        let path = |Sighting { moment, below, node }: &Sighting<'_>| {
-            match (node.filter(|&node| self.is_present(node)), moment.snapshot) {
-                (Some(node), _) => self.inode(node).path(),
-                (None, None) => below.clone(),
-                (None, Some(Snapshot { name, .. })) => {
-                    let top = self.inode(moment.top).path();
-                    format!("{}/{DOT_SNAPSHOT}/{name}{below}", top.trim_end_matches('/'))
-                }
+        let path = |Sighting { moment, below, node }: &Sighting<'_>| match (
+            node.filter(|&node| self.is_present(node)),
+            moment.snapshot,
+        ) {
+            (Some(node), _) => self.inode(node).path(),
+            (None, None) => below.clone(),
+            (None, Some(Snapshot { name, .. })) => {
+                let top = self.inode(moment.top).path();
+                format!("{}/{DOT_SNAPSHOT}/{name}{below}", top.trim_end_matches('/'))
             }
         };
         self.troubles.iter().map(move |(&trouble, (count, sightings))| {

@@ -50,7 +50,9 @@ impl Image {
         let (last_block_id, last_stamp) = (1 << 30, 5_000);
         image.add("NS_INFO", wire::NameSystem { last_block_id, last_stamp, ..Default::default() });
         image.add("STRING_TABLE", wire::Strings { count: STRINGS.len() as u32, mask_bits: 0 });
-        (1..).zip(STRINGS).for_each(|(id, text)| image.add("STRING_TABLE", wire::StringEntry { id, text: text.into() }));
+        (1..)
+            .zip(STRINGS)
+            .for_each(|(id, text)| image.add("STRING_TABLE", wire::StringEntry { id, text: text.into() }));
         image.add("INODE", wire::Inodes { last_id: 1 << 20, count: inodes.len() as u64 });
         inodes.into_iter().for_each(|inode| image.add("INODE", inode));
         image
@@ -74,7 +76,11 @@ impl Image {
             } else {
                 flate2::write::ZlibEncoder::new(&mut bytes, Default::default()).write_all(plain).unwrap();
             }
-            sections.push(wire::Section { name: (*name).into(), offset, length: bytes.len() as u64 - offset });
+            sections.push(wire::Section {
+                name: (*name).into(),
+                offset,
+                length: bytes.len() as u64 - offset,
+            });
         }
         let summary = wire::Summary { disk_version: 1, layout_version: -63, codec: codec.into(), sections };
         let summary = summary.encode_length_delimited_to_vec();
@@ -93,7 +99,11 @@ fn inode(id: u64, item: &Item, lengths: &BTreeMap<u64, u64>) -> wire::Inode {
         let directory = wire::Directory { permission, name_quota: -1, space_quota: -1, ..Default::default() };
         return wire::Inode { kind: DIRECTORY, id, name, file: None, directory: Some(directory) };
     };
-    let block = |&(id, length): &(u64, u64)| wire::Block { id, stamp: 7, length: *lengths.get(&id).unwrap_or(&length) };
+    let block = |&(id, length): &(u64, u64)| wire::Block {
+        id,
+        stamp: 7,
+        length: *lengths.get(&id).unwrap_or(&length),
+    };
     let (blocks, replication) = (blocks.iter().map(block).collect(), 1 + u32::from(item.mode % 3));
     let file = wire::File { permission, replication, blocks, ..Default::default() };
     wire::Inode { kind: FILE, id, name, file: Some(file), directory: None }
@@ -110,12 +120,15 @@ fn is_within(world: &World, id: u64, top: u64) -> bool {
 impl History {
     fn random(seed: u64) -> Self {
         let mut dice = StdRng::seed_from_u64(seed);
-        let fixed = (ROOT + 1..).zip(["a", "b", "c"]).map(|(id, name)| (id, Item { parent: ROOT, name: name.into(), ..Item::default() }));
+        let fixed = (ROOT + 1..)
+            .zip(["a", "b", "c"])
+            .map(|(id, name)| (id, Item { parent: ROOT, name: name.into(), ..Item::default() }));
         let mut world: World = fixed.chain([(ROOT, Item::default())]).collect();
         let (mut worlds, mut tops) = (Vec::new(), Vec::new());
         for new in ROOT + 4..ROOT + 150 {
             let directories = world.iter().filter(|(id, item)| **id != ROOT && item.blocks.is_none());
-            let (parent, name) = (*directories.choose(&mut dice).unwrap().0, dice.random_range(0..6).to_string());
+            let (parent, name) =
+                (*directories.choose(&mut dice).unwrap().0, dice.random_range(0..6).to_string());
             let is_free = !children(&world, parent).contains_key(&*name);
             let old = world.range(ROOT + 4..).choose(&mut dice).map(|(&id, item)| (id, item.clone()));
             match (dice.random_range(0..16), old) {
@@ -157,7 +170,10 @@ impl History {
         let mut image = Image::new(last.iter().map(|(&id, item)| inode(id, item, &lengths)).collect());
         let mut references = 0..;
         let mut refer = |image: &mut Image, (name, inode): (&str, u64)| {
-            image.add("INODE_REFERENCE", wire::Reference { inode, name: name.into(), destination_snapshot: None });
+            image.add(
+                "INODE_REFERENCE",
+                wire::Reference { inode, name: name.into(), destination_snapshot: None },
+            );
             references.next().unwrap()
         };
         let count = self.tops.len() as u32;
@@ -167,14 +183,16 @@ impl History {
             image.add("SNAPSHOT", wire::Snapshot { id, top: Some(top) });
         }
         for (&id, item) in &last {
-            let lives: Vec<_> = (0..).zip(&self.worlds).filter(|(_, world)| world.contains_key(&id)).collect();
+            let lives: Vec<_> =
+                (0..).zip(&self.worlds).filter(|(_, world)| world.contains_key(&id)).collect();
             let kind = if item.blocks.is_some() { FILE } else { DIRECTORY };
             if kind == DIRECTORY {
                 let present = children(lives[lives.len() - 1].1, id);
                 let references = present.into_iter().map(|child| refer(&mut image, child)).collect();
                 image.add("INODE_DIR", wire::Children { parent: id, inodes: Vec::new(), references });
             }
-            let differ = |old: &World, new: &World| old[&id] != new[&id] || children(old, id) != children(new, id);
+            let differ =
+                |old: &World, new: &World| old[&id] != new[&id] || children(old, id) != children(new, id);
             let steps: Vec<_> = lives.windows(2).filter(|pair| differ(pair[0].1, pair[1].1)).rev().collect();
             image.add("SNAPSHOT_DIFF", wire::Diffs { kind, inode: id, count: steps.len() as u32 });
             for pair in steps {
@@ -192,9 +210,16 @@ impl History {
                 };
                 let deleted_references = only_in(old, new).map(|child| refer(&mut image, child)).collect();
                 let created_count = only_in(new, old).count() as u32;
-                let diff = wire::DirectoryDiff { snapshot, copy, created_count, deleted_references, ..Default::default() };
+                let diff = wire::DirectoryDiff {
+                    snapshot,
+                    copy,
+                    created_count,
+                    deleted_references,
+                    ..Default::default()
+                };
                 image.add("SNAPSHOT_DIFF", diff);
-                only_in(new, old).for_each(|(name, _)| image.add("SNAPSHOT_DIFF", wire::Created { name: name.into() }));
+                only_in(new, old)
+                    .for_each(|(name, _)| image.add("SNAPSHOT_DIFF", wire::Created { name: name.into() }));
             }
         }
         image
@@ -219,9 +244,11 @@ fn every_snapshot_shows_its_moment_and_frees_what_only_it_holds() {
     for seed in 0..100 {
         println!("seed {seed}");
         let history @ History { worlds, tops } = &History::random(seed);
-        let bytes = history.image().bytes(["", "org.apache.hadoop.io.compress.DefaultCodec"][seed as usize % 2]);
+        let bytes =
+            history.image().bytes(["", "org.apache.hadoop.io.compress.DefaultCodec"][seed as usize % 2]);
         let (mut namespace, present) = (convert(Cursor::new(bytes)).unwrap().namespace, &worlds[tops.len()]);
-        let mut left: Vec<_> = (0..tops.len()).map(|id| (InodeId(tops[id]), format!("s{id}"), &worlds[id])).collect();
+        let mut left: Vec<_> =
+            (0..tops.len()).map(|id| (InodeId(tops[id]), format!("s{id}"), &worlds[id])).collect();
         left.shuffle(&mut StdRng::seed_from_u64(seed));
         loop {
             assert_shows(namespace.root(), present);
@@ -234,7 +261,10 @@ fn every_snapshot_shows_its_moment_and_frees_what_only_it_holds() {
             namespace.reclaim(usize::MAX);
         }
         let blocks = present.values().flat_map(|item| item.blocks.iter().flatten());
-        assert_eq!((namespace.inode_count(), namespace.block_count()), (present.len(), blocks.clone().count()));
+        assert_eq!(
+            (namespace.inode_count(), namespace.block_count()),
+            (present.len(), blocks.clone().count())
+        );
         let (tally, length) = (namespace.root().tally(), blocks.map(|block| block.1).sum());
         assert_eq!((tally.total(), tally.current.length), (tally.current, length));
         assert_eq!(namespace.side_counts()[2], 0);
@@ -281,7 +311,8 @@ fn new_ids_pass_over_random_ones() {
 fn all_that_staddle_lacks_is_named_at_once() {
     let xattr = |packed| Some(wire::XAttrs { entries: vec![wire::XAttr { name: packed, value: vec![1] }] });
     let directory = |number, name: &str, packed| {
-        let mut inode = inode(ROOT + number, &Item { name: name.into(), ..Item::default() }, &BTreeMap::new());
+        let mut inode =
+            inode(ROOT + number, &Item { name: name.into(), ..Item::default() }, &BTreeMap::new());
         inode.directory.as_mut().unwrap().xattrs = xattr(packed);
         inode
     };
@@ -308,7 +339,10 @@ fn all_that_staddle_lacks_is_named_at_once() {
         (Trouble::Name, &long),
         (Trouble::Tangle, "twice"),
     ];
-    assert_eq!(findings, expected.map(|(trouble, name)| Finding { trouble, count: 1, paths: vec![format!("/{name}")] }));
+    assert_eq!(
+        findings,
+        expected.map(|(trouble, name)| Finding { trouble, count: 1, paths: vec![format!("/{name}")] })
+    );
 }
 
 #[test]
@@ -316,15 +350,22 @@ fn what_holds_no_data_is_left_out_with_a_note() {
     let mut image = Image::flat(Vec::new());
     image.add("SECRET_MANAGER", wire::Secrets { tokens: 2 });
     image.add("CACHE_MANAGER", wire::Caches { pools: 1, directives: 1 });
-    ["owner", "/hot"].map(|path| image.add("CACHE_MANAGER", wire::CacheDirective { path: path.into() }));
-    let expected = ["2 delegation tokens are left out", r#"1 cache pools and 1 cache directives are left out: ["/hot"]"#];
+    for path in ["owner", "/hot"] {
+        image.add("CACHE_MANAGER", wire::CacheDirective { path: path.into() });
+    }
+    let expected = [
+        "2 delegation tokens are left out",
+        r#"1 cache pools and 1 cache directives are left out: ["/hot"]"#,
+    ];
     assert_eq!(image.convert().unwrap().notes, expected);
 }
 
 #[test]
 fn a_declared_length_is_not_believed() {
     let mut image = Image::flat(Vec::new());
-    for (length, expected) in [(1 << 26, "its last record is cut short"), (1 << 40, "a record claims 1099511627776 bytes")] {
+    for (length, expected) in
+        [(1 << 26, "its last record is cut short"), (1 << 40, "a record claims 1099511627776 bytes")]
+    {
         let section = image.0.entry("INODE_REFERENCE").insert_entry(Vec::new());
         prost::encode_length_delimiter(length, section.into_mut()).unwrap();
         let error = image.convert().err().unwrap().to_string();

@@ -67,8 +67,8 @@ impl Tree {
     pub fn read(sections: &mut Sections<impl Read + Seek>, info: &messages::NameSystem) -> Outcome<Self> {
         let (mut tree, mut decoder) = (Self::default(), Decoder::read(sections)?);
         let count = |header: &messages::Inodes| header.count;
-        let inodes =
-            sections.read_counted("INODE", count, |_, it| tree.add_node(Message::decode(it)?, &mut decoder))?;
+        let inodes = sections
+            .read_counted("INODE", count, |_, it| tree.add_node(Message::decode(it)?, &mut decoder))?;
         tree.root = tree.directory(ROOT_ID.0)?;
         sections.read("INODE_REFERENCE", |record| tree.add_reference(Message::decode(record)?))?;
         sections.read("INODE_DIR", |record| tree.add_children(&Message::decode(record)?))?;
@@ -144,7 +144,8 @@ impl Tree {
 
     fn add_children(&mut self, entry: &messages::Children) -> Outcome<()> {
         let (parent, links) = (self.directory(entry.parent)?, self.links(&entry.inodes, &entry.references)?);
-        let is_distinct = links.iter().map(|&link| self.name(link)).collect::<HashSet<_>>().len() == links.len();
+        let is_distinct =
+            links.iter().map(|&link| self.name(link)).collect::<HashSet<_>>().len() == links.len();
         match &mut self.nodes[parent as usize].body {
             Body::Directory(children) if children.is_empty() && is_distinct => *children = links.into(),
             _ => return damaged(format!("directory {} has a child twice", entry.parent)),
@@ -153,7 +154,11 @@ impl Tree {
     }
 
     /// Returns the id of the next snapshot.
-    fn read_snapshots(&mut self, sections: &mut Sections<impl Read + Seek>, decoder: &mut Decoder) -> Outcome<u32> {
+    fn read_snapshots(
+        &mut self,
+        sections: &mut Sections<impl Read + Seek>,
+        decoder: &mut Decoder,
+    ) -> Outcome<u32> {
         let count = |header: &messages::Snapshots| header.count.into();
         let header = sections.read_counted("SNAPSHOT", count, |_, record| {
             let messages::Snapshot { id, top } = Message::decode(record)?;
@@ -166,10 +171,13 @@ impl Tree {
             self.snapshots.push(Snapshot { id, directory, name, attributes });
             Ok(())
         })?;
-        self.snapshottable = header.directories.iter().map(|&id| self.directory(id)).collect::<Outcome<_>>()?;
+        self.snapshottable =
+            header.directories.iter().map(|&id| self.directory(id)).collect::<Outcome<_>>()?;
         self.snapshots.sort_by_key(|snapshot| snapshot.id);
         let ids = || self.snapshots.iter().map(|snapshot| snapshot.id);
-        if !ids().is_sorted_by(|one, next| one < next) || ids().chain([header.next_id]).any(|id| id > MAX_SNAPSHOT_ID) {
+        if !ids().is_sorted_by(|one, next| one < next)
+            || ids().chain([header.next_id]).any(|id| id > MAX_SNAPSHOT_ID)
+        {
             return damaged("a snapshot's id is used twice, or is too high");
         }
         Ok(header.next_id)

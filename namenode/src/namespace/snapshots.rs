@@ -236,7 +236,14 @@ impl Namespace {
         }
     }
 
-    pub(super) fn create_snapshot(&mut self, root: u32, id: u32, name: &str, time: i64, taken_by: Option<CallKey>) {
+    pub(super) fn create_snapshot(
+        &mut self,
+        root: u32,
+        id: u32,
+        name: &str,
+        time: i64,
+        taken_by: Option<CallKey>,
+    ) {
         self.set_times(root, Some(time), None);
         let (last_inode, all) = (self.last_inode_id(), &mut self.stored.snapshots);
         assert!(id >= all.clock, "snapshot id {id} is used again");
