@@ -19,7 +19,7 @@ pytestmark = pytest.mark.staddle_only
 
 OLDEST = f"{TOOLS}/classes:{TOOLS}/oldest-jars/*"
 # Reads must move no access time, since the trees are compared.
-BOTH = {"dfs.namenode.accesstime.precision": str(10**13), "dfs.namenode.safemode.threshold-pct": "1"}
+BOTH = {"dfs.namenode.accesstime.precision": str(3 * 10**12), "dfs.namenode.safemode.threshold-pct": "1"}
 APACHE = BOTH | {
     "dfs.namenode.acls.enabled": "true",
     "dfs.namenode.fs-limits.min-block-size": "1024",
@@ -37,7 +37,6 @@ CLIENT = {
     "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": "2",
     "dfs.client.block.write.locateFollowingBlock.retries": "20",
 }
-DIRECTORIES = ("name", "dn1", "dn2")
 FLUSHED = content(3_000)
 
 
@@ -57,8 +56,8 @@ class Java:
                 fs.getClient().closeAllFilesBeingWritten(True)
 
     @contextmanager
-    def apache(self, home, settings=COMPRESSED, libraries=LIBRARIES):
-        with small_apache(home, APACHE | settings, 2, libraries) as cluster, self.client(cluster.uri) as fs:
+    def apache(self, home, settings=COMPRESSED, libraries=LIBRARIES, datanodes=2):
+        with small_apache(home, APACHE | settings, datanodes, libraries) as cluster, self.client(cluster.uri) as fs:
             wait_for("Apache HDFS to leave safe mode", lambda: not fs.isInSafeMode())
             yield fs
 
@@ -91,9 +90,18 @@ def check_open_files(fs):
     assert read(fs, "/open/.snapshot/then/deleted") == FLUSHED
 
 
+def directories(home):
+    return [home / "name", *sorted(home.glob("dn?"))]
+
+
+def assert_same(shown, expected):
+    is_same = shown == expected
+    assert is_same, "\n".join(sorted(set(shown) ^ set(expected))[:40])
+
+
 def digests(home):
     """Of every file of Apache's."""
-    files = (path for name in DIRECTORIES for path in (home / name / "current").rglob("*") if path.is_file())
+    files = (path for top in directories(home) for path in (top / "current").rglob("*") if path.is_file())
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
 
 
@@ -106,7 +114,7 @@ def newest_image(name_directory):
 
 
 def options(home):
-    return [word for name in DIRECTORIES for word in ("--import", str(home / name))]
+    return [word for top in directories(home) for word in ("--import", str(top))]
 
 
 def import_(*arguments):
@@ -184,7 +192,7 @@ def move_in(java, home, roots, is_quick=False):
 def test_staddle_shows_what_apache_does_and_apache_starts_again(java, home):
     shown = move_in(java, home, ["/history"])
     with java.apache(home) as fs:
-        assert shown == java.describe(fs, ["/history"])
+        assert_same(shown, java.describe(fs, ["/history"]))
         assert not fs.exists("/new")
         assert "Apache HDFS is running on it" in refusal(home / "dn1")
         fs.mkdirs("/coded")
@@ -320,26 +328,27 @@ def test_a_hundred_thousand_files(java, tmp_path):
         leave_files_open(fs)
         save(fs)
     started = time.monotonic()
-    checked = import_("--check", *(home / name for name in DIRECTORIES))
+    checked = import_("--check", *directories(home))
     print(f"{checked.out.splitlines()[0]}; read and converted in {time.monotonic() - started:.1f} s")
     shown = move_in(java, home, histories + bulk, is_quick=True)
     assert sum("/part-" in line and "/.snapshot/" not in line for line in shown) == 100_000
     with java.apache(home, {}) as fs:
-        assert shown == java.describe(fs, histories + bulk, is_quick=True)
+        assert_same(shown, java.describe(fs, histories + bulk, is_quick=True))
 
 
 @pytest.mark.full
 def test_hadoop_2_7(java, tmp_path):
+    """With one DataNode, since an outdated replica on a second makes its NameNode fail reads."""
     home, roots = tmp_path / "apache", ["/history1", "/history2"]
-    with java.apache(home, COMPRESSED, OLDEST) as fs:
+    with java.apache(home, COMPRESSED, OLDEST, datanodes=1) as fs:
         for seed, root in enumerate(roots, 1):
             java.imports.history(fs, root, seed, 250)
         leave_files_open(fs)
         save(fs)
     assert "layoutVersion=-56" in (home / "dn1/current/VERSION").read_text()
     shown = move_in(java, home, roots)
-    with java.apache(home, COMPRESSED, OLDEST) as fs:
-        assert shown == java.describe(fs, roots)
+    with java.apache(home, COMPRESSED, OLDEST, datanodes=1) as fs:
+        assert_same(shown, java.describe(fs, roots))
 
 
 @pytest.mark.full
@@ -369,5 +378,5 @@ def test_a_highly_available_cluster_in_place(java, tmp_path):
         done = import_(*["--standby"] * (node == standby), path)
         assert done.code == 0, done
     with Imported(in_place(tmp_path / "staddle", nodes)) as cluster, java.staddle(cluster) as fs:
-        assert java.describe(fs, ["/history"]) == expected
+        assert_same(java.describe(fs, ["/history"]), expected)
         assert_healthy(cluster)

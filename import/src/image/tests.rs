@@ -144,9 +144,15 @@ impl History {
                     world.retain(|&other, _| !is_within(&before, other, id));
                 }
                 (10..14, Some((id, mut item))) => {
+                    // A snapshot that has a block in the middle of a file could not see it grow.
+                    let count = |item: &Item| item.blocks.as_ref().map(Vec::len);
+                    let may_grow =
+                        worlds.iter().all(|old: &World| old.get(&id).and_then(count) <= count(&item));
                     match (dice.random_range(0..4), &mut item.blocks) {
                         (0, Some(blocks)) => blocks.push((new, 5)),
-                        (1, Some(blocks)) => blocks.iter_mut().rev().take(1).for_each(|last| last.1 += 3),
+                        (1, Some(blocks)) if may_grow => {
+                            blocks.iter_mut().rev().take(1).for_each(|last| last.1 += 3)
+                        }
                         (2, Some(blocks)) => blocks.truncate(blocks.len() / 2),
                         _ => item.mode = dice.random_range(0..0o777),
                     }

@@ -248,7 +248,8 @@ public final class Imports {
     fs.getXAttrs(path).forEach((key, value) -> xattrs.put(key, value == null ? "" : HexFormat.of().formatHex(value)));
     String common = " " + fs.getAclStatus(path).getEntries() + " " + xattrs + " ";
     if (status.isFile()) {
-      return common + Arrays.hashCode(Hadoop.read(fs, path)) + " " + fs.getFileChecksum(path);
+      // Apache gives a file that is empty in a snapshot another checksum once it has been appended to.
+      return common + Arrays.hashCode(Hadoop.read(fs, path)) + " " + (status.getLen() > 0 ? fs.getFileChecksum(path) : "");
     }
     if (name.contains("/.snapshot/")) {
       return common;
