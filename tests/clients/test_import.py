@@ -57,7 +57,10 @@ class Java:
 
     @contextmanager
     def apache(self, home, settings=COMPRESSED, libraries=LIBRARIES, datanodes=2):
-        with small_apache(home, APACHE | settings, datanodes, libraries) as cluster, self.client(cluster.uri) as fs:
+        with (
+            small_apache(home, APACHE | settings, datanodes, libraries) as cluster,
+            self.client(cluster.uri) as fs,
+        ):
             wait_for("Apache HDFS to leave safe mode", lambda: not fs.isInSafeMode())
             yield fs
 
@@ -287,9 +290,18 @@ def test_only_the_last_image_creates_the_cluster(java, home, tmp_path):
     # A journal holds the same segments as the active's name directory.
     journals = {node: home / node for node in JOURNALNODES}
     for path in journals.values():
-        current = shutil.copytree(home / "name/current", path / "ns/current", ignore=shutil.ignore_patterns("fs*"))
-        (current / "VERSION").write_text((current / "VERSION").read_text().replace("NAME_NODE", "JOURNAL_NODE"))
-    nodes = {"nn1": home / "name", "nn2": home / "standby", "dn1": home / "dn1", "dn2": home / "dn2"} | journals
+        current = shutil.copytree(
+            home / "name/current", path / "ns/current", ignore=shutil.ignore_patterns("fs*")
+        )
+        (current / "VERSION").write_text(
+            (current / "VERSION").read_text().replace("NAME_NODE", "JOURNAL_NODE")
+        )
+    nodes = {
+        "nn1": home / "name",
+        "nn2": home / "standby",
+        "dn1": home / "dn1",
+        "dn2": home / "dn2",
+    } | journals
     assert "import it with --standby" in refusal(home / "standby", home / "jn1")
     for node in nodes.keys() - {"nn1"}:
         assert import_(nodes[node]).code == 0
@@ -297,8 +309,14 @@ def test_only_the_last_image_creates_the_cluster(java, home, tmp_path):
 
     before = digests(home)
     directory = in_place(tmp_path / "staddle", nodes)
-    with Imported(directory, "--namenodes", "3", *JOURNALNODES, "dn1", "dn2") as cluster, ExitStack() as stack:
-        assert "run `staddle import` on it" in run_staddle(TOOLS, "cluster", "start", "--dir", str(directory), "nn1").err
+    with (
+        Imported(directory, "--namenodes", "3", *JOURNALNODES, "dn1", "dn2") as cluster,
+        ExitStack() as stack,
+    ):
+        assert (
+            "run `staddle import` on it"
+            in run_staddle(TOOLS, "cluster", "start", "--dir", str(directory), "nn1").err
+        )
         # These wait for nodes that stay starting.
         for node in ("nn2", "nn3"):
             command = [os.environ["STADDLE_BIN"], "cluster", "start", "--dir", str(directory), node]
@@ -373,7 +391,9 @@ def test_a_highly_available_cluster_in_place(java, tmp_path):
             assert "Apache HDFS is running on it" in refusal(tmp_path / "apache/jn1/data")
         # The standby first, so that it does not take over.
         apache.kill(standby)
-    nodes = {node: tmp_path / "apache" / node / "data" for node in (active, standby, *JOURNALNODES, "dn1", "dn2")}
+    nodes = {
+        node: tmp_path / "apache" / node / "data" for node in (active, standby, *JOURNALNODES, "dn1", "dn2")
+    }
     for node, path in nodes.items():
         done = import_(*["--standby"] * (node == standby), path)
         assert done.code == 0, done

@@ -183,7 +183,9 @@ class SmallApache(NamedTuple):
 
 
 @contextmanager
-def small_apache(directory: Path, settings: dict[str, str], datanodes: int = 3, libraries: str = LIBRARIES) -> Iterator[SmallApache]:
+def small_apache(
+    directory: Path, settings: dict[str, str], datanodes: int = 3, libraries: str = LIBRARIES
+) -> Iterator[SmallApache]:
     """One NameNode without HA and its DataNodes, to compare answers with. Its clients need no settings.
 
     It starts again on what it has left in the directory.
@@ -232,7 +234,9 @@ def _jmx(http_address: str, query: str) -> dict[str, Any]:
         connection.close()
 
 
-def _spawn(home: Path, options: Sequence[str], main: str, *arguments: str, libraries: str = LIBRARIES) -> "subprocess.Popen[bytes]":
+def _spawn(
+    home: Path, options: Sequence[str], main: str, *arguments: str, libraries: str = LIBRARIES
+) -> "subprocess.Popen[bytes]":
     # The daemons insist on their web pages' folders, which Maven's jars leave out.
     for pages in ("hdfs", "journal", "datanode", "static"):
         (home / "webapps" / pages).mkdir(parents=True, exist_ok=True)

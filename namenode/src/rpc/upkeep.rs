@@ -68,7 +68,10 @@ impl Exchange<'_> {
             return Err(Failure::IllegalArgument.because(message).into());
         }
         let (report, settings) = (self.meta_report().await?, &self.node.settings);
-        let directory = settings.log_directory.clone().unwrap_or_else(|| settings.directory.join("logs"));
+        let directory = settings
+            .log_directory
+            .clone()
+            .unwrap_or_else(|| staddle_disk::storage_path(&settings.directory).join("logs"));
         let path = directory.join(filename);
         let written = async {
             tokio::fs::create_dir_all(&directory).await?;
