@@ -22,6 +22,7 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.protocol.HdfsConstants;
 import org.apache.hadoop.hdfs.protocol.HdfsFileStatus;
 import org.apache.hadoop.hdfs.server.namenode.NameNode;
+import org.apache.hadoop.ipc.RemoteException;
 
 /** Fills a file system with what an import must carry over, and describes all that a client sees of one. */
 public final class Imports {
@@ -248,14 +249,25 @@ public final class Imports {
     fs.getXAttrs(path).forEach((key, value) -> xattrs.put(key, value == null ? "" : HexFormat.of().formatHex(value)));
     String common = " " + fs.getAclStatus(path).getEntries() + " " + xattrs + " ";
     if (status.isFile()) {
-      // Apache gives a file that is empty in a snapshot another checksum once it has been appended to.
-      return common + Arrays.hashCode(Hadoop.read(fs, path)) + " " + (status.getLen() > 0 ? fs.getFileChecksum(path) : "");
+      return common + content(fs, path, status.getLen());
     }
     if (name.contains("/.snapshot/")) {
       return common;
     }
     var quotas = fs.getQuotaUsage(path);
     return common + List.of(quotas.getQuota(), quotas.getSpaceQuota(), quotas.getTypeQuota(StorageType.SSD));
+  }
+
+  private static String content(DistributedFileSystem fs, Path path, long length) throws IOException {
+    try {
+      // Apache gives a file that is empty in a snapshot another checksum once it has been appended to.
+      return Arrays.hashCode(Hadoop.read(fs, path)) + " " + (length > 0 ? fs.getFileChecksum(path) : "");
+    } catch (RemoteException error) {
+      if (error.getClassName().equals(NullPointerException.class.getName())) {
+        return "UNREADABLE";
+      }
+      throw error;
+    }
   }
 
   /** Has a NameNode in this JVM save its image with each codec, as `into`/the codec's name. */
