@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use staddle_config::{
     BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings, JournalSettings,
-    NameNodeListeners, NameNodeSettings, Nameservice, WebSettings, ZkfcSettings, set_property,
+    NameNodeListeners, NameNodeSettings, Nameservice, PermissionSettings, UserSettings, WebSettings,
+    ZkfcSettings, set_property,
 };
 
 use super::layout::{Cluster, Node, Role, loopback};
@@ -154,7 +155,11 @@ pub fn check(role: Role, config: &Config) -> Result<()> {
             WebSettings::from_config(config)?;
         }
         Role::JournalNode => drop(JournalNodeSettings::from_config(config)?),
-        Role::DataNode => drop(DataNodeSettings::from_config(config)?),
+        Role::DataNode => {
+            DataNodeSettings::from_config(config)?;
+            PermissionSettings::from_config(config)?;
+            UserSettings::from_config(config)?;
+        }
         Role::Zkfc if !Nameservice::from_config(config)?.automatic_failover => {}
         Role::Zkfc => drop(ZkfcSettings::from_config(config)?),
     }

@@ -36,6 +36,8 @@ type Reply = Result<Bytes, CallError>;
 pub struct Admin {
     node: Arc<Node>,
     config: Config,
+    permissions: PermissionSettings,
+    users: UserSettings,
     reconfiguration: Reconfiguration<DataNodeSettings>,
     shutdown: CancellationToken,
     started: Instant,
@@ -43,10 +45,17 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub fn new(node: Arc<Node>, config: Config, shutdown: CancellationToken) -> Arc<Self> {
-        let reconfiguration = Reconfiguration::new(&config, RECONFIGURABLE, DataNodeSettings::from_config);
-        let turns = Arc::new(Semaphore::new(MAX_BLOCKED_CALLS));
-        Arc::new(Self { node, config, reconfiguration, shutdown, started: Instant::now(), turns })
+    pub fn new(node: Arc<Node>, config: Config, shutdown: CancellationToken) -> Result<Self, ConfigError> {
+        Ok(Self {
+            node,
+            permissions: PermissionSettings::from_config(&config)?,
+            users: UserSettings::from_config(&config)?,
+            reconfiguration: Reconfiguration::new(&config, RECONFIGURABLE, DataNodeSettings::from_config),
+            config,
+            shutdown,
+            started: Instant::now(),
+            turns: Arc::new(Semaphore::new(MAX_BLOCKED_CALLS)),
+        })
     }
 
     pub async fn answer(self: &Arc<Self>, call: &Call) -> Reply {
@@ -82,17 +91,12 @@ impl Admin {
 
     /// The DataNode's own user and the supergroup, in their own names.
     fn check_superuser(&self, caller: &Caller) -> Result<(), RemoteError> {
-        let unknown = |error: ConfigError| RemoteError::new(exception::IO, error.to_string());
         if let Some(proxy) = &caller.real_user {
             let why = format!("User: {proxy} is not allowed to impersonate {} on a DataNode", caller.user);
             return Err(RemoteError::new(exception::AUTHORIZATION, why));
         }
-        let permissions = PermissionSettings::from_config(&self.config).map_err(unknown)?;
-        let groups = || UserSettings::from_config(&self.config).map(|users| users.groups_of(&caller.user));
-        if !permissions.enabled
-            || permissions.is_superuser(&caller.user, &[])
-            || permissions.is_superuser(&caller.user, &groups().map_err(unknown)?)
-        {
+        let Self { permissions, users, .. } = self;
+        if !permissions.enabled || permissions.is_superuser(&caller.user, &users.groups_of(&caller.user)) {
             return Ok(());
         }
         let why = format!("Access denied for user {}. Superuser privilege is required", caller.user);

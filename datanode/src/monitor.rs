@@ -66,11 +66,7 @@ impl Daemon for Monitor {
         each("remaining_bytes", "A volume's room for new replicas.", |it| it.usage.remaining);
         each("replicas", "A volume's replicas.", |it| it.replicas);
         out.gauge("staddle_datanode_transfers", "Transfer threads in use.", node.threads.busy());
-        out.gauge(
-            "staddle_datanode_max_transfers",
-            "The limit of transfer threads.",
-            node.settings.max_transfers,
-        );
+        out.gauge("staddle_datanode_max_transfers", "The limit of transfer threads.", node.threads.limit());
         let activity = &node.store.activity;
         for (name, help, count) in [
             ("reads", "Ranges of replicas served.", &activity.reads),

@@ -103,7 +103,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         .await?;
         monitor.node.get_or_init(|| node.clone());
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
-        let clients = ClientService(node.clone(), Admin::new(node.clone(), config.clone(), shutdown.clone()));
+        let admin = Admin::new(node.clone(), config.clone(), shutdown.clone())?;
+        let clients = ClientService(node.clone(), Arc::new(admin));
         let rpc = staddle_rpc::serve(ipc, Arc::new(clients), Some(peers), drained.clone());
         let (commands, deletions) = Commands::new(node.clone());
         let attached = namenode::attach_all(&commands, &membership);

@@ -49,6 +49,10 @@ impl Threads {
         MAX_THREADS - self.free.available_permits()
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit.load(Ordering::Relaxed)
+    }
+
     /// Transfers beyond a lower limit run to their end.
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, Ordering::Relaxed);
@@ -59,7 +63,7 @@ impl Threads {
         socket: Option<Arc<TcpStream>>,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
-        let limit = self.limit.load(Ordering::Relaxed);
+        let limit = self.limit();
         let permit = self.free.clone().try_acquire_owned().ok().filter(|_| self.busy() <= limit);
         let permit = permit.ok_or_else(|| {
             io::Error::other(format!("all {limit} of dfs.datanode.max.transfer.threads are busy"))

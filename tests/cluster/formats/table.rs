@@ -61,7 +61,7 @@ pub const FORMATS: &[Format] = &[
 /// Files that their directory's version covers.
 const COVERED: &[&str] = &["*/VERSION.copy", "jn1/manifest_*", "jn1/edits_*"];
 /// Files that hold nothing, and that a daemon makes again.
-const DISPOSABLE: &[&str] = &["*/in_use.lock", "jn1/spare", "dn1/blocks/probe", "*/disk_check.tmp"];
+const DISPOSABLE: &[&str] = &["*/in_use.lock", "jn1/spare", "dn1/blocks/probe", "*.tmp"];
 
 fn matches(patterns: &[&str], path: &Path) -> bool {
     let path = path.to_str().unwrap();
