@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 section! { "Namespace"
-    /// When false, only chmod, chown, changes to ACLs and the attributes' namespaces are checked.
-    PERMISSIONS_ENABLED: bool = key("dfs.permissions.enabled", Boolean).or("true"), by NameNode;
+    /// When false, only chmod, chown, changes to ACLs and the attributes' namespaces are checked, and anybody may
+    /// administer or stop a DataNode.
+    PERMISSIONS_ENABLED: bool = key("dfs.permissions.enabled", Boolean).or("true"), by NameNode DataNode;
     /// Its members are superusers.
-    PERMISSIONS_SUPERUSERGROUP: String = key("dfs.permissions.superusergroup", Text).or("supergroup"), by NameNode;
+    PERMISSIONS_SUPERUSERGROUP: String = key("dfs.permissions.superusergroup", Text).or("supergroup"), by NameNode DataNode;
     /// When false, the six ACL calls fail. Existing ACLs stay in force.
     NAMENODE_ACLS_ENABLED: bool = key("dfs.namenode.acls.enabled", Boolean).or("true"), by NameNode;
     /// When false, the umask applies under a default ACL too.

@@ -6,10 +6,10 @@ section! { "Users and the trash"
     /// `JniBasedUnixGroupsMapping` and `ShellBasedUnixGroupsMapping` also ask [the machine](users.md#groups).
     /// `NullGroupsMapping` gives no groups. Any other is [refused](#refused).
     GROUP_MAPPING: String = key("hadoop.security.group.mapping", Text)
-        .or("org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback"), by NameNode;
+        .or("org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback"), by NameNode DataNode;
     /// These users are not looked up.
     STATIC_GROUPS: String = key("hadoop.user.group.static.mapping.overrides", Form("user=group,group;user=group"))
-        .or("dr.who=;"), by NameNode;
+        .or("dr.who=;"), by NameNode DataNode;
     /// How long a user's groups are remembered
     GROUPS_CACHE: Duration = key("hadoop.security.groups.cache.secs", time(SECONDS)).or("300"), by NameNode;
     /// The same for a user without groups. 0 or less turns it off.
