@@ -48,7 +48,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("getconf -check", "find keys that are misspelt or have no effect"),
     ("oiv -i fsimage_0000000000000000042 -p Delimited", "list an image's files"),
     ("oev -i edits_0000000000000000001-1 -p stats", "count a segment's edits"),
-    ("import /hadoop/name /hadoop/data", "take over a stopped Apache HDFS on this host"),
+    ("import /data/nn /data/jn /data/1/dn", "take over a stopped Apache HDFS on this host"),
+    ("import --standby /data/nn", "on the host of the NameNode that was not active"),
     ("completions bash > ~/.local/share/bash-completion/completions/staddle", ""),
     ("completions fish > ~/.config/fish/completions/staddle.fish", ""),
 ];

@@ -26,6 +26,8 @@ use tokio::{
 /// For clients that were sent here just before the NameNodes knew.
 const NOTICE: Duration = Duration::from_millis(250);
 const TRANSFER_PATIENCE: Duration = Duration::from_secs(2);
+/// A WebHDFS transfer counts as over just before its last bytes leave.
+const LAST_BYTES: Duration = Duration::from_millis(50);
 /// A connection that is closed under a writer may be reset before it has read why.
 const HANG_UP_PATIENCE: Duration = Duration::from_millis(500);
 const POLL_PERIOD: Duration = Duration::from_millis(5);
@@ -94,6 +96,7 @@ impl Drain {
             sleep(NOTICE).await;
             until(TRANSFER_PATIENCE - NOTICE, || self.requests.load(Ordering::Relaxed) == 0 && is_web_idle())
                 .await;
+            sleep(LAST_BYTES).await;
         }
     }
 
