@@ -136,7 +136,10 @@ fn write_all(dir: &Path, files: &[(&str, String)], force: bool) -> Result<()> {
     for (name, text) in files {
         let path = dir.join(name);
         let write = || {
-            fs::create_dir_all(dir)?;
+            if !dir.exists() {
+                fs::create_dir_all(dir)?;
+                fs::set_permissions(dir, Permissions::from_mode(0o755))?;
+            }
             staddle_disk::replace_file(&path, text.as_bytes())?;
             // The daemons' user, and any user's client, must read it.
             fs::set_permissions(&path, Permissions::from_mode(0o644))

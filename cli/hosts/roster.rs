@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use staddle_config::{
     Config, DataNodeSettings, JournalNodeSettings, Nameservice, ZkfcSettings, is_local, journal_addresses,
     keys, read_hosts, split_address,
@@ -16,6 +17,7 @@ use crate::{cluster::Role, options::Options};
 /// Hadoop's list of the hosts that run a DataNode, beside the site files.
 pub const WORKERS: &str = "workers";
 
+#[derive(Clone, Serialize)]
 pub struct Daemon {
     pub role: Role,
     /// An IPv6 address has its brackets.
@@ -48,6 +50,13 @@ pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
         let mut hosts: Vec<_> = read_hosts(&workers)?.iter().map(|entry| bracketed(&entry.host)).collect();
         hosts.sort();
         hosts.dedup();
+        // Hadoop ships such a file. Every host would take it for itself.
+        ensure!(
+            !hosts.iter().any(|host| host == "localhost")
+                || nameservice.namenodes.iter().all(|it| resolve(&it.rpc).iter().any(IpAddr::is_loopback)),
+            "{} lists localhost: list the DataNodes' hosts by their names, or remove the file",
+            workers.display()
+        );
         hosts.iter().for_each(|host| add(Role::DataNode, host, &datanode.http_address));
     }
     let mut journalnodes: Vec<_> = daemons.iter().filter(|it| it.role == Role::JournalNode).collect();
@@ -64,7 +73,7 @@ pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
 pub fn own_roles(daemons: &[Daemon]) -> Result<Vec<Role>> {
     let mut addresses = BTreeMap::new();
     for daemon in daemons {
-        addresses.entry(daemon.host.as_str()).or_insert_with(|| resolve(daemon));
+        addresses.entry(daemon.host.as_str()).or_insert_with(|| resolve(&daemon.http));
     }
     let own: Vec<_> =
         daemons.iter().filter(|it| !addresses[it.host.as_str()].is_empty() && is_local(&it.http)).collect();
@@ -95,8 +104,8 @@ pub fn bracketed(host: &str) -> String {
 }
 
 /// Another host's name may not exist yet, as among containers.
-fn resolve(daemon: &Daemon) -> Vec<IpAddr> {
-    daemon.http.to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect()
+fn resolve(address: &str) -> Vec<IpAddr> {
+    address.to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect()
 }
 
 fn parts(address: &str) -> (&str, u16) {

@@ -9,9 +9,13 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use futures::{StreamExt, stream};
+use prost::Message;
 use serde::Serialize;
 use staddle_client::Client;
-use staddle_proto::hadoop::{Empty, GetFsReplicatedBlockStatsResponseProto};
+use staddle_proto::hadoop::{
+    DatanodeReportTypeProto, Empty, GetDatanodeReportRequestProto, GetDatanodeReportResponseProto,
+    GetFsReplicatedBlockStatsResponseProto,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::roster::{self, Daemon};
@@ -38,17 +42,16 @@ pub struct StatusArgs {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Report {
     whole: bool,
     problems: Vec<String>,
-    daemons: Vec<Row<'a>>,
+    daemons: Vec<Row>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
-    role: Role,
-    host: &'a str,
-    http: &'a str,
+struct Row {
+    #[serde(flatten)]
+    daemon: Daemon,
     state: String,
     detail: Option<String>,
 }
@@ -70,51 +73,87 @@ pub async fn run(options: Options, args: StatusArgs) -> Result<ExitCode> {
     Ok(if report.whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn survey<'a>(daemons: &'a [Daemon], client: &Client) -> Report<'a> {
-    let rows: Vec<_> = stream::iter(daemons).map(probe).buffered(MAX_PROBES_AT_ONCE).collect().await;
-    let unready = rows.iter().filter(|row| row.detail.is_some() || !READY_STATES.contains(&&*row.state));
-    let mut problems: Vec<_> =
-        unready.map(|row| format!("the {} on {} is not ready", row.role.command(), row.host)).collect();
-    match rows.iter().any(|row| row.state == "active") {
-        true => problems.extend(block_problem(client).await),
-        false => problems.push("no NameNode is active".to_owned()),
+async fn survey(daemons: &[Daemon], client: &Client) -> Report {
+    let (mut rows, mut problems) = (probe_all(daemons.to_vec()).await, Vec::new());
+    if rows.iter().any(|row| row.state == "active") {
+        problems.extend(check_blocks(client).await.err());
+        if daemons.iter().all(|daemon| daemon.role != Role::DataNode) {
+            match registered_datanodes(client).await {
+                Ok(datanodes) => rows.extend(probe_all(datanodes).await),
+                Err(problem) => problems.push(problem),
+            }
+        }
+    } else {
+        problems.push("no NameNode is active".to_owned());
     }
+    let unready = rows.iter().filter(|row| row.detail.is_some() || !READY_STATES.contains(&&*row.state));
+    let blame =
+        |Row { daemon, .. }: &Row| format!("the {} on {} is not ready", daemon.role.command(), daemon.host);
+    let problems: Vec<_> = unready.map(blame).chain(problems).collect();
     Report { whole: problems.is_empty(), problems, daemons: rows }
 }
 
-async fn probe(Daemon { role, host, http }: &Daemon) -> Row<'_> {
-    let (state, detail) = match timeout(PROBE_TIMEOUT, staddle_rpc::status::fetch(http)).await {
+async fn probe_all(daemons: Vec<Daemon>) -> Vec<Row> {
+    stream::iter(daemons).map(probe).buffered(MAX_PROBES_AT_ONCE).collect().await
+}
+
+async fn probe(daemon: Daemon) -> Row {
+    let (state, detail) = match timeout(PROBE_TIMEOUT, staddle_rpc::status::fetch(&daemon.http)).await {
         Ok(Ok(status)) => (status.state, status.detail),
         Ok(Err(error)) => ("down".to_owned(), Some(error.root_cause().to_string())),
         Err(_) => ("unresponsive".to_owned(), None),
     };
-    Row { role: *role, host, http, state, detail }
+    Row { daemon, state, detail }
 }
 
 /// Blocks that are merely short of replicas do not count: a busy cluster always has some.
-async fn block_problem(client: &Client) -> Option<String> {
-    let ask =
-        client.call::<_, GetFsReplicatedBlockStatsResponseProto>("getFsReplicatedBlockStats", &Empty {});
-    match timeout(PROBE_TIMEOUT, ask).await {
-        Ok(Ok(blocks)) => match (blocks.missing_blocks, blocks.highest_prio_low_redundancy_blocks()) {
-            (0, 0) => None,
-            (missing, last) => Some(format!("blocks missing: {missing}, down to their last replica: {last}")),
-        },
-        Ok(Err(error)) => Some(format!("the active NameNode did not count its blocks: {error}")),
-        Err(_) => Some("the active NameNode did not count its blocks in time".to_owned()),
+async fn check_blocks(client: &Client) -> Result<(), String> {
+    let blocks: GetFsReplicatedBlockStatsResponseProto =
+        ask(client, "getFsReplicatedBlockStats", &Empty {}).await?;
+    match (blocks.missing_blocks, blocks.highest_prio_low_redundancy_blocks()) {
+        (0, 0) => Ok(()),
+        (missing, last) => Err(format!("blocks missing: {missing}, down to their last replica: {last}")),
+    }
+}
+
+/// For a site that does not list them. One that has stopped is among these until it counts as dead.
+async fn registered_datanodes(client: &Client) -> Result<Vec<Daemon>, String> {
+    let request = GetDatanodeReportRequestProto { r#type: DatanodeReportTypeProto::Live.into() };
+    let report: GetDatanodeReportResponseProto = ask(client, "getDatanodeReport", &request).await?;
+    let daemons = report.di.into_iter().map(|node| Daemon {
+        role: Role::DataNode,
+        http: format!("{}:{}", roster::bracketed(&node.id.ip_addr), node.id.info_port),
+        host: node.id.host_name,
+    });
+    Ok(daemons.collect())
+}
+
+async fn ask<Answer: Message + Default>(
+    client: &Client,
+    method: &str,
+    request: &impl Message,
+) -> Result<Answer, String> {
+    match timeout(PROBE_TIMEOUT, client.call(method, request)).await {
+        Ok(answer) => answer.map_err(|error| format!("{method} failed: {error}")),
+        Err(_) => Err(format!("the active NameNode did not answer {method} in time")),
     }
 }
 
 fn print(report: &Report) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    let width = report.daemons.iter().map(|row| row.host.len()).fold("HOST".len(), usize::max) + 2;
+    let width = report.daemons.iter().map(|row| row.daemon.host.len()).fold("HOST".len(), usize::max) + 2;
     let mut line = |daemon: &str, host: &str, state: &str, detail: &str| {
         let text = format!("{daemon:<13}{host:<width$}{state:<14}{detail}").replace(char::is_control, " ");
         writeln!(out, "{}", text.trim_end())
     };
     line("DAEMON", "HOST", "STATE", "")?;
     for row in &report.daemons {
-        line(row.role.command(), row.host, &row.state, row.detail.as_deref().unwrap_or_default())?;
+        line(
+            row.daemon.role.command(),
+            &row.daemon.host,
+            &row.state,
+            row.detail.as_deref().unwrap_or_default(),
+        )?;
     }
     match report.whole {
         true => writeln!(out, "\nThe cluster is whole."),

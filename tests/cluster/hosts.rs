@@ -56,6 +56,7 @@ fn serve_chooses_the_daemons_whose_address_is_local() {
     assert_eq!(chosen(ELSEWHERE, "journalnode datanode").success(), "datanode\njournalnode\n");
     chosen(ELSEWHERE, "").refusal(&["an address of this host"]);
     chosen(&format!("127.0.1.1 {ELSEWHERE}"), "").refusal(&["127.0.1.1", "/etc/hosts"]);
+    chosen(&format!("{ELSEWHERE} localhost"), "").refusal(&["workers lists localhost"]);
     chosen("127.0.0.1", "-D dfs.blocksize=big").refusal(&["dfs.blocksize", "big"]);
     here.staddle("serve").refusal(&["no site files"]);
 }

@@ -171,6 +171,12 @@ def test_every_host_has_the_same_files_and_its_own_daemons(hosts):
     ]
 
 
+def test_without_a_list_of_workers_status_asks_the_datanodes_that_registered(hosts):
+    output = hosts[2].run("mkdir bare\ncp staddle/conf/*.xml bare\nstaddle status --conf bare --wait --json")
+    found = [daemon["http"] for daemon in json.loads(output)["daemons"] if daemon["role"] == "datanode"]
+    assert sorted(found) == ["10.0.1.2:9864", "10.0.2.2:9864", "10.0.3.2:9864"]
+
+
 def test_serve_restarts_a_daemon_and_leaves_none_behind(hosts):
     host = hosts[2]
     before = pids(host)

@@ -108,7 +108,10 @@ impl BlockManager {
     /// replication, and only to reach that is a silent DataNode used.
     pub fn choose_targets(&self, request: &TargetRequest, now: Duration) -> Result<Vec<DiskId>, NoTargets> {
         let chosen = self.choose_as_asked(request, now);
-        let is_enough = chosen.as_ref().is_ok_and(|disks| disks.len() == request.count);
+        // For a new block, Java sends a DataNode as it was at its first failure, however often it has failed
+        // since. So that is second-guessed only to avoid a single replica.
+        let enough = if request.existing.is_empty() { request.count.min(2) } else { request.count };
+        let is_enough = chosen.as_ref().is_ok_and(|disks| disks.len() >= enough);
         if is_enough || !request.excluded.iter().any(|info| self.has_returned_since(info)) {
             return chosen;
         }

@@ -58,6 +58,14 @@ fn an_exclusion_lapses_when_its_datanode_has_returned_and_is_needed() {
         nodes.sort_unstable();
         assert_eq!(nodes, expected);
     }
+
+    let mut world = World::new(3);
+    let mut all = world.blocks().datanode_report(DatanodeReportTypeProto::All);
+    world.blocks().registry.links_mut().for_each(|link| link.since_wall_millis = Some(100));
+    all[0].last_update = Some(99);
+    let new_block = TargetRequest { excluded: &all[..1], ..request(3) };
+    assert_eq!(choose(&world, &new_block).unwrap().len(), 2);
+    assert_eq!(choose(&world, &TargetRequest { count: 1, existing: &all[1..], ..new_block }), Ok(vec![0]));
 }
 
 #[test]
