@@ -100,10 +100,13 @@ prepare_contracts() {
 # Installing Debian's package would start a server, so it is only unpacked.
 unpack_promtool() (
     cd "$1" || exit
-    ((EUID != 0)) || apt-get update -qq
-    apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus
+    # Its own lists need no root.
+    local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$PWD/apt" -o Dir::Cache="$PWD/apt")
+    mkdir -p apt/partial
+    "${apt[@]}" update
+    "${apt[@]}" download prometheus
     dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
-    rm prometheus_*.deb
+    rm -r apt prometheus_*.deb
 )
 
 # Puts promtool on the PATH, from Debian's package unless it is there.

@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $value }} blocks have fewer replicas than their files ask for."
 
+      - alert: StaddleReplicasFromTheFuture
+        expr: max by (job) (staddle_namenode_future_replicas and instance:staddle_namenode_informed) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} replicas are newer than the namespace."
+
       - alert: StaddleDataNodesDown
         expr: >-
           sum by (job) (

@@ -172,3 +172,15 @@ tests:
         exp_alerts:
           - exp_labels: { job: staddle, severity: warning, instance: nn1 }
             exp_annotations: { summary: "nn1 has had no new image for three hours, and the journal grows." }
+
+  - name: the namespace is older than the replicas
+    interval: 1m
+    input_series:
+      - { series: 'staddle_namenode_serving{job="staddle", instance="nn1"}', values: 1x10 }
+      - { series: 'staddle_namenode_future_replicas{job="staddle", instance="nn1"}', values: 6x10 }
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: StaddleReplicasFromTheFuture
+        exp_alerts:
+          - exp_labels: { job: staddle, severity: warning }
+            exp_annotations: { summary: "6 replicas are newer than the namespace." }

@@ -57,7 +57,7 @@ function facts(...pairs) {
 /** @param {Vitals?} vitals */
 function blocks(vitals) {
   // Only an active that has had its reports knows the state of the blocks.
-  const known = vitals?.has_lease && vitals.safe_mode?.manual !== false ? vitals : null;
+  const known = vitals?.has_lease && vitals.start_obstacle === null ? vitals : null;
   /** @returns {[string, string, Tone | false]} */
   const fact = (
     /** @type {string} */ name,

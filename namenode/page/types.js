@@ -40,6 +40,7 @@
  * @property {number?} epoch
  * @property {boolean} has_lease
  * @property {{manual: boolean}?} safe_mode
+ * @property {string?} start_obstacle
  * @property {number} inodes
  * @property {number} blocks
  * @property {number} open_files

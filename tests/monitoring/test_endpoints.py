@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from harness.cluster import NAMENODES
 from harness.support import wait_for
 from watched import JOURNALNODES
 
@@ -101,6 +102,10 @@ def test_the_logs_are_json_and_ordinary_load_adds_no_line(cluster):
         return [json.loads(line) for log in logs for line in log.read_text().splitlines()]
 
     wait_for("registrations", lambda: sum("registered" in event["message"] for event in events()) >= 6)
+    for node in NAMENODES:
+        wait_for(
+            "images", lambda node=node: "staddle_namenode_checkpoint_size_bytes" in cluster.metrics(node)
+        )
     before = events()
     workloads = ("mix", "churn", "small-write", "small-read", "hsync")
     cluster.run(

@@ -49,6 +49,10 @@ def test_both_namenodes_tell_who_is_active_and_why(cluster):
 def test_the_answer_follows_the_datanodes_and_safe_mode(cluster):
     active, standby = cluster.roles()
     cluster.put("/file")
+    wait_for(
+        "its replicas' reports",
+        lambda: [row["replicas"] for row in cluster.json(active, "/api/datanodes")] == [1, 1, 1],
+    )
     cluster.run("dfsadmin", "-safemode", "enter")
     cluster.wait_for_findings(standby, safe_mode="read_only")
     assert cluster.get(active, "/ready")[0] == 200

@@ -80,6 +80,11 @@ pub(super) struct Tally {
     /// With as many good replicas as their file asks for.
     pub replicated: u64,
     pub with_corrupt_replica: u64,
+    /// With exactly one good replica, and with exactly two.
+    pub single: u64,
+    pub double: u64,
+    /// With one good replica, in files that ask for more.
+    pub last: u64,
 }
 
 impl Tally {
@@ -94,6 +99,9 @@ impl Tally {
             (&mut self.safe, census.good >= min_replication.into()),
             (&mut self.replicated, census.good >= info.replication.into()),
             (&mut self.with_corrupt_replica, census.corrupt > 0),
+            (&mut self.single, census.good == 1),
+            (&mut self.double, census.good == 2),
+            (&mut self.last, census.good == 1 && info.replication > 1),
         ] {
             *count = count.strict_add_signed(sign * i64::from(applies));
         }

@@ -88,6 +88,16 @@ impl BlockManager {
         queued.max((self.tally.readable - self.tally.replicated).saturating_sub(self.awaited.len() as u64))
     }
 
+    /// The blocks that are down to one replica, and how many the least replicated has, up to three.
+    /// `copies` of the awaited blocks are being repaired. The others only lack their writers' reports.
+    pub fn thinnest(&self, copies: u64) -> (u64, u64) {
+        let settled = |count: u64| count.saturating_sub((self.awaited.len() as u64).saturating_sub(copies));
+        // Only the queue knows of duties.
+        let leaving = if self.holdouts.is_empty() { 0 } else { self.repairs.count(Need::LastReplica) };
+        let fewest = [self.tally.single, self.tally.double].iter().position(|&count| settled(count) > 0);
+        (settled(self.tally.last).max(leaving), fewest.map_or(3, |place| place as u64 + 1))
+    }
+
     fn is_replaced(&self, node: &Node) -> bool {
         let is_successor =
             |other: &Node| !other.dead && other.address.transfer_port == node.address.transfer_port;

@@ -27,6 +27,11 @@ impl BlockManager {
         Some(SafeMode { manual: self.manual_safe_mode, reason })
     }
 
+    /// What the start still waits for, whether or not an operator has turned safe mode on as well.
+    pub fn start_obstacle(&self) -> Option<String> {
+        self.starting.then(|| self.awaited_at_start()).flatten()
+    }
+
     /// Turning it off also ends start-up safe mode, whatever that was waiting for.
     pub fn set_manual_safe_mode(&mut self, on: bool) {
         self.manual_safe_mode = on;

@@ -70,14 +70,13 @@ fn write_role(vitals: &Vitals, out: &mut Metrics) {
         "state",
         STATES.map(|it| (it, it == vitals.state)),
     );
-    let reasons = [("manual", true), ("starting", false)];
-    let is_on = |manual| vitals.safe_mode.as_ref().is_some_and(|mode| mode.manual == manual);
-    let help = "Whether it is in safe mode for this reason.";
+    let is_manual = vitals.safe_mode.as_ref().is_some_and(|mode| mode.manual);
+    let reasons = [("manual", is_manual), ("starting", vitals.start_obstacle.is_some())];
     out.gauges(
         "staddle_namenode_safe_mode",
-        help,
+        "Whether it is in safe mode for this reason.",
         "reason",
-        reasons.map(|(name, manual)| (name, is_on(manual))),
+        reasons,
     );
     let is_writable = vitals.has_lease && vitals.refusal.is_none() && vitals.safe_mode.is_none();
     let epoch = vitals.terms.last().map_or(0, |term| term.accession.epoch);
@@ -137,7 +136,7 @@ fn write_blocks(Vitals { stats, datanodes, short_blocks, .. }: &Vitals, out: &mu
             ("missing_blocks", "Blocks with no good replica.", stats.missing_blocks),
             (
                 "endangered_blocks",
-                "Blocks waiting for a copy, with one replica or none in service.",
+                "Blocks that are down to one replica, or none in service.",
                 stats.endangered_blocks,
             ),
             ("under_replicated_blocks", "Blocks with fewer good replicas than asked for.", *short_blocks),

@@ -79,8 +79,8 @@ impl Daemon for Monitor {
         if !guarded.role.writer().map_or(sees_majority, |writer| writer.has_lease()) {
             return Some("no majority of the JournalNodes answers".to_owned());
         }
-        let waiting = guarded.state.blocks.safe_mode().filter(|mode| !mode.manual && self.own.is_some());
-        waiting.map(|mode| format!("safe mode: {}", mode.reason))
+        let waiting = guarded.state.blocks.start_obstacle().filter(|_| self.own.is_some());
+        waiting.map(|reason| format!("safe mode: {reason}"))
     }
 
     async fn metrics(&self, out: &mut Metrics) {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use staddle_journalnode::JournalReport;
+use staddle_proto::hadoop::datanode_info_proto::AdminState;
 
 use super::cluster::Member;
 use super::datanodes::needed;
@@ -104,28 +105,20 @@ impl Findings {
         } else if let Some(refusal) = &active.refusal {
             self.add(Answer::ReadOnly, "service", format!("{id} refuses changes: {refusal}."), "");
         }
-        match &active.safe_mode {
-            Some(mode) if mode.manual => {
-                let advice =
-                    "No block is copied or deleted meanwhile. `staddle dfsadmin -safemode leave` ends it.";
-                self.add(
-                    Answer::ReadOnly,
-                    "safe_mode",
-                    "An operator has turned safe mode on.".into(),
-                    advice,
-                );
-            }
-            Some(mode) => {
-                self.add(Answer::Unknown, "safe_mode", format!("{id} is in safe mode, {}.", mode.reason), "")
-            }
-            None => {}
+        if active.safe_mode.as_ref().is_some_and(|mode| mode.manual) {
+            let advice =
+                "No block is copied or deleted meanwhile. `staddle dfsadmin -safemode leave` ends it.";
+            self.add(Answer::ReadOnly, "safe_mode", "An operator has turned safe mode on.".into(), advice);
+        }
+        if let Some(reason) = &active.start_obstacle {
+            self.add(Answer::Unknown, "safe_mode", format!("{id} is in safe mode, {reason}."), "");
         }
     }
 
     fn review_data(&mut self, active: &Vitals) {
         self.review_datanodes(active);
         // Until the DataNodes have reported, every block looks lost.
-        if active.safe_mode.as_ref().is_some_and(|mode| !mode.manual) {
+        if active.start_obstacle.is_some() {
             return;
         }
         let stats = &active.stats;
@@ -149,6 +142,11 @@ impl Findings {
                 );
             }
         }
+        if stats.blocks_in_future > 0 {
+            let count = counted(stats.blocks_in_future, "replica is", "replicas are");
+            let advice = "If it was restored from a backup, later files are gone. The replicas are kept.";
+            self.add(Answer::Unknown, "future", format!("{count} newer than the namespace."), advice);
+        }
         if stats.remaining < stats.capacity / 100 * MIN_FREE_PERCENT {
             let text = format!("Less than {MIN_FREE_PERCENT}% of the DataNodes' space is free.");
             self.add(Answer::Attention, "space", text, "Writes and repairs need room.");
@@ -162,9 +160,15 @@ impl Findings {
     fn review_datanodes(&mut self, active: &Vitals) {
         let counts = &active.datanodes;
         let (heard, silent, dead) = (needed(counts.heard), needed(counts.silent), needed(counts.dead));
+        let resting = [counts.silent, counts.dead].map(|it| it[AdminState::InMaintenance as usize]);
+        let resting: u64 = resting.iter().sum();
+        if resting > 0 {
+            let text = format!("{} off for maintenance.", counted(resting, "DataNode is", "DataNodes are"));
+            self.add(Answer::Attention, "maintenance", text, "Some blocks have fewer replicas within reach.");
+        }
         if silent > 0 {
             // The counts of blocks do not show it until they are declared dead.
-            let replicas = (heard + silent).min(active.default_replication.into());
+            let replicas = (heard + silent).min(active.fewest_replicas.saturating_sub(resting).max(1));
             let (answer, advice) = match replicas.saturating_sub(silent) {
                 0 if active.blocks > 0 => (Answer::Unknown, "Some blocks may have no replica within reach."),
                 1 if active.blocks > 0 => {
@@ -241,7 +245,7 @@ impl Findings {
                 "It takes no part in automatic failover. Start its ZKFC.",
             );
         }
-        if vitals.epoch.is_none() && vitals.safe_mode.as_ref().is_some_and(|mode| !mode.manual) {
+        if vitals.epoch.is_none() && vitals.start_obstacle.is_some() {
             add(
                 format!("{id} is waiting for DataNodes to report."),
                 "If it took over now, it would be in safe mode.",
@@ -283,7 +287,7 @@ mod tests {
     fn after(change: impl FnOnce(&mut Vitals, &mut Option<Vitals>)) -> (Answer, &'static str) {
         let journal = JournalReport { members: 3, sound: 3, has_majority: true, ..Default::default() };
         let mut standby =
-            Vitals { journal: Some(journal), default_replication: 3, blocks: 9, ..Default::default() };
+            Vitals { journal: Some(journal), fewest_replicas: 3, blocks: 9, ..Default::default() };
         standby.datanodes.heard[0] = 3;
         let (mut active, mut standby) =
             (Vitals { epoch: Some(2), has_lease: true, ..standby.clone() }, Some(standby));
@@ -315,14 +319,19 @@ mod tests {
             let found = after(|it, _| (it.datanodes.heard[0], it.datanodes.silent[0]) = (3 - silent, silent));
             assert_eq!(found, (answer, "silent"));
         }
-        for (manual, expected) in
-            [(false, (Answer::Unknown, "safe_mode")), (true, (Answer::Missing, "missing"))]
+        let one_silent =
+            |it: &mut Vitals, _: &mut Option<Vitals>| (it.fewest_replicas, it.datanodes.silent[0]) = (1, 1);
+        assert_eq!(after(one_silent), (Answer::Unknown, "silent"));
+        assert_eq!(after(|it, _| it.datanodes.dead[4] = 2), (Answer::Attention, "maintenance"));
+        assert_eq!(after(|it, _| it.stats.blocks_in_future = 1), (Answer::Unknown, "future"));
+        for (obstacle, expected) in
+            [(Some(String::new()), (Answer::Unknown, "safe_mode")), (None, (Answer::Missing, "missing"))]
         {
-            let mode = Some(SafeMode { manual, reason: String::new() });
-            assert_eq!(
-                after(|active, _| (active.safe_mode, active.stats.missing_blocks) = (mode, 9)),
-                expected
-            );
+            let mode = Some(SafeMode { manual: true, reason: String::new() });
+            let found = after(|it, _| {
+                (it.safe_mode, it.start_obstacle, it.stats.missing_blocks) = (mode, obstacle, 9)
+            });
+            assert_eq!(found, expected);
         }
         assert_eq!(after(|active, _| active.epoch = None), (Answer::Outage, "service"));
         assert_eq!(

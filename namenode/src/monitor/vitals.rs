@@ -34,6 +34,10 @@ pub struct Vitals {
     /// Why the journal takes no change from the active.
     pub refusal: Option<String>,
     pub safe_mode: Option<SafeMode>,
+    /// Set while the start waits for DataNodes' reports, when every block may look lost.
+    pub start_obstacle: Option<String>,
+    /// Of the least replicated block, up to three.
+    pub fewest_replicas: u64,
     pub disk_fault: Option<String>,
     /// Failover is automatic, and no ZKFC has checked it lately.
     pub is_unwatched: bool,
@@ -101,8 +105,11 @@ impl Monitor {
             (vitals.epoch, vitals.has_lease, vitals.behind) = (Some(writer.epoch().0), writer.has_lease(), 0);
             vitals.refusal = writer.admit().err().map(|refusal| refusal.to_string());
         }
-        let stats = state.blocks.stats();
+        let (endangered_blocks, fewest_replicas) = state.blocks.thinnest(vitals.datanodes.copies);
+        let stats = Stats { endangered_blocks, ..state.blocks.stats() };
         Vitals {
+            fewest_replicas,
+            start_obstacle: state.blocks.start_obstacle(),
             cluster_id: state.identity.cluster_id.clone(),
             block_pool_id: state.identity.block_pool_id.clone(),
             txid: state.ledger.txid.0,

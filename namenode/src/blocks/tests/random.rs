@@ -102,13 +102,15 @@ fn deliver_some(world: &mut World, random: &mut SmallRng) {
 }
 
 fn check_converged(world: &World) {
-    let (mut blocks, mut replicas) = (0, 0);
+    let (mut blocks, mut replicas, mut single, mut double) = (0, 0, 0, 0);
     for info in world.catalog().blocks() {
         let (holders, (mut located, corrupt)) = (world.holders(info.block.id), world.locate(info.block.id));
         located.sort();
         assert_eq!(holders.len(), usize::from(info.replication), "{info:?}");
         assert_eq!((located, corrupt), (holders, false), "{info:?}");
         blocks += 1;
+        single += u64::from(info.replication == 1);
+        double += u64::from(info.replication == 2);
         replicas += usize::from(info.replication);
     }
     assert_eq!(world.datanodes.iter().map(|node| node.replicas.len()).sum::<usize>(), replicas);
@@ -118,6 +120,9 @@ fn check_converged(world: &World) {
         safe: blocks,
         replicated: blocks,
         with_corrupt_replica: 0,
+        single,
+        double,
+        last: 0,
     };
     for namenode in &world.namenodes {
         let registry = &namenode.blocks.registry;
