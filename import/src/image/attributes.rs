@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 use prost::Message;
 use staddle_namenode::namespace::builder::Traits;
-use staddle_namenode::namespace::{AclEntry, AclKind, QUOTA_TYPES, Quota, XAttr};
+use staddle_namenode::namespace::{AclEntry, AclKind, QUOTA_TYPES, Quota, ROOT_ID, XAttr};
 use staddle_proto::StoragePolicy;
 use staddle_proto::hadoop::x_attr_proto::XAttrNamespaceProto::{self as Space, Raw, System};
 
@@ -83,10 +83,10 @@ impl Decoder {
         Ok(self.share(look, file.modified, file.accessed))
     }
 
-    pub fn directory(&mut self, directory: &messages::Directory) -> Outcome<Attributes> {
+    pub fn directory(&mut self, id: u64, directory: &messages::Directory) -> Outcome<Attributes> {
         let mut look = self.common(directory.permission, &directory.acl, &directory.xattrs)?;
         // The root has the highest number for "none".
-        let limit = |quota: i64| (0..i64::MAX).contains(&quota).then_some(quota as u64);
+        let limit = |quota: i64| u64::try_from(quota).ok().filter(|_| (id, quota) != (ROOT_ID.0, i64::MAX));
         let typed = directory.type_quotas.as_ref().map_or(&[][..], |quotas| &quotas.entries);
         let of_type = |kind| limit(typed.iter().find(|it| it.storage_type == kind as i32)?.quota);
         look.traits.quota = Quota {

@@ -95,7 +95,7 @@ impl Run {
             let place = tree.snapshots.binary_search_by_key(&diff.snapshot, |it| it.id as i32);
             place.ok().map(|place| tree.snapshots[place].attributes.clone())
         } else {
-            diff.copy.map(|copy| decoder.directory(&copy)).transpose()?
+            diff.copy.map(|copy| decoder.directory(tree.node(self.node).id.0, &copy)).transpose()?
         };
         let deleted = tree.links(&diff.deleted_inodes, &diff.deleted_references)?;
         self.diffs.push(Diff { snapshot: diff.snapshot, attributes, deleted, ..Diff::default() });

@@ -124,7 +124,9 @@ impl Tree {
                 self.writers.extend(file.writer.map(|writer| (position, writer.client)));
                 (attributes, Body::File(blocks))
             }
-            (DIRECTORY, _, Some(directory)) => (decoder.directory(&directory)?, Body::Directory([].into())),
+            (DIRECTORY, _, Some(directory)) => {
+                (decoder.directory(id, &directory)?, Body::Directory([].into()))
+            }
             (SYMLINK, ..) => (decoder.symlink(), Body::File([].into())),
             _ => return damaged(format!("inode {id} is of no kind")),
         };
@@ -167,7 +169,7 @@ impl Tree {
             };
             let name = String::from_utf8(name).ok().filter(|name| !name.is_empty() && !name.contains('/'));
             let Some(name) = name else { return damaged(format!("snapshot {id} has no usable name")) };
-            let (directory, attributes) = (self.directory(inode)?, decoder.directory(&top)?);
+            let (directory, attributes) = (self.directory(inode)?, decoder.directory(inode, &top)?);
             self.snapshots.push(Snapshot { id, directory, name, attributes });
             Ok(())
         })?;

@@ -119,7 +119,8 @@ public final class Imports {
     switch (dice.nextInt(isDirectory ? 9 : 6)) {
       case 0 -> fs.setPermission(path, new FsPermission((short) dice.nextInt(isDirectory ? 02000 : 01000)));
       case 1 -> fs.setOwner(path, "user" + dice.nextInt(3), "group" + dice.nextInt(3));
-      case 2 -> fs.setTimes(path, step * 1_000_000_007L, step * 1_000_000_009L);
+      // Apache's image has no access times of directories.
+      case 2 -> fs.setTimes(path, step * 1_000_000_007L, isDirectory ? -1 : step * 1_000_000_009L);
       case 3 -> Hadoop.changeAcl(fs, "modify", path, "user:user" + step % 4 + ":r-x,group:user0:-w-");
       case 4 -> fs.setXAttr(path, (step % 2 == 0 ? "user.k" : "trusted.k") + step % 3, bytes(dice, step % 5));
       case 5 -> fs.setStoragePolicy(path, List.of("HOT", "WARM", "ONE_SSD").get(dice.nextInt(3)));
