@@ -43,12 +43,7 @@ pub fn run(ImportArgs { check, standby, pool, mut directories }: ImportArgs) -> 
             .iter()
             .try_for_each(|line| say(line))?;
     }
-    let site = read(Request {
-        directories: &directories,
-        pool: pool.as_deref(),
-        is_standby: standby,
-        is_last_active: false,
-    })?;
+    let site = read(Request { directories: &directories, pool: pool.as_deref(), is_standby: standby })?;
     let jobs = unfinished(site.jobs_in_place()?)?;
     if check {
         jobs.iter().try_for_each(|job| say(&format!("{:?} would be {}", job.target, job.describe())))?;

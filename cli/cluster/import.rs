@@ -24,7 +24,7 @@ pub fn read(dir: &Path, directories: &[PathBuf]) -> Result<Option<Site>> {
         );
         return Ok(None);
     }
-    import::read(Request { directories, is_last_active: true, ..Request::default() }).map(Some)
+    import::read(Request { directories, ..Request::default() }).map(Some)
 }
 
 /// The JournalNodes keep every NameNode but the first from creating the cluster.
@@ -32,17 +32,23 @@ pub fn write(site: &Site, cluster: &Cluster, journalnodes: u8, datanodes: u8) ->
     let dir = &cluster.dir;
     let storages = |role: Role, count| (1..=count).map(|number| dir.join(role.node_name(number))).collect();
     let (journals, data) = (storages(Role::JournalNode, journalnodes), storages(Role::DataNode, datanodes));
-    let jobs =
-        import::unfinished(site.jobs_elsewhere(dir.join(Role::NameNode.node_name(1)), journals, data)?)?;
+    let jobs = site.jobs_elsewhere(dir.join(Role::NameNode.node_name(1)), journals, data)?;
     ensure!(
-        cluster.nodes.is_empty() || jobs.is_empty(),
+        cluster.nodes.is_empty() || jobs.iter().all(|job| matches!(job.is_done(), Ok(true))),
         "{} holds another cluster: import into a new --dir",
         dir.display()
     );
-    staddle_disk::replace_file(&dir.join(UNFINISHED), b"")?;
+    let jobs = import::unfinished(jobs)?;
+    if cluster.nodes.is_empty() {
+        staddle_disk::replace_file(&dir.join(UNFINISHED), b"")?;
+    }
     import::write(&jobs)
 }
 
 pub fn finish(dir: &Path) -> Result<()> {
-    Ok(fs::remove_file(dir.join(UNFINISHED))?)
+    let mark = dir.join(UNFINISHED);
+    if mark.exists() {
+        fs::remove_file(mark)?;
+    }
+    Ok(())
 }

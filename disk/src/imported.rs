@@ -42,7 +42,7 @@ impl Staging {
     pub fn begin(target: &Path, kind: &str, format_version: u32, source: &str) -> Result<Self, StorageError> {
         let path = target.with_added_extension("importing");
         let mut directory = StorageDirectory::open(&path, kind, format_version)?;
-        if path.join(MARK).exists() && !is_imported_from(&path, source) {
+        if !is_imported_from(&path, source) {
             fs::remove_dir_all(&path).map_err(io_error(&path))?;
             directory = StorageDirectory::open(&path, kind, format_version)?;
         }

@@ -57,7 +57,9 @@ impl Directory {
     }
 
     pub fn has_unfinalized_upgrade(&self) -> bool {
-        self.path.join("previous").exists()
+        let pools =
+            list(&self.current()).unwrap_or_default().into_iter().map(|name| self.current().join(name));
+        pools.chain([self.path.clone()]).any(|place| place.join("previous").exists())
     }
 }
 

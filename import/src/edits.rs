@@ -149,7 +149,8 @@ mod tests {
 
     #[test]
     fn damage_may_hide_a_change() {
-        let harms: [(fn(&mut Vec<u8>), &str); 4] = [
+        type Harm = fn(&mut Vec<u8>);
+        let harms: [(Harm, &str); 4] = [
             (|bytes| bytes[30] ^= 1, "at txid 11, an edit fails its checksum"),
             (|bytes| bytes[25] = PADDING, "at txid 11, there are bytes after its end"),
             (|bytes| bytes.truncate(25), "at txid 11, it ends early"),

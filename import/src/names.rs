@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use staddle_namenode::import::Provenance;
 use staddle_namenode::ledger::{Frozen, Ledger};
-use staddle_proto::ClusterIdentity;
+use staddle_namenode::namespace::BlockCatalog;
+use staddle_proto::{ClusterIdentity, GenStamp};
 
 use crate::apache::{self, Directory, Kind};
 use crate::edits;
@@ -21,6 +22,7 @@ pub struct Names {
     pub provenance: Provenance,
     pub summary: String,
     pub blocks: usize,
+    pub last_stamp: GenStamp,
     /// The image's MD5.
     pub digest: String,
 }
@@ -71,8 +73,16 @@ impl Names {
         );
         let (summary, blocks) = (summary(path, &converted), converted.namespace.block_count());
         notes.extend(converted.notes);
+        let last_stamp = converted.namespace.last_stamp();
         let ledger = Ledger::new(converted.namespace).freeze();
-        Ok(Self { ledger, provenance: Provenance { identity, txid, is_last }, summary, blocks, digest })
+        Ok(Self {
+            ledger,
+            provenance: Provenance { identity, txid, is_last },
+            summary,
+            blocks,
+            last_stamp,
+            digest,
+        })
     }
 }
 
@@ -127,6 +137,7 @@ fn check_edits(directories: &[&Directory], image: u64) -> Result<bool> {
         ensure!(segment.first <= next, "the edits from txid {next} up to {path:?} are missing: {REMEDY}");
         next = next.max(contents.next);
     }
+    let mut is_last = next > image.saturating_add(1);
     for path in directories.iter().map(|it| it.current().join("seen_txid")).filter(|path| path.exists()) {
         let seen = apache::small_text(&path)?.trim().parse::<u64>();
         let seen = seen.with_context(|| format!("{path:?} is damaged"))?;
@@ -135,6 +146,8 @@ fn check_edits(directories: &[&Directory], image: u64) -> Result<bool> {
             "{path:?} tells of edits from txid {next} to {seen}, which are missing: name dfs.namenode.edits.dir too, \
              or {REMEDY}"
         );
+        // Apache writes it once that segment is begun, and also after a standby's checkpoint.
+        is_last &= seen < next;
     }
-    Ok(segments.iter().any(|segment| segment.first > image))
+    Ok(is_last)
 }

@@ -85,6 +85,11 @@ fn parse_meta(name: &str) -> Option<(i64, u64)> {
     Some((parse_data(data)?, stamp.parse().ok()?))
 }
 
+/// The file of one that was written after this stamp was issued.
+pub fn newer_than(replicas: &[Replica], stamp: GenStamp) -> Option<PathBuf> {
+    replicas.iter().find(|it| it.stamp > stamp.0).map(|it| it.folder.join(format!("blk_{}", it.id)))
+}
+
 /// Leaves the most advanced replica of each block, in the order of their ids.
 pub fn settle(replicas: &mut Vec<Replica>) {
     replicas.sort_by_key(|it| (it.id, Reverse((it.stamp, it.length, it.is_finalized))));
@@ -122,7 +127,7 @@ fn link_or_copy(from: &Path, to: &Path) -> io::Result<bool> {
     let source = fs::symlink_metadata(from)?;
     if let Ok(left) = fs::metadata(to) {
         let is_link = (left.dev(), left.ino()) == (source.dev(), source.ino());
-        if is_link || left.len() >= KEPT_COPY_BYTES {
+        if is_link || left.len() >= KEPT_COPY_BYTES && left.len() == source.len() {
             return Ok(is_link);
         }
         fs::remove_file(to)?;

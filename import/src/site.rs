@@ -16,6 +16,9 @@ use crate::job::{Job, Work};
 use crate::names::{self, Names};
 use crate::replicas::{self, Replica};
 
+const UNPROVEN: &str = "no edits follow the image, so it creates the cluster only if imported JournalNodes show \
+                        that it is the last; if there are none, name dfs.namenode.edits.dir too";
+
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub directories: &'a [PathBuf],
@@ -23,14 +26,14 @@ pub struct Request<'a> {
     pub pool: Option<&'a str>,
     /// The name directories' images are not to be used.
     pub is_standby: bool,
-    /// The caller knows that they are the last active's.
-    pub is_last_active: bool,
 }
+
+/// A directory with its replicas.
+type Stocked = (Directory, Vec<Replica>);
 
 /// Holds Apache's locks, where it has left their files.
 pub struct Site {
-    /// Each with its replicas.
-    directories: Vec<(Directory, Vec<Replica>)>,
+    directories: Vec<Stocked>,
     /// For a NameNode that Apache HDFS did not have.
     new_standbys: Vec<PathBuf>,
     identity: ClusterIdentity,
@@ -45,7 +48,8 @@ impl Site {
         let (mut directories, mut new_standbys, mut notes) =
             (Vec::<Directory>::new(), Vec::new(), Vec::new());
         for given in request.directories {
-            if request.is_standby && is_new(given) {
+            // Among others, it is more likely a mistake or another daemon's.
+            if request.is_standby && request.directories.len() == 1 && is_new(given) {
                 new_standbys.push(given.clone());
                 continue;
             }
@@ -66,10 +70,8 @@ impl Site {
         let mut names = None;
         if !request.is_standby && directories.iter().any(|it| it.kind == Kind::Name) {
             let logs: Vec<_> = directories.iter().filter(|it| it.kind != Kind::Data).collect();
-            let provenance = &mut names.insert(Names::read(&logs, identity.clone(), &mut notes)?).provenance;
-            if !provenance.is_last {
-                provenance.is_last = request.is_last_active;
-                notes.push(unproven(request.is_last_active).into());
+            if !names.insert(Names::read(&logs, identity.clone(), &mut notes)?).provenance.is_last {
+                notes.push(UNPROVEN.into());
             }
         }
         let with_replicas = |directory: Directory| {
@@ -78,6 +80,12 @@ impl Site {
                     .with_context(|| format!("cannot import {:?}", directory.path))?,
                 Kind::Name | Kind::Journal => Default::default(),
             };
+            if let Some(newer) = names.as_ref().and_then(|it| replicas::newer_than(&replicas, it.last_stamp))
+            {
+                bail!(
+                    "{newer:?} is newer than the image: name the last active's directory, after saveNamespace"
+                );
+            }
             notes.extend(strays.first().map(|stray| {
                 format!(
                     "{} files such as {stray:?} lack their data or their checksums, and are left out",
@@ -99,17 +107,19 @@ impl Site {
     pub fn jobs_in_place(&self) -> Result<Vec<Job<'_>>> {
         let standby = |path: &PathBuf| Job::new(path.join(IMPORTED_DIRECTORY), Work::Name(None));
         let mut jobs: Vec<_> = self.new_standbys.iter().map(standby).collect();
+        self.new_standbys.iter().filter(|path| path.exists()).try_for_each(|path| check_owner(path))?;
+        let mut journals = BTreeSet::new();
         for entry @ (directory, _) in &self.directories {
             let (path, target) = (&directory.path, directory.path.join(IMPORTED_DIRECTORY));
-            let (user, owner) = (rustix::process::geteuid(), fs::metadata(directory.current())?.uid());
-            ensure!(
-                !user.is_root() || owner == 0,
-                "{path:?} belongs to user {owner}, who could not use what root makes in it: import as that user"
-            );
+            check_owner(&directory.current())?;
             let work = match directory.kind {
                 Kind::Name if self.names.is_some() && names::images(directory)?.is_empty() => continue,
                 Kind::Name => Work::Name(self.names.as_ref()),
                 Kind::Journal => {
+                    ensure!(
+                        journals.insert(path.parent()),
+                        "{path:?} is a second journal, and a JournalNode serves one"
+                    );
                     check_only_journal(path, &target)?;
                     self.journal(edits::last_change(&directory.current())?)
                 }
@@ -132,6 +142,10 @@ impl Site {
         data: Vec<PathBuf>,
     ) -> Result<Vec<Job<'_>>> {
         let names = self.names.as_ref().context("none of the directories to import is a NameNode's")?;
+        ensure!(
+            names.provenance.is_last,
+            "nothing shows that the image is the last: name the last active's directory, and dfs.namenode.edits.dir"
+        );
         let datanodes = self.datanodes()?;
         ensure!(
             !datanodes.is_empty() || names.blocks == 0,
@@ -147,7 +161,7 @@ impl Site {
     }
 
     /// In an order that the arguments' does not change.
-    fn datanodes(&self) -> Result<Vec<Vec<&(Directory, Vec<Replica>)>>> {
+    fn datanodes(&self) -> Result<Vec<Vec<&Stocked>>> {
         let mut by_uuid = BTreeMap::<_, Vec<_>>::new();
         for entry in self.directories.iter().filter(|(directory, _)| directory.kind == Kind::Data) {
             by_uuid.entry(entry.0.property("datanodeUuid")?).or_default().push(entry);
@@ -162,7 +176,7 @@ impl Site {
         Work::Journal(JournalOrigin { cluster_id: self.identity.cluster_id.clone(), last_change })
     }
 
-    fn data<'a>(&self, disks: &[&'a (Directory, Vec<Replica>)]) -> Result<Work<'a>> {
+    fn data<'a>(&self, disks: &[&'a Stocked]) -> Result<Work<'a>> {
         let mut replicas = disks.iter().flat_map(|(_, replicas)| replicas).cloned().collect();
         replicas::settle(&mut replicas);
         let (uuid, storage_id) = (disks[0].0.property("datanodeUuid")?, disks[0].0.property("storageID")?);
@@ -176,13 +190,13 @@ fn is_new(path: &Path) -> bool {
     !path.exists() || apache::list(path).is_ok_and(|names| names.iter().all(is_ours))
 }
 
-fn unproven(is_last_active: bool) -> &'static str {
-    if is_last_active {
-        "no edits follow the image, as in a standby's directory: whatever the active did after it is left out"
-    } else {
-        "no edits follow the image, so it creates the cluster only if imported JournalNodes show that it is the last; \
-         if there are none, name dfs.namenode.edits.dir too"
-    }
+fn check_owner(path: &Path) -> Result<()> {
+    let owner = fs::metadata(path)?.uid();
+    ensure!(
+        !rustix::process::geteuid().is_root() || owner == 0,
+        "{path:?} belongs to user {owner}, who could not use what root makes there: import as that user"
+    );
+    Ok(())
 }
 
 /// A JournalNode finds its files by looking into each journal's folder.

@@ -237,6 +237,8 @@ def test_a_damaged_image_is_refused_unless_a_copy_is_intact(home, tmp_path):
 
 def test_directories_that_do_not_fit_are_refused(home):
     assert "no directory of Apache HDFS" in refusal(home / "conf")
+    assert "is newer than the image" in refusal(home / "standby", home / "dn1")
+    assert "cannot import" in refusal("--standby", home / "standby", home / "typo")
     (home / "dn1/current/BP-other").mkdir()
     assert "give --pool" in refusal(home / "dn1")
     assert 'block pool "BP-other" are left out' in import_("--check", home / "name", home / "dn1").out

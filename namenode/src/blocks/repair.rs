@@ -168,7 +168,11 @@ impl BlockManager {
             match holding.verdict(info) {
                 Verdict::Good => good.push(*holding),
                 Verdict::Doomed => {}
-                _ if !catalog.was_issued(holding.replica.block()) => {}
+                // Only the stamp is in doubt: an imported block's id may be above the last one issued.
+                _ if !catalog.was_issued(staddle_proto::Block {
+                    id: Default::default(),
+                    ..holding.replica.block()
+                }) => {}
                 _ => bad.push(*holding),
             }
         }
