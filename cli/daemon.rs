@@ -41,6 +41,7 @@ pub fn run(
     let log = log::Settings::from_config(&config)?;
     log.start(role);
     config.refuse_lacking_protection()?;
+    config.refuse_misplaced_storage()?;
     crate::getconf::log_oversights(&config);
     raise_file_limit()?;
     supervisor::follow()?;

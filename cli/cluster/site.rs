@@ -145,6 +145,7 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
 pub fn check(role: Role, config: &Config) -> Result<()> {
     crate::log::Settings::from_config(config)?;
     config.refuse_lacking_protection()?;
+    config.refuse_misplaced_storage()?;
     match role {
         Role::NameNode => {
             let nameservice = Nameservice::served(config)?;

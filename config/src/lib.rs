@@ -15,6 +15,7 @@ mod protections;
 mod reconfiguration;
 mod settings;
 mod site_file;
+mod storage;
 mod typed;
 mod value;
 mod variables;

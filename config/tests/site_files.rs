@@ -42,6 +42,19 @@ fn later_wins_unless_final_and_the_command_line_wins_over_both() {
 }
 
 #[test]
+fn a_storage_directory_in_core_site_alone_is_refused() {
+    for key in ["dfs.name.dir", "dfs.journalnode.edits.dir", "dfs.datanode.data.dir"] {
+        let named = site(&property(key, "/data"));
+        let refusal = |hdfs| {
+            load(&[("core-site.xml", named.clone()), (HDFS, hdfs)], &[]).unwrap().refuse_misplaced_storage()
+        };
+        let error = refusal(site("")).unwrap_err().to_string();
+        assert!(error.contains(&format!("core-site.xml, line 2: {key} must be in hdfs-site.xml")), "{error}");
+        refusal(named.clone()).unwrap();
+    }
+}
+
+#[test]
 fn an_old_name_sets_the_new_key() {
     let config =
         load(&[(HDFS, site(&(property("dfs.blocksize", "1") + &property("dfs.block.size", "2"))))], &[]);

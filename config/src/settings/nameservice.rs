@@ -131,7 +131,11 @@ pub fn journal_addresses(config: &Config) -> Result<Vec<String>, ConfigError> {
     let setting = config.setting(keys::NAMENODE_SHARED_EDITS_DIR)?;
     setting.parse_given(journal_uri)?.ok_or_else(|| {
         let form = keys::NAMENODE_SHARED_EDITS_DIR.row.kind.expected();
-        ConfigError::missing(setting.name(), format!("{form}. Even a lone NameNode needs a JournalNode"))
+        let directory = keys::JOURNALNODE_EDITS_DIR.name();
+        let advice = format!(
+            "Even a lone NameNode needs a JournalNode. Set {directory} too, whose default is under /tmp"
+        );
+        ConfigError::missing(setting.name(), format!("{form}. {advice}"))
     })
 }
 
