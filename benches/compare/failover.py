@@ -39,6 +39,7 @@ def new_cluster(bench: Bench) -> Iterator[Figure]:
 
 def failovers(bench: Bench) -> Iterator[Figure]:
     fs = bench.jvm.file_system(settings=CLIENT)
+    bench.warm_up(["mkdirs"])
     for fault, (sent, _) in FAULTS.items():
         is_silent = sent == signal.SIGSTOP
         # These wait out fixed timeouts, which on Apache HDFS take up to a minute.

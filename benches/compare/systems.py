@@ -28,7 +28,7 @@ APACHE_TUNING = NO_CHECKPOINTS | {
     "dfs.ha.tail-edits.qjm.rpc.max-txns": "50000",
     "dfs.journalnode.edit-cache-size.bytes": str(64 << 20),
 }
-APACHE_UNTUNING = {
+APACHE_UNTUNING = NO_CHECKPOINTS | {
     "dfs.namenode.redundancy.considerLoad": "true",
     # Its standby still reads only finished segments, but a row does not wait a minute for that.
     "dfs.ha.tail-edits.period": "500ms",

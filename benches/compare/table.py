@@ -48,6 +48,7 @@ def _comparison(figure: Figure, ours: Figure | None, theirs: Figure | None) -> L
         "p50, µs": " / ".join(filter(None, both("p50_us"))),
         "Times sooner": number(found.get("p50_times")) if figure.target.p50_times else "",
         "p99, µs": " / ".join(filter(None, both("p99_us"))),
+        "Apache's JIT": f"{theirs.jit_share:.0%}" if theirs and theirs.jit_share is not None else "",
     }
 
 
