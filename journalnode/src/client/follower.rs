@@ -6,9 +6,12 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::{StreamExt, stream::FuturesUnordered};
 use staddle_proto::{TxId, peer::JournalFollow};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use super::{Journal, Remote};
 use crate::batch::{Batch, Kind, MESSAGE_BYTES, SealedBatch};
@@ -36,8 +39,8 @@ pub struct Follower {
     /// The end of what has been fetched.
     after: TxId,
     ready: VecDeque<SealedBatch>,
-    /// Kept across calls, so that a cancelled `next` loses nothing. The lock only makes a follower `Sync`.
-    fetching: parking_lot::Mutex<Option<BoxFuture<'static, Fetched>>>,
+    /// At most one task. It outlives a cancelled `next`, which so loses nothing.
+    fetching: JoinSet<Fetched>,
     favorite: usize,
     fetches: u32,
     up_to_date: bool,
@@ -73,10 +76,13 @@ impl Follower {
                 }
                 return Ok(batch.into());
             }
-            let favorite = Some(self.favorite).filter(|_| !self.fetches.is_multiple_of(FAIR_RACE_EVERY));
-            let start = || fetch(self.journal.clone(), self.after, favorite, self.up_to_date).boxed();
-            let fetched = self.fetching.get_mut().get_or_insert_with(start).await;
-            *self.fetching.get_mut() = None;
+            if self.fetching.is_empty() {
+                self.start_fetch();
+            }
+            let Some(Ok(fetched)) = self.fetching.join_next().await else {
+                // Only a runtime that is shutting down cancels the task.
+                return std::future::pending().await;
+            };
             self.fetches = self.fetches.wrapping_add(1);
             let (node, batches) = fetched?;
             self.favorite = node;
@@ -84,7 +90,16 @@ impl Follower {
             self.up_to_date =
                 batches.iter().map(|batch| batch.bytes.len()).sum::<usize>() < MESSAGE_BYTES / 8;
             self.ready = batches.into();
+            // A long replay applies one message while the next is on its way.
+            if !self.up_to_date {
+                self.start_fetch();
+            }
         }
+    }
+
+    fn start_fetch(&mut self) {
+        let favorite = Some(self.favorite).filter(|_| !self.fetches.is_multiple_of(FAIR_RACE_EVERY));
+        self.fetching.spawn(fetch(self.journal.clone(), self.after, favorite, self.up_to_date));
     }
 }
 
