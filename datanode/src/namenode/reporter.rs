@@ -1,25 +1,37 @@
 //! What one stream says about replicas. The messages come in the order in which the map held what they
 //! describe, and must be sent in that order.
 
-use std::collections::VecDeque;
+use std::{cmp::Reverse, collections::VecDeque};
 
 use staddle_proto::{
-    Epoch, digest,
-    peer::{Digests, ReplicaChange, ReplicaChanges, ReportEnd, SendReport, from_data_node::Message},
+    BlockId, Epoch, digest,
+    peer::{
+        Digests, DiskBuckets, ReplicaChange, ReplicaChanges, ReportEnd, SendReport, from_data_node::Message,
+    },
 };
 use tokio::sync::mpsc;
 
 use crate::store::{ReplicaMap, Store};
 
 const MAX_CHANGES_IN_MESSAGE: usize = 4096;
+const REPLICAS_PER_STEP: usize = 4 * digest::CHUNK_REPLICAS;
 
 pub struct Reporter<'a> {
     store: &'a Store,
     /// The registered volumes. The NameNode knows each by its position here.
     volumes: &'a [u16],
     changes: mpsc::Receiver<ReplicaChange>,
-    /// The (disk, bucket) pairs that the report in progress has yet to send.
-    report: Option<VecDeque<(u32, u32)>>,
+    /// The disks that the report in progress has yet to finish.
+    report: Option<VecDeque<DiskReport>>,
+}
+
+/// The ids are gathered first and reported in order, in which a NameNode finds their blocks close together.
+/// A replica that appears meanwhile is reported as a change.
+struct DiskReport {
+    disk: u32,
+    ungathered_buckets: Vec<u32>,
+    /// The highest first, once all are gathered.
+    ids: Vec<BlockId>,
 }
 
 impl<'a> Reporter<'a> {
@@ -49,23 +61,38 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn start_report(&mut self, request: SendReport) {
-        let disks = request.disks.into_iter();
-        let pairs = disks.flat_map(|each| each.buckets.into_iter().map(move |bucket| (each.disk, bucket)));
-        self.report = Some(pairs.collect());
+        let plan =
+            |DiskBuckets { disk, buckets }| DiskReport { disk, ungathered_buckets: buckets, ids: Vec::new() };
+        let known = request.disks.into_iter().filter(|asked| (asked.disk as usize) < self.volumes.len());
+        self.report = Some(known.map(plan).collect());
     }
 
     pub fn is_reporting(&self) -> bool {
         self.report.is_some()
     }
 
-    /// One bucket, so that changes and commands get their turn in a long report.
+    /// One short step, so that changes and commands get their turn in a long report.
     pub fn continue_report(&mut self) -> Vec<Message> {
-        let Some((disk, bucket)) = self.report.as_mut().and_then(VecDeque::pop_front) else {
+        let Some((disks, mut report)) =
+            self.report.as_mut().and_then(|it| it.pop_front().map(|next| (it, next)))
+        else {
             self.report = None;
             return vec![Message::ReportEnd(ReportEnd {})];
         };
-        let Some(&volume) = self.volumes.get(disk as usize) else { return Vec::new() };
-        let (mut messages, replicas) = self.look(|map| map.report(volume, bucket as usize));
+        let (disk, volume) = (report.disk, self.volumes[report.disk as usize]);
+        if let Some(bucket) = report.ungathered_buckets.pop() {
+            report.ids.extend(self.store.map().in_bucket(volume, bucket as usize).map(|(id, _)| id));
+            if report.ungathered_buckets.is_empty() {
+                report.ids.sort_unstable_by_key(|&id| Reverse(id));
+            }
+            disks.push_front(report);
+            return Vec::new();
+        }
+        let ids = report.ids.split_off(report.ids.len().saturating_sub(REPLICAS_PER_STEP));
+        if !report.ids.is_empty() {
+            disks.push_front(report);
+        }
+        let (mut messages, replicas) = self.look(|map| map.report(volume, ids.into_iter().rev()));
         messages.extend(digest::pack(disk, &replicas).map(Message::ReportChunk));
         messages
     }

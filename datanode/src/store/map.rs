@@ -154,7 +154,8 @@ impl ReplicaMap {
         all.filter(move |(_, replica)| replica.volume == volume)
     }
 
-    pub fn report(&self, volume: u16, bucket: usize) -> Vec<digest::Replica> {
-        self.in_bucket(volume, bucket).filter_map(|(id, replica)| replica.reported(id)).collect()
+    /// Those of the blocks that the volume has.
+    pub fn report(&self, volume: u16, ids: impl Iterator<Item = BlockId>) -> Vec<digest::Replica> {
+        ids.filter_map(|id| self.get(id).filter(|replica| replica.volume == volume)?.reported(id)).collect()
     }
 }
