@@ -5,10 +5,10 @@
 //! call to be forgotten, the cache says so instead of calling it new.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use ahash::HashMap;
 use serde::{Deserialize, Serialize};
+use triomphe::Arc;
 
 use crate::edits::CallKey;
 

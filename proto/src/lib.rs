@@ -2,6 +2,7 @@
 
 pub mod checksum;
 pub mod digest;
+pub mod fields;
 mod ids;
 mod mode;
 pub mod packet;

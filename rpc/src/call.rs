@@ -1,11 +1,11 @@
 //! What a Hadoop RPC service sees: one call, who made it, and the ways it can fail.
 
-use std::{borrow::Cow, fmt, net::SocketAddr, ops::Deref, str::Utf8Error, sync::Arc};
+use std::{borrow::Cow, fmt, net::SocketAddr, ops::Deref, sync::Arc};
 
 use bytes::Bytes;
 use prost::Message;
 
-use crate::exception;
+use crate::{Upcoming, exception};
 
 pub trait Service: Send + Sync + 'static {
     /// Answers with the encoded response message.
@@ -13,6 +13,9 @@ pub trait Service: Send + Sync + 'static {
     /// The future runs on its connection's task, so it must not block. A connection's calls are
     /// first polled in the order sent. The future is dropped, at any await, if the connection closes.
     fn call(self: Arc<Self>, call: Call) -> impl Future<Output = Result<Bytes, CallError>> + Send;
+
+    /// Shows the calls that are about to be made, to a service that can prepare for several at once.
+    fn foresee(&self, _upcoming: Upcoming<'_>) {}
 
     /// The highest txid that any answer so far has shown, for the clients that track it.
     fn state_id(&self) -> Option<i64> {
@@ -76,22 +79,13 @@ pub struct Caller {
     pub address: SocketAddr,
 }
 
-/// A protocol's or method's name, left in the buffer that it arrived in.
+/// A protocol's or method's name, which the calls on a connection share.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Name(Bytes);
+pub struct Name(Arc<str>);
 
-impl TryFrom<Bytes> for Name {
-    type Error = Utf8Error;
-
-    fn try_from(bytes: Bytes) -> Result<Self, Utf8Error> {
-        str::from_utf8(&bytes)?;
-        Ok(Self(bytes))
-    }
-}
-
-impl From<&'static str> for Name {
-    fn from(name: &'static str) -> Self {
-        Self(Bytes::from_static(name.as_bytes()))
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(name.into())
     }
 }
 
@@ -99,7 +93,7 @@ impl Deref for Name {
     type Target = str;
 
     fn deref(&self) -> &str {
-        str::from_utf8(&self.0).expect("a name is checked when it is made")
+        &self.0
     }
 }
 

@@ -17,8 +17,8 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use prost::Message;
 use staddle_proto::hadoop::{
-    IpcConnectionContextProto, RequestHeaderProto, RpcKindProto, RpcRequestHeaderProto,
-    RpcResponseHeaderProto, UserInformationProto, rpc_request_header_proto::OperationProto,
+    IpcConnectionContextProto, RequestHeaderProto, RpcKindProto, RpcResponseHeaderProto,
+    UserInformationProto, rpc_request_header_proto::OperationProto,
     rpc_response_header_proto::RpcStatusProto,
 };
 use tokio::{
@@ -90,16 +90,17 @@ impl CallTag {
         Self { retry_count: self.retry_count.saturating_add(1), ..self }
     }
 
-    pub(crate) fn header(self) -> RpcRequestHeaderProto {
-        RpcRequestHeaderProto {
-            rpc_kind: Some(RpcKindProto::RpcProtocolBuffer.into()),
-            rpc_op: Some(OperationProto::RpcFinalPacket.into()),
-            call_id: self.call_id,
-            client_id: Bytes::copy_from_slice(&self.client_id),
-            retry_count: Some(self.retry_count),
-            caller_context: None,
-            state_id: self.seen_txid,
-        }
+    /// Writes an `RpcRequestHeaderProto`.
+    #[inline]
+    pub(crate) fn put_header(self, frame: &mut Outbox) {
+        frame.put_fields(|header| {
+            header.number(1, RpcKindProto::RpcProtocolBuffer as u32);
+            header.number(2, OperationProto::RpcFinalPacket as u32);
+            header.sint32(3, self.call_id);
+            header.bytes(4, self.client_id);
+            header.sint32(5, self.retry_count);
+            self.seen_txid.into_iter().for_each(|txid| header.number(8, txid.cast_unsigned()));
+        });
     }
 }
 
@@ -114,7 +115,7 @@ pub(crate) fn greet(
     outbox.put_unframed(&MAGIC);
     outbox.put_unframed(&[VERSION, 0, AUTH_NONE]);
     outbox.push(|frame| {
-        frame.put_message(&CallTag { call_id: CONTEXT_CALL_ID, retry_count: -1, ..tag }.header());
+        CallTag { call_id: CONTEXT_CALL_ID, retry_count: -1, ..tag }.put_header(frame);
         frame.put_message(&IpcConnectionContextProto {
             user_info: Some(UserInformationProto { effective_user: Some(user.into()), real_user }),
             protocol: Some(protocol.into()),
@@ -231,7 +232,7 @@ impl Connection {
             }
             state.waiting.insert(tag.call_id, Waiter { reply, _room: room });
             state.unsent.push(|frame| {
-                frame.put_message(&tag.header());
+                tag.put_header(frame);
                 frame.put_message(&names);
                 frame.put_message(request);
             });

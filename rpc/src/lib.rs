@@ -18,7 +18,7 @@ pub mod status;
 pub use blocking::unblock;
 pub use call::{Call, CallError, Caller, Name, RemoteError, Service};
 pub use client::{CallTag, Connection, RpcError};
-pub use frame::MAX_FRAME_BYTES;
+pub use frame::{MAX_FRAME_BYTES, Upcoming};
 pub use messages::Messages;
 pub use pipeline::{Method, Pipeline, Reply};
 pub use server::{open_connections, serve};

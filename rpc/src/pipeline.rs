@@ -6,15 +6,18 @@ use std::{
     task::{Context, Poll},
 };
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use prost::Message;
-use staddle_proto::hadoop::{RpcRequestHeaderProto, rpc_response_header_proto::RpcStatusProto};
+use staddle_proto::{
+    fields::{Fields, Value},
+    hadoop::rpc_response_header_proto::RpcStatusProto,
+};
 use tokio::net::TcpStream;
 
 use crate::{
     CallTag, RemoteError, RpcError,
     client::{greet, method_header, read_reply},
-    frame::{Inbox, Outbox, last_message, take_message},
+    frame::{Inbox, Outbox, last_message},
     socket,
 };
 
@@ -25,15 +28,6 @@ impl Method {
     pub fn new(protocol: &'static str, name: &str) -> Self {
         Self(method_header(protocol.into(), name).encode_to_vec())
     }
-}
-
-/// The start of `RpcResponseHeaderProto`.
-#[derive(Message)]
-struct Verdict {
-    #[prost(uint32, tag = 1)]
-    call_id: u32,
-    #[prost(int32, tag = 2)]
-    status: i32,
 }
 
 pub struct Reply {
@@ -48,7 +42,7 @@ pub struct Pipeline {
     inbox: Inbox,
     outbox: Outbox,
     /// That of the next call.
-    header: RpcRequestHeaderProto,
+    tag: CallTag,
 }
 
 impl Pipeline {
@@ -62,18 +56,18 @@ impl Pipeline {
         };
         let mut outbox = Outbox::default();
         greet(&mut outbox, tag, protocol, user, None);
-        Ok(Self { stream, inbox: Inbox::default(), outbox, header: tag.header() })
+        Ok(Self { stream, inbox: Inbox::default(), outbox, tag })
     }
 
     /// Queues a call for the next [`poll_send`](Self::poll_send), and returns its id.
     pub fn push(&mut self, method: &Method, request: &impl Message) -> i32 {
         self.outbox.push(|frame| {
-            frame.put_message(&self.header);
+            self.tag.put_header(frame);
             frame.put_encoded(&method.0);
             frame.put_message(request);
         });
-        let call_id = self.header.call_id;
-        self.header.call_id = call_id.wrapping_add(1) & i32::MAX;
+        let call_id = self.tag.call_id;
+        self.tag.call_id = call_id.wrapping_add(1) & i32::MAX;
         call_id
     }
 
@@ -88,12 +82,21 @@ impl Pipeline {
 
     /// The next reply that has been received in full. After an error the connection is of no use.
     pub fn next_reply(&mut self) -> Result<Option<Reply>, RpcError> {
-        let Some(frame) = self.inbox.next_frame()? else { return Ok(None) };
-        let mut rest = frame.clone();
-        let verdict: Verdict = take_message(&mut rest)?;
-        if verdict.status != RpcStatusProto::Success as i32 {
+        let Some(mut frame) = self.inbox.next_frame()? else { return Ok(None) };
+        let mut rest = &frame[..];
+        let Some(call_id) = Fields::delimited(&mut rest).ok().and_then(successful_call) else {
             return read_reply(frame).map(Some);
-        }
-        Ok(Some(Reply { call_id: verdict.call_id.cast_signed(), outcome: Ok(last_message(rest)?) }))
+        };
+        frame.advance(frame.len() - rest.len());
+        Ok(Some(Reply { call_id, outcome: Ok(last_message(frame)?) }))
+    }
+}
+
+/// The call's id, if an `RpcResponseHeaderProto` opens with that and with success, as servers write it.
+fn successful_call(mut header: Fields<'_>) -> Option<i32> {
+    const SUCCESS: u64 = RpcStatusProto::Success as u64;
+    match (header.read().ok()??, header.read().ok()??) {
+        ((1, Value::Number(call_id)), (2, Value::Number(SUCCESS))) => Some(call_id as i32),
+        _ => None,
     }
 }

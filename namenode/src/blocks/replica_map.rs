@@ -54,7 +54,7 @@ pub(super) struct ReplicaMap {
 impl ReplicaMap {
     /// `info` must be what the holdings were stored under, unless that was under construction.
     pub fn load(&self, slot: BlockSlot, info: &BlockInfo) -> Holdings {
-        let word = self.word(slot);
+        let word = *self.word(slot);
         let mut holdings = Holdings::new();
         for field in 0..PACKED_DISKS {
             if let Some(disk) = ((word >> (field * DISK_BITS)) & DISK_MASK).checked_sub(1) {
@@ -79,7 +79,7 @@ impl ReplicaMap {
                 rest.push(*holding);
             }
         }
-        let old = self.word(slot);
+        let old = *self.word(slot);
         if !rest.is_empty() {
             self.side.insert(slot, rest.as_slice().into());
             word |= HAS_SIDE_ENTRY;
@@ -91,9 +91,13 @@ impl ReplicaMap {
         }
     }
 
-    fn word(&self, slot: BlockSlot) -> u64 {
+    pub fn prefetch(&self, slot: BlockSlot) {
+        crate::store::prefetch(self.word(slot));
+    }
+
+    fn word(&self, slot: BlockSlot) -> &u64 {
         let chunk = self.chunks.get(slot.0 as usize / CHUNK_SLOTS).and_then(Option::as_ref);
-        chunk.map_or(0, |chunk| chunk[slot.0 as usize % CHUNK_SLOTS])
+        chunk.map_or(&0, |chunk| &chunk[slot.0 as usize % CHUNK_SLOTS])
     }
 
     fn word_mut(&mut self, slot: BlockSlot) -> &mut u64 {

@@ -89,10 +89,11 @@ impl BlockManager {
         // Its heartbeats may be queued behind a long report.
         let node = &mut self.registry[session.node];
         node.last_heard = node.last_heard.max(self.now);
-        for &(position, replica) in replicas {
+        let blocks = catalog.find_blocks(replicas.iter().map(|(_, replica)| replica.block().id));
+        blocks.iter().flatten().for_each(|&(slot, _)| self.replicas.prefetch(slot));
+        for (&(position, replica), block) in replicas.iter().zip(blocks) {
             let disk = self.disk_at(session, position)?;
-            let slot = catalog.find_block(replica.block().id);
-            match slot.and_then(|slot| Some((slot, catalog.block_info(slot)?))) {
+            match block {
                 Some((slot, info)) => self.record(slot, &info, disk, replica),
                 None => self.record_unknown(disk, replica, catalog),
             }

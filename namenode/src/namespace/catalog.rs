@@ -40,6 +40,18 @@ pub trait BlockCatalog {
     /// The highest stamp issued so far.
     fn last_stamp(&self) -> GenStamp;
 
+    /// Finds the blocks of a report's replicas.
+    fn find_blocks(&self, ids: impl Iterator<Item = BlockId>) -> Vec<Option<(BlockSlot, BlockInfo)>> {
+        let slots: Vec<_> = self.find_slots(ids).collect();
+        // In a loop of its own, where the cache misses of many blocks overlap.
+        slots.into_iter().map(|slot| Some((slot?, self.block_info(slot?)?))).collect()
+    }
+
+    /// As `find_block`, for ids that tend to come in order.
+    fn find_slots(&self, ids: impl Iterator<Item = BlockId>) -> impl Iterator<Item = Option<BlockSlot>> {
+        ids.map(|id| self.find_block(id))
+    }
+
     /// The id of the storage policy that is set for a block's file, or 0.
     fn storage_policy(&self, _slot: BlockSlot) -> u8 {
         0

@@ -26,6 +26,14 @@ pub struct Handle {
     snapshot: Option<(u32, u32)>,
 }
 
+/// Equal for inodes that differ at most in name, id, times and content.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Likeness {
+    profile: u32,
+    is_directory: bool,
+    is_snapshottable: bool,
+}
+
 impl From<InodeId> for Handle {
     fn from(id: InodeId) -> Self {
         Self { id, snapshot: None }
@@ -124,17 +132,19 @@ impl<'a> Inode<'a> {
     }
 
     /// UTF-8, and empty for the root. The top of a snapshot has the snapshot's name.
-    #[inline]
+    #[inline(always)]
     pub fn name(self) -> &'a [u8] {
-        let name =
-            |record: &InodeRecord| self.namespace.stored.names.get(record.name_length, record.name_slot);
         match self.snapshot {
-            None => name(self.record),
-            Some(snapshot) if snapshot.root == self.slot => snapshot.name.as_bytes(),
-            Some(_) => {
-                self.departure().map_or_else(|| name(self.namespace.record(self.slot)), Departure::name)
-            }
+            None => self.namespace.stored.names.get(self.record.name_length, self.record.name_slot),
+            Some(snapshot) => self.name_in(snapshot),
         }
+    }
+
+    fn name_in(self, snapshot: &'a Snapshot) -> &'a [u8] {
+        if snapshot.root == self.slot {
+            return snapshot.name.as_bytes();
+        }
+        self.departure().map_or_else(|| self.namespace.at(self.slot).name(), Departure::name)
     }
 
     /// Above the top of a snapshot is its directory as it is now.
@@ -188,12 +198,20 @@ impl<'a> Inode<'a> {
         self.namespace.stored.profiles[self.record.profile].get()
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn likeness(self) -> Likeness {
+        let is_directory = self.is_directory();
+        let is_snapshottable = is_directory && self.is_snapshottable();
+        Likeness { profile: self.record.profile, is_directory, is_snapshottable }
+    }
+
+    #[inline(always)]
     pub fn modified(self) -> i64 {
         let own = || self.record.modified.join(self.profile().modified_era);
         self.top_of().map_or_else(own, |snapshot| snapshot.modified)
     }
 
+    #[inline(always)]
     pub fn accessed(self) -> i64 {
         self.record.accessed.join(self.profile().accessed_era)
     }
@@ -237,7 +255,19 @@ impl<'a> Inode<'a> {
     }
 
     /// Counts as much of an unfinished block as its writer has reported.
+    #[inline(always)]
     pub fn length(self) -> u64 {
+        match self.record.kind() {
+            _ if self.is_in_snapshot() => self.length_of_extents(),
+            kind::EMPTY | kind::DIRECTORY => 0,
+            kind::ONE_BLOCK => {
+                self.namespace.stored.blocks.get::<BlockRecord>(self.record.content).block().length
+            }
+            _ => self.length_of_extents(),
+        }
+    }
+
+    fn length_of_extents(self) -> u64 {
         self.extents().map(|(.., length)| length).sum()
     }
 

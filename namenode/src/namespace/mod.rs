@@ -20,6 +20,7 @@ mod old_blocks;
 mod profiles;
 mod reclaim;
 mod records;
+mod scouts;
 mod snapshots;
 mod usage;
 mod walk;
@@ -34,11 +35,12 @@ pub use catalog::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
 pub use children::{Children, Entries, Entry};
 pub use depth::MAX_TREE_DEPTH;
 pub use extras::XAttr;
-pub use inode::{DOT_SNAPSHOT, Handle, Inode};
+pub use inode::{DOT_SNAPSHOT, Handle, Inode, Likeness};
 pub use profiles::Profile;
 use profiles::{ProfileIndex, Profiles};
 pub use records::MAX_BLOCK_BYTES;
 use records::{BlockRecord, Directory, InodeRecord, OpenFile};
+pub use scouts::Scouts;
 use snapshots::Snapshots;
 pub use usage::{QUOTA_TYPES, Quota, Tally, Usage};
 pub use walk::Walk;
@@ -268,6 +270,22 @@ fn name_of<'a>(inodes: &'a Arena, names: &'a Names) -> impl Fn(u32) -> &'a [u8] 
 impl BlockCatalog for Namespace {
     fn find_block(&self, id: BlockId) -> Option<BlockSlot> {
         self.stored.blocks_by_id.find(&id_key(id.0), block_id_of(&self.stored.blocks)).map(BlockSlot)
+    }
+
+    /// Until a block is deleted, its successors get ids and slots in step. Where two blocks show that, the next
+    /// one's slot is guessed, and the index is searched only if the guess is wrong.
+    fn find_slots(&self, ids: impl Iterator<Item = BlockId>) -> impl Iterator<Item = Option<BlockSlot>> {
+        let (mut distance, mut is_steady) = (0, false);
+        ids.map(move |id| {
+            let guess = u32::try_from(id.0.wrapping_sub(distance)).ok();
+            let is_right = |&slot: &u32| {
+                let record = || self.stored.blocks.get::<BlockRecord>(slot);
+                is_steady && slot < self.block_slots() && record().id == id.0 && record().state().is_some()
+            };
+            let slot = guess.filter(is_right).map(BlockSlot).or_else(|| self.find_block(id))?;
+            (distance, is_steady) = (id.0.wrapping_sub(slot.0.into()), guess == Some(slot.0));
+            Some(slot)
+        })
     }
 
     fn block_info(&self, slot: BlockSlot) -> Option<BlockInfo> {

@@ -3,7 +3,7 @@
 use staddle_proto::hadoop::{GetFileInfoResponseProto, GetListingResponseProto};
 use staddle_proto::{Encoded, Wire};
 
-use super::status::{Entry, STATUS_BYTES};
+use super::status::{Entry, STATUS_BYTES, Template};
 use super::{Access, Failure, Fault, Outcome, Reading, Scans};
 use crate::namespace::Inode;
 
@@ -101,20 +101,23 @@ impl<'a> Reading<'a> {
     ) -> Outcome<Page<'a>> {
         let (limit, mut page) = (self.state.settings.limits.listing_page, Page::default());
         wire.reserve(count.min(limit) * STATUS_BYTES);
-        let (policy, mut locations) = (self.namespace().policy_of(directory), 0);
+        let (policy, mut template) = (self.namespace().policy_of(directory), Template::default());
+        let (mut locations, mut last) = (0, None);
         while page.entries < limit
             && locations < limit
             && let Some(child) = children.next()
         {
-            let blocks =
-                self.add_to_page(Entry::Inode(child, policy), child.name(), with_locations, &mut page, wire)?;
-            locations += blocks * usize::from(child.profile().replication);
+            wire.nested(1, |wire| self.write_child(child, (policy, &mut template), with_locations, wire))?;
+            if with_locations {
+                page.blocks += child.blocks().len();
+                locations += child.blocks().len() * usize::from(child.profile().replication);
+            }
+            (page.entries, last) = (page.entries + 1, Some(child));
         }
+        page.last_name = last.map_or(b"", Inode::name);
         Ok(Page { remaining: count - page.entries, ..page })
     }
 
-    /// Returns how many blocks it located.
-    #[inline]
     fn add_to_page(
         self,
         entry: Entry<'_>,
@@ -122,13 +125,13 @@ impl<'a> Reading<'a> {
         with_locations: bool,
         page: &mut Page<'a>,
         wire: &mut Wire,
-    ) -> Outcome<usize> {
+    ) -> Outcome<()> {
         wire.nested(1, |wire| self.write_status(entry, name, with_locations, wire))?;
         let blocks = match entry {
             Entry::Inode(inode, _) if with_locations => inode.blocks().len(),
             _ => 0,
         };
         (page.entries, page.blocks, page.last_name) = (page.entries + 1, page.blocks + blocks, name);
-        Ok(blocks)
+        Ok(())
     }
 }

@@ -90,8 +90,11 @@ impl<'a> Reading<'a> {
     pub(super) fn resolve_new<'p>(self, path: &'p str) -> Outcome<Resolved<'a, 'p>> {
         check_length(path)?;
         let names = path.strip_prefix('/').map(|names| names.strip_suffix('/').unwrap_or(names));
-        let is_name = |name| !matches!(name, "" | ".") && (name != ".." || is_by_inode(path));
-        if path.contains(':') || !names.is_some_and(|names| names.is_empty() || names.split('/').all(is_name))
+        let is_name = |name: &[u8]| !matches!(name, b"" | b".") && (name != b".." || is_by_inode(path));
+        if path.contains(':')
+            || !names.is_some_and(|names| {
+                names.is_empty() || names.as_bytes().split(|&byte| byte == b'/').all(is_name)
+            })
         {
             return Err(Failure::InvalidPath.because(format!("Invalid path name Invalid file name: {path}")));
         }

@@ -13,7 +13,7 @@ const RAW: &str = "raw";
 
 /// The first name, and the rest. Neither may start with a slash.
 pub(super) fn split_name(names: &str) -> (&str, &str) {
-    let (name, rest) = names.split_once('/').unwrap_or((names, ""));
+    let (name, rest) = names.split_at(names.bytes().position(|byte| byte == b'/').unwrap_or(names.len()));
     (name, rest.trim_start_matches('/'))
 }
 

@@ -5,7 +5,7 @@ use staddle_proto::hadoop::hdfs_file_status_proto::{FileType, Flags};
 use staddle_proto::{Encoded, Wire};
 
 use super::{Outcome, Reading};
-use crate::namespace::Inode;
+use crate::namespace::{Inode, Likeness};
 
 /// Where clients before Hadoop 3 look for `HAS_ACL`: in the mode.
 const ACL_BIT: u32 = 1 << 12;
@@ -21,21 +21,34 @@ pub enum Entry<'a> {
     Reserved { name: &'static str, mode: u32, group: &'a str },
 }
 
+/// The fields that neighbours in a directory tend to share.
 #[derive(Default)]
-struct Status<'a> {
+struct Common<'a> {
     is_file: bool,
-    length: u64,
     mode: u32,
     owner: &'a str,
     group: &'a str,
-    modified: i64,
-    accessed: i64,
     replication: u16,
     block_size: u64,
-    id: u64,
-    children: usize,
     policy: u8,
     flags: u32,
+}
+
+#[derive(Default)]
+struct Particular<'a> {
+    name: &'a [u8],
+    length: u64,
+    modified: i64,
+    accessed: i64,
+    id: u64,
+    children: usize,
+}
+
+/// The encoded common fields of the last child that was listed, which the next one can often reuse.
+#[derive(Default)]
+pub(super) struct Template {
+    fits: Option<Likeness>,
+    fields: Wire,
 }
 
 impl<'a> Entry<'a> {
@@ -55,7 +68,8 @@ impl Reading<'_> {
     /// Without a name or locations.
     pub(super) fn status(self, inode: Inode<'_>) -> Encoded<HdfsFileStatusProto> {
         let mut wire = Wire::with_capacity(STATUS_BYTES);
-        Status::of(inode, self.namespace().policy_of(inode)).write(b"", &mut wire);
+        Common::of(inode, self.namespace().policy_of(inode)).write(&mut wire);
+        Particular::of(inode, b"").write(&mut wire);
         wire.finish()
     }
 
@@ -67,38 +81,65 @@ impl Reading<'_> {
         with_locations: bool,
         wire: &mut Wire,
     ) -> Outcome<()> {
-        let status = match entry {
-            Entry::Inode(inode, inherited) => Status::of(inode, inherited),
-            // The id is Java's -1.
-            Entry::Reserved { mode, group, .. } => Status { mode, group, id: u64::MAX, ..Status::default() },
-        };
-        status.write(name, wire);
         match entry {
-            Entry::Inode(file, _) if with_locations && status.is_file => {
-                wire.nested(12, |wire| self.write_blocks(file, 0, u64::MAX, wire)).map(drop)
+            Entry::Inode(inode, inherited) => {
+                Common::of(inode, inherited).write(wire);
+                self.write_particulars(inode, name, with_locations, wire)
             }
-            _ => Ok(()),
+            Entry::Reserved { mode, group, .. } => {
+                Common { mode, group, ..Common::default() }.write(wire);
+                // The id is Java's -1.
+                Particular { name, id: u64::MAX, ..Particular::default() }.write(wire);
+                Ok(())
+            }
         }
+    }
+
+    /// The status of one of a directory's children, which all inherit one policy and share `template`.
+    #[inline(always)]
+    pub(super) fn write_child(
+        self,
+        child: Inode<'_>,
+        (inherited_policy, template): (u8, &mut Template),
+        with_locations: bool,
+        wire: &mut Wire,
+    ) -> Outcome<()> {
+        if template.fits.replace(child.likeness()) != template.fits {
+            template.fields.clear();
+            Common::of(child, inherited_policy).write(&mut template.fields);
+        }
+        wire.append(&template.fields);
+        self.write_particulars(child, child.name(), with_locations, wire)
+    }
+
+    #[inline(always)]
+    fn write_particulars(
+        self,
+        inode: Inode<'_>,
+        name: &[u8],
+        with_locations: bool,
+        wire: &mut Wire,
+    ) -> Outcome<()> {
+        Particular::of(inode, name).write(wire);
+        if with_locations && !inode.is_directory() {
+            wire.nested(12, |wire| self.write_blocks(inode, 0, u64::MAX, wire))?;
+        }
+        Ok(())
     }
 }
 
-impl<'a> Status<'a> {
+impl<'a> Common<'a> {
     #[inline]
     fn of(inode: Inode<'a>, inherited_policy: u8) -> Self {
         let profile = inode.profile();
         let has_acl = u32::from(!profile.acl.is_empty());
         Self {
             is_file: !inode.is_directory(),
-            length: inode.length(),
             mode: u32::from(profile.mode) | (has_acl * ACL_BIT),
             owner: profile.owner,
             group: profile.group,
-            modified: inode.modified(),
-            accessed: inode.accessed(),
             replication: profile.replication,
             block_size: profile.block_size,
-            id: inode.id().0,
-            children: inode.child_count(),
             policy: if profile.policy == 0 { inherited_policy } else { profile.policy },
             flags: (has_acl * Flags::HasAcl as u32)
                 | (u32::from(inode.is_snapshottable()) * Flags::SnapshotEnabled as u32),
@@ -106,20 +147,38 @@ impl<'a> Status<'a> {
     }
 
     #[inline]
-    fn write(&self, name: &[u8], wire: &mut Wire) {
+    fn write(&self, wire: &mut Wire) {
         wire.number(1, if self.is_file { FileType::IsFile } else { FileType::IsDir } as u32);
-        wire.bytes(2, name);
-        wire.number(3, self.length);
         wire.nested(4, |permission| permission.number(1, self.mode));
         wire.bytes(5, self.owner);
         wire.bytes(6, self.group);
-        wire.number(7, self.modified as u64);
-        wire.number(8, self.accessed as u64);
         wire.number(10, self.replication);
         wire.number(11, self.block_size);
-        wire.number(13, self.id);
-        wire.number(14, self.children as u64);
         wire.number(16, self.policy);
         wire.number(18, self.flags);
+    }
+}
+
+impl<'a> Particular<'a> {
+    #[inline(always)]
+    fn of(inode: Inode<'_>, name: &'a [u8]) -> Self {
+        Self {
+            name,
+            length: inode.length(),
+            modified: inode.modified(),
+            accessed: inode.accessed(),
+            id: inode.id().0,
+            children: inode.child_count(),
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, wire: &mut Wire) {
+        wire.bytes(2, self.name);
+        wire.number(3, self.length);
+        wire.number(7, self.modified as u64);
+        wire.number(8, self.accessed as u64);
+        wire.number(13, self.id);
+        wire.number(14, self.children as u64);
     }
 }

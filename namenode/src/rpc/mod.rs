@@ -5,6 +5,7 @@ mod attributes;
 mod cluster;
 mod datanodes;
 mod events;
+mod foresight;
 mod ha;
 mod meta_info;
 mod namespace;
@@ -24,7 +25,7 @@ pub use reconfiguration::reconfiguration;
 use staddle_config::{BlockSettings, Config, Reconfiguration};
 use staddle_proto::TxId;
 use staddle_proto::hadoop::Empty;
-use staddle_rpc::{Call, CallError, Service, protocol};
+use staddle_rpc::{Call, CallError, Service, Upcoming, protocol};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::audit::{Audited, Via};
@@ -70,6 +71,10 @@ struct Exchange<'a> {
 impl Service for Edge {
     async fn call(self: Arc<Self>, call: Call) -> Reply {
         self.answer(&call, Via::Rpc).await
+    }
+
+    fn foresee(&self, upcoming: Upcoming<'_>) {
+        foresight::foresee(&self.node, upcoming);
     }
 
     fn state_id(&self) -> Option<i64> {

@@ -1,12 +1,12 @@
 //! Fixed-width records with no allocation of their own, addressed by slot.
 
-use std::sync::Arc;
-
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use triomphe::Arc;
 
 use super::NO_SLOT;
+use super::scouting::fetch;
 
 /// Small enough that the copy on first write takes microseconds.
 const CHUNK_BYTES: u32 = 64 * 1024;
@@ -88,6 +88,12 @@ impl Arena {
     #[inline]
     pub fn get_mut<T: Pod>(&mut self, slot: u32) -> &mut T {
         bytemuck::from_bytes_mut(self.span_mut(slot, size_of::<T>() as u32))
+    }
+
+    #[inline(always)]
+    pub async fn scout(&self, slot: u32) {
+        let (chunk, offset) = locate(slot, self.width);
+        fetch(&fetch(&*self.chunks[chunk]).await[offset..offset + self.width as usize]).await;
     }
 
     #[inline(always)]

@@ -5,11 +5,13 @@
 
 mod arena;
 mod names;
+mod scouting;
 mod slot_set;
 mod table;
 
 pub use arena::Arena;
 pub use names::Names;
+pub use scouting::{interleave, prefetch};
 pub use slot_set::{SlotSet, Slots, id_key, order};
 pub use table::Table;
 

@@ -32,6 +32,11 @@ impl Names {
         &self.by_length[class(length)].bytes(slot)[..usize::from(length)]
     }
 
+    #[inline(always)]
+    pub async fn scout(&self, length: u8, slot: u32) {
+        self.by_length[class(length)].scout(slot).await;
+    }
+
     /// Walks the free lists, so it is slow.
     pub fn count(&self) -> usize {
         self.by_length.iter().map(Arena::count).sum()

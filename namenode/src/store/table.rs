@@ -1,11 +1,12 @@
 //! Values that own memory of their own, addressed by slot.
 
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use triomphe::Arc;
 
 use super::NO_SLOT;
+use super::scouting::fetch;
 
 const CHUNK_ENTRIES: usize = 128;
 
@@ -64,6 +65,11 @@ impl<T: Clone> Table<T> {
             Entry::Used(value) => Some((slot, value)),
             Entry::Free { .. } => None,
         })
+    }
+
+    #[inline(always)]
+    pub async fn scout(&self, slot: u32) {
+        fetch(&self.chunks[slot as usize / CHUNK_ENTRIES][slot as usize % CHUNK_ENTRIES]).await;
     }
 
     fn entry_mut(&mut self, slot: u32) -> &mut Entry<T> {

@@ -7,6 +7,7 @@ use std::{
     io,
     net::SocketAddr,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, Waker, ready},
     time::{Duration, Instant},
 };
@@ -21,17 +22,18 @@ use tokio::{
 };
 
 use super::{
-    reply::{Disconnect, Fatal, HTTP_HINT, ReplyTo, StateId},
+    reply::{Disconnect, Fatal, HTTP_HINT, ReplyTo},
     session::Session,
 };
 use crate::{
-    Call, CallError,
+    Call, CallError, Service, Upcoming,
     frame::{Inbox, Outbox},
 };
 
 const MAX_PENDING_CALLS: usize = 8192;
 const MAX_PENDING_REQUEST_BYTES: usize = 16 << 20;
 const MAX_UNSENT_BYTES: usize = 1 << 20;
+const MAX_HELD_BYTES: usize = 32 << 10;
 /// After this, the other connections get their turn. A health check waits for one turn of each busy connection.
 const TURN: Duration = Duration::from_micros(100);
 /// How long a connection that is being closed gets to take its last replies.
@@ -39,16 +41,18 @@ const LINGER: Duration = Duration::from_secs(2);
 
 type Outcome = Result<Bytes, CallError>;
 
-pub(super) async fn run<F: Future<Output = Outcome>>(
+pub(super) async fn run(
     mut stream: TcpStream,
     address: SocketAddr,
     preamble: [u8; 7],
-    service: impl Fn(Call) -> F,
-    state_id: StateId<'_>,
+    service: &Arc<impl Service>,
 ) -> io::Result<()> {
     let mut outbox = Outbox::default();
     let end = match Session::begin(preamble, address) {
-        Ok(session) => Connection::new(&mut stream, &mut outbox, session, service, state_id).serve().await,
+        Ok(session) => {
+            let call = |call| service.clone().call(call);
+            Connection::new(&mut stream, &mut outbox, session, &**service, call).serve().await
+        }
         Err(_) if preamble.starts_with(b"GET ") => End::Http,
         Err(fatal) => End::Fatal(fatal),
     };
@@ -113,25 +117,28 @@ impl<F: Future<Output = Outcome>> Future for PendingCall<F> {
     }
 }
 
-struct Connection<'a, S, F> {
+struct Connection<'a, S, C, F> {
     stream: &'a mut TcpStream,
     outbox: &'a mut Outbox,
     inbox: Inbox,
     session: Session,
-    service: S,
-    state_id: StateId<'a>,
+    service: &'a S,
+    /// Stands for `Service::call`, whose future has no name.
+    call: C,
+    /// How many more frames the service has been shown.
+    foreseen: usize,
     spare_slot: Option<Slot<F>>,
     pending: FuturesUnordered<PendingCall<F>>,
     pending_request_bytes: usize,
 }
 
-impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
+impl<'a, S: Service, C: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, C, F> {
     fn new(
         stream: &'a mut TcpStream,
         outbox: &'a mut Outbox,
         session: Session,
-        service: S,
-        state_id: StateId<'a>,
+        service: &'a S,
+        call: C,
     ) -> Self {
         Self {
             stream,
@@ -139,7 +146,8 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
             inbox: Inbox::default(),
             session,
             service,
-            state_id,
+            call,
+            foreseen: 0,
             spare_slot: None,
             pending: FuturesUnordered::new(),
             pending_request_bytes: 0,
@@ -159,10 +167,16 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
 
     /// Ready when there is more to do at once, so that the task should yield rather than sleep.
     fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<Result<(), End>> {
+        self.flush(context)?;
+        let is_backed_up = !self.outbox.is_empty();
         let input_drained = self.start_calls(context)?;
         self.finish_calls(context)?;
-        // What the socket does not take now waits in the outbox, and counts against `has_room`.
-        let _ = self.outbox.poll_flush(self.stream, context).map_err(End::Io)?;
+        // Waking a client costs more than a dozen calls. So small replies leave at the next turn, right beside
+        // those of the other ready connections, and a client with several is woken once.
+        if !is_backed_up && (1..MAX_HELD_BYTES).contains(&self.outbox.len()) {
+            return Poll::Ready(Ok(()));
+        }
+        self.flush(context)?;
         if !input_drained && self.has_room() {
             return Poll::Ready(Ok(()));
         }
@@ -172,6 +186,12 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
             self.spare_slot = None;
         }
         Poll::Pending
+    }
+
+    /// What the socket does not take now waits in the outbox, and counts against `has_room`.
+    fn flush(&mut self, context: &mut Context<'_>) -> Result<(), End> {
+        let _ = self.outbox.poll_flush(self.stream, context).map_err(End::Io)?;
+        Ok(())
     }
 
     fn has_room(&self) -> bool {
@@ -189,24 +209,37 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
                 if Instant::now() >= end {
                     break;
                 }
-            } else if self.inbox.poll_fill(self.stream, context).map_err(End::Io)?.is_pending() {
+                self.foreseen -= 1;
+                if self.foreseen == 0 {
+                    self.foresee();
+                }
+            } else if self.inbox.poll_fill(self.stream, context).map_err(End::Io)?.is_ready() {
+                self.foresee();
+            } else {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
+    fn foresee(&mut self) {
+        self.foreseen = Upcoming::MAX_CALLS;
+        if matches!(self.session, Session::Open(..)) {
+            self.service.foresee(self.inbox.upcoming());
+        }
+    }
+
     fn start(&mut self, frame: Bytes) -> Result<(), End> {
         let request_bytes = frame.len();
         let Some((call, reply_to)) = self.session.receive(frame, self.outbox)? else { return Ok(()) };
         let mut slot = self.spare_slot.take().unwrap_or_else(|| Box::pin(None));
-        slot.set(Some((self.service)(call)));
+        slot.set(Some((self.call)(call)));
         // No waker is needed yet: `pending` polls each newcomer with its own, later in this turn.
         match poll_slot(&mut slot, &mut Context::from_waker(Waker::noop())) {
             Poll::Ready(outcome) => {
                 slot.set(None);
                 self.spare_slot = Some(slot);
-                reply_to.answer(outcome, self.state_id, self.outbox)?;
+                reply_to.answer(outcome, self.service, self.outbox)?;
             }
             Poll::Pending => {
                 self.pending_request_bytes += request_bytes;
@@ -222,7 +255,7 @@ impl<'a, S: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, F> {
             self.pending.poll_next_unpin(context)
         {
             self.pending_request_bytes -= request_bytes;
-            reply_to.answer(outcome, self.state_id, self.outbox)?;
+            reply_to.answer(outcome, self.service, self.outbox)?;
         }
         Ok(())
     }

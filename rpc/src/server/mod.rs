@@ -1,6 +1,7 @@
 //! The Hadoop RPC server. Each connection is one task, and whatever goes wrong on it ends only it.
 
 mod connection;
+mod headers;
 mod reply;
 mod session;
 
@@ -89,6 +90,5 @@ async fn serve_connection<S: Service>(
         return to_peers.send(stream).await.map_err(io::Error::other);
     }
     timeout(PREAMBLE_TIMEOUT, stream.read_exact(&mut preamble)).await??;
-    connection::run(stream, address, preamble, |call| service.clone().call(call), &|| service.state_id())
-        .await
+    connection::run(stream, address, preamble, &service).await
 }

@@ -1,14 +1,18 @@
 //! Encodes the server's replies.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use staddle_proto::Wire;
 use staddle_proto::hadoop::{
-    RpcResponseHeaderProto, RpcSaslProto,
+    RpcSaslProto,
     rpc_response_header_proto::{RpcErrorCodeProto as Code, RpcStatusProto},
     rpc_sasl_proto::SaslState,
 };
 
+use super::headers::Route;
 use crate::{
-    CallError, MAX_FRAME_BYTES, Name, RemoteError, exception,
+    CallError, MAX_FRAME_BYTES, RemoteError, Service, exception,
     frame::{FrameError, NO_CALL_ID, Outbox, SASL_CALL_ID, VERSION},
 };
 
@@ -20,14 +24,11 @@ pub(super) const HTTP_HINT: &[u8] =
 /// What a reply must echo of its call.
 pub(super) struct ReplyTo {
     pub call_id: i32,
-    pub client_id: Bytes,
+    pub client_id: Option<[u8; 16]>,
     pub retry_count: i32,
     pub tracks_state: bool,
-    pub protocol: Name,
-    pub method: Name,
+    pub route: Arc<Route>,
 }
-
-pub(super) type StateId<'a> = &'a (dyn Fn() -> Option<i64> + Sync);
 
 /// The service asked for the connection to be closed with no answer.
 pub(super) struct Disconnect;
@@ -36,20 +37,22 @@ impl ReplyTo {
     pub fn answer(
         self,
         outcome: Result<Bytes, CallError>,
-        state_id: StateId<'_>,
+        service: &impl Service,
         outbox: &mut Outbox,
     ) -> Result<(), Disconnect> {
-        let Self { call_id, client_id, retry_count, tracks_state, protocol, method } = self;
-        let header = RpcResponseHeaderProto {
-            client_id: Some(client_id),
-            retry_count: Some(retry_count),
-            state_id: tracks_state.then(state_id).flatten(),
-            ..success_header(call_id)
+        let Self { call_id, client_id, retry_count, tracks_state, route } = self;
+        let Route { protocol, method } = &*route;
+        let state_id = tracks_state.then(|| service.state_id()).flatten();
+        let echo = |header: &mut Wire| {
+            // A client that sent no id of its own, or a dummy, expects an empty one.
+            header.bytes(7, client_id.as_ref().map_or(&[][..], |id| id));
+            header.sint32(8, retry_count);
+            state_id.into_iter().for_each(|id| header.number(9, id.cast_unsigned()));
         };
         let (code, error) = match outcome {
             Ok(response) if response.len() < MAX_FRAME_BYTES => {
                 outbox.push(|frame| {
-                    frame.put_message(&header);
+                    put_header(frame, call_id, RpcStatusProto::Success, echo);
                     frame.put_encoded(&response);
                 });
                 return Ok(());
@@ -69,7 +72,7 @@ impl ReplyTo {
             }
             Err(CallError::Disconnect) => return Err(Disconnect),
         };
-        push_failure(header, RpcStatusProto::Error, code, error, outbox);
+        push_failure(call_id, RpcStatusProto::Error, (code, error), echo, outbox);
         Ok(())
     }
 }
@@ -92,7 +95,7 @@ impl Fatal {
             _ => exception::RPC_SERVER,
         };
         let error = RemoteError::new(class, self.message);
-        push_failure(success_header(NO_CALL_ID), RpcStatusProto::Fatal, self.code, error, outbox);
+        push_failure(NO_CALL_ID, RpcStatusProto::Fatal, (self.code, error), |_| {}, outbox);
     }
 }
 
@@ -104,33 +107,34 @@ impl From<FrameError> for Fatal {
 
 pub(super) fn sasl_success(outbox: &mut Outbox) {
     outbox.push(|frame| {
-        frame.put_message(&success_header(SASL_CALL_ID));
+        put_header(frame, SASL_CALL_ID, RpcStatusProto::Success, |_| {});
         frame.put_message(&RpcSaslProto { state: SaslState::Success.into() });
     });
 }
 
-fn success_header(call_id: i32) -> RpcResponseHeaderProto {
-    RpcResponseHeaderProto {
-        call_id: call_id.cast_unsigned(),
-        status: RpcStatusProto::Success.into(),
-        server_ipc_version_num: Some(VERSION.into()),
-        ..Default::default()
-    }
+/// Writes an `RpcResponseHeaderProto`, whose later fields `more` adds.
+#[inline]
+fn put_header(frame: &mut Outbox, call_id: i32, status: RpcStatusProto, more: impl FnOnce(&mut Wire)) {
+    frame.put_fields(|header| {
+        header.number(1, call_id.cast_unsigned());
+        header.number(2, status as u32);
+        header.number(3, VERSION);
+        more(header);
+    });
 }
 
 fn push_failure(
-    header: RpcResponseHeaderProto,
+    call_id: i32,
     status: RpcStatusProto,
-    code: Code,
-    error: RemoteError,
+    (code, error): (Code, RemoteError),
+    echo: impl FnOnce(&mut Wire),
     outbox: &mut Outbox,
 ) {
-    let header = RpcResponseHeaderProto {
-        status: status.into(),
-        exception_class_name: Some(error.class.into_owned()),
-        error_msg: Some(error.message),
-        error_detail: Some(code.into()),
-        ..header
+    let explain = |header: &mut Wire| {
+        header.bytes(4, &*error.class);
+        header.bytes(5, &error.message);
+        header.number(6, code as u32);
+        echo(header);
     };
-    outbox.push(|frame| frame.put_message(&header));
+    outbox.push(|frame| put_header(frame, call_id, status, explain));
 }

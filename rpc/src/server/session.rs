@@ -3,19 +3,21 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use staddle_proto::hadoop::{
-    IpcConnectionContextProto, RequestHeaderProto, RpcKindProto, RpcRequestHeaderProto, RpcSaslProto,
-    rpc_request_header_proto::OperationProto, rpc_response_header_proto::RpcErrorCodeProto as Code,
-    rpc_sasl_proto::SaslState,
+    IpcConnectionContextProto, RpcKindProto, RpcSaslProto, rpc_request_header_proto::OperationProto,
+    rpc_response_header_proto::RpcErrorCodeProto as Code, rpc_sasl_proto::SaslState,
 };
 
-use super::reply::{self, Fatal, ReplyTo};
+use super::{
+    headers::{Header, Routes},
+    reply::{self, Fatal, ReplyTo},
+};
 use crate::{
-    Call, Caller, Name,
+    Call, Caller,
     frame::{
-        AUTH_NONE, AUTH_SASL, CONTEXT_CALL_ID, MAGIC, Outbox, PING_CALL_ID, SASL_CALL_ID, VERSION,
-        last_message, take_message,
+        AUTH_NONE, AUTH_SASL, CONTEXT_CALL_ID, FrameError, MAGIC, Outbox, PING_CALL_ID, SASL_CALL_ID,
+        VERSION, last_message, take_message,
     },
 };
 
@@ -25,7 +27,7 @@ const MAX_USER_NAME_BYTES: usize = 1024;
 pub(super) enum Session {
     AwaitingSasl(SocketAddr),
     AwaitingContext(SocketAddr),
-    Open(Arc<Caller>),
+    Open(Arc<Caller>, Routes),
 }
 
 impl Session {
@@ -50,17 +52,44 @@ impl Session {
     }
 
     /// Takes one frame, and returns the call in it, if it holds one.
+    #[inline]
     pub fn receive(
         &mut self,
         mut frame: Bytes,
         outbox: &mut Outbox,
     ) -> Result<Option<(Call, ReplyTo)>, Fatal> {
-        let header: RpcRequestHeaderProto = take_message(&mut frame)?;
-        if header.rpc_op != Some(OperationProto::RpcFinalPacket.into()) {
+        let mut rest = &frame[..];
+        let header = Header::take(&mut rest).map_err(FrameError::from)?;
+        if header.operation != Some(OperationProto::RpcFinalPacket as u64) {
             return Err(Fatal::new(Code::FatalInvalidRpcHeader, "a request must be a single, final packet"));
         }
-        match (&*self, header.call_id) {
-            (Self::Open(caller), 0..) => return parse_call(caller, header, frame).map(Some),
+        let Header { call_id, client_id, retry_count, state_id, .. } = header;
+        let (Self::Open(caller, routes), 0..) = (&mut *self, call_id) else {
+            return self.control(call_id, frame.slice_ref(rest), outbox).map(|()| None);
+        };
+        if header.kind != Some(RpcKindProto::RpcProtocolBuffer as u64) {
+            return Err(Fatal::new(Code::FatalUnsupportedSerialization, "only protobuf calls are supported"));
+        }
+        let route = routes.take(&mut rest)?;
+        let context = header.context.map(|context| frame.slice_ref(context));
+        frame.advance(frame.len() - rest.len());
+        let call = Call {
+            caller: caller.clone(),
+            protocol: route.protocol.clone(),
+            method: route.method.clone(),
+            client_id,
+            call_id,
+            retry_count,
+            state_id,
+            context,
+            arguments: last_message(frame)?,
+        };
+        Ok(Some((call, ReplyTo { call_id, client_id, retry_count, tracks_state: state_id.is_some(), route })))
+    }
+
+    /// Takes what follows the header of a frame that is no call.
+    fn control(&mut self, call_id: i32, mut frame: Bytes, outbox: &mut Outbox) -> Result<(), Fatal> {
+        match (&*self, call_id) {
             (_, PING_CALL_ID) => {}
             // A Java client that holds any token asks for SASL. Success at once tells it to go on without.
             (&Self::AwaitingSasl(address), SASL_CALL_ID) => {
@@ -74,19 +103,20 @@ impl Session {
                 *self = Self::AwaitingContext(address);
             }
             (&Self::AwaitingContext(address), CONTEXT_CALL_ID) => {
-                *self = Self::Open(Arc::new(parse_caller(take_message(&mut frame)?, address)?));
+                let caller = parse_caller(take_message(&mut frame)?, address)?;
+                *self = Self::Open(Arc::new(caller), Routes::default());
             }
             (state, call_id) => {
                 let expected = match state {
                     Self::AwaitingSasl(_) => "SASL negotiation",
                     Self::AwaitingContext(_) => "the connection context",
-                    Self::Open(_) => "a call",
+                    Self::Open(..) => "a call",
                 };
                 let message = format!("expected {expected}, but got call id {call_id}");
                 return Err(Fatal::new(Code::FatalInvalidRpcHeader, message));
             }
         }
-        Ok(None)
+        Ok(())
     }
 }
 
@@ -102,40 +132,4 @@ fn parse_caller(context: IpcConnectionContextProto, address: SocketAddr) -> Resu
     }
     let real_user = users.real_user.filter(|real_user| !real_user.is_empty() && *real_user != user);
     Ok(Caller { user, real_user, address })
-}
-
-fn parse_call(
-    caller: &Arc<Caller>,
-    header: RpcRequestHeaderProto,
-    mut frame: Bytes,
-) -> Result<(Call, ReplyTo), Fatal> {
-    if header.rpc_kind != Some(RpcKindProto::RpcProtocolBuffer.into()) {
-        return Err(Fatal::new(Code::FatalUnsupportedSerialization, "only protobuf calls are supported"));
-    }
-    let request: RequestHeaderProto = take_message(&mut frame)?;
-    let name = |bytes: Bytes| {
-        Name::try_from(bytes).map_err(|_| {
-            Fatal::new(Code::FatalDeserializingRequest, "a protocol or method name is not UTF-8")
-        })
-    };
-    let call = Call {
-        caller: caller.clone(),
-        protocol: name(request.declaring_class_protocol_name)?,
-        method: name(request.method_name)?,
-        client_id: header.client_id[..].try_into().ok(),
-        call_id: header.call_id,
-        retry_count: header.retry_count(),
-        state_id: header.state_id,
-        context: header.caller_context,
-        arguments: last_message(frame)?,
-    };
-    let reply_to = ReplyTo {
-        call_id: call.call_id,
-        client_id: header.client_id,
-        retry_count: call.retry_count,
-        tracks_state: call.state_id.is_some(),
-        protocol: call.protocol.clone(),
-        method: call.method.clone(),
-    };
-    Ok((call, reply_to))
 }

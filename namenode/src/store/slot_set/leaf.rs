@@ -73,10 +73,19 @@ impl Leaf {
     /// The first entry with this hash whose slot matches: its index and its slot.
     #[inline]
     pub fn find(&self, tag: u8, is_match: impl Fn(u32) -> bool) -> Option<(usize, u32)> {
+        self.tagged(tag).find(|it| is_match(it.1))
+    }
+
+    /// The index and the slot of each entry with this hash.
+    #[inline]
+    pub fn tagged(&self, tag: u8) -> impl Iterator<Item = (usize, u32)> {
         let slots = self.slots();
-        memchr::memchr_iter(tag, self.parts().0)
-            .map(|index| (index, slots.get(index)))
-            .find(|it| is_match(it.1))
+        memchr::memchr_iter(tag, self.parts().0).map(move |index| (index, slots.get(index)))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn with(&self, index: usize, (tag, slot): Entry) -> Self {

@@ -6,11 +6,11 @@
 mod key;
 mod leaf;
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use triomphe::Arc;
 
+use super::scouting::{fetch, prefetch};
 use key::tag;
 pub use key::{id_key, order};
 use leaf::{Leaf, LeafSlots};
@@ -52,6 +52,33 @@ impl SlotSet {
                 }
             }
         }
+    }
+
+    /// Warms the way to the key, or if it is absent to where it would be inserted.
+    #[inline(always)]
+    pub async fn scout<'k>(&self, key: &[u8], key_of: impl AsyncFn(u32) -> &'k [u8]) -> Option<u32> {
+        let mut node = &self.0;
+        let leaf = loop {
+            match node {
+                Node::Branch(branch) => {
+                    prefetch(&*fetch(&**branch).await.nodes);
+                    fetch(&*branch.separators).await;
+                    node = &branch.nodes[branch.child_for(key)];
+                }
+                Node::Leaf(leaf) => break leaf,
+            }
+        };
+        fetch(leaf.bytes()).await;
+        for (_, slot) in leaf.tagged(tag(key)) {
+            if key_of(slot).await == key {
+                return Some(slot);
+            }
+        }
+        let mut search = Bisection::of(leaf, key);
+        while let Some(index) = search.probe() {
+            search.narrow(order(key_of(leaf.slots().get(index)).await, key).is_le());
+        }
+        None
     }
 
     /// No slot in the set may have this key already.
@@ -105,16 +132,37 @@ impl SlotSet {
 
 /// How many of the leaf's keys are at most `key`.
 fn rank<K: AsRef<[u8]>>(leaf: &Leaf, key: &[u8], key_of: &impl Fn(u32) -> K) -> usize {
-    let slots = leaf.slots();
-    let is_at_most = |index| order(key_of(slots.get(index)).as_ref(), key).is_le();
-    let (mut low, mut high) = (0, if key.is_empty() { 0 } else { leaf.len() });
-    // Ids always arrive in order, and names often do.
-    let mut probe = high.saturating_sub(1);
-    while low < high {
-        (low, high) = if is_at_most(probe) { (probe + 1, high) } else { (low, probe) };
-        probe = low.midpoint(high);
+    let (slots, mut search) = (leaf.slots(), Bisection::of(leaf, key));
+    while let Some(index) = search.probe() {
+        search.narrow(order(key_of(slots.get(index)).as_ref(), key).is_le());
     }
-    low
+    search.low
+}
+
+struct Bisection {
+    low: usize,
+    high: usize,
+    next: usize,
+}
+
+impl Bisection {
+    #[inline]
+    fn of(leaf: &Leaf, key: &[u8]) -> Self {
+        let high = if key.is_empty() { 0 } else { leaf.len() };
+        // Ids always arrive in order, and names often do.
+        Self { low: 0, high, next: high.saturating_sub(1) }
+    }
+
+    #[inline]
+    fn probe(&self) -> Option<usize> {
+        (self.low < self.high).then_some(self.next)
+    }
+
+    #[inline]
+    fn narrow(&mut self, is_at_most: bool) {
+        (self.low, self.high) = if is_at_most { (self.next + 1, self.high) } else { (self.low, self.next) };
+        self.next = self.low.midpoint(self.high);
+    }
 }
 
 impl Default for Node {
