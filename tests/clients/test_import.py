@@ -67,8 +67,9 @@ class Java:
     def staddle(self, cluster):
         return self.client(f"hdfs://{cluster.rpc_address(cluster.roles()[0])}")
 
-    def describe(self, fs, roots, is_quick=False):
-        return [line for root in roots for line in self.imports.describe(fs, root, is_quick).splitlines()]
+    def describe(self, fs, roots, is_quick=False, skipped=()):
+        texts = (self.imports.describe(fs, root, is_quick, skipped) for root in roots)
+        return [line for text in texts for line in text.splitlines()]
 
 
 def save(fs):
@@ -174,11 +175,11 @@ def home(saved, tmp_path):
     return shutil.copytree(saved, tmp_path / "apache")
 
 
-def move_in(java, home, roots, is_quick=False):
+def move_in(java, home, roots, **how):
     """Imports, changes every file below the first root, and returns what Staddle showed before that."""
     before = digests(home)
     with Imported(home.parent / "staddle", *options(home)) as cluster, java.staddle(cluster) as fs:
-        shown = java.describe(fs, roots, is_quick)
+        shown = java.describe(fs, roots, **how)
         check_open_files(fs)
         assert_healthy(cluster)
         assert any(path.name.startswith("blk_") and path.stat().st_nlink == 2 for path in before)
@@ -186,7 +187,7 @@ def move_in(java, home, roots, is_quick=False):
         write(fs, "/new", b"new")
         snapshots = [line for line in shown if line.startswith(roots[0] + "/") and "/.snapshot/" in line]
         assert snapshots
-        assert [line for line in java.describe(fs, roots[:1], is_quick) if "/.snapshot/" in line] == snapshots
+        assert [line for line in java.describe(fs, roots[:1], **how) if "/.snapshot/" in line] == snapshots
         assert_healthy(cluster)
     assert digests(home) == before
     return shown
@@ -312,7 +313,7 @@ def test_only_the_last_image_creates_the_cluster(java, home, tmp_path):
     before = digests(home)
     directory = in_place(tmp_path / "staddle", nodes)
     with (
-        Imported(directory, "--namenodes", "3", *JOURNALNODES, "dn1", "dn2") as cluster,
+        Imported(directory, "--namenodes", "3", *JOURNALNODES) as cluster,
         ExitStack() as stack,
     ):
         assert (
@@ -320,7 +321,7 @@ def test_only_the_last_image_creates_the_cluster(java, home, tmp_path):
             in run_staddle(TOOLS, "cluster", "start", "--dir", str(directory), "nn1").err
         )
         # These wait for nodes that stay starting.
-        for node in ("nn2", "nn3"):
+        for node in ("nn2", "nn3", "dn1", "dn2"):
             command = [os.environ["STADDLE_BIN"], "cluster", "start", "--dir", str(directory), node]
             stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
         wait_for("the standby", lambda: "and this one's image is at 0" in (cluster.detail("nn2") or ""))
@@ -349,11 +350,16 @@ def test_a_hundred_thousand_files(java, tmp_path):
         save(fs)
     started = time.monotonic()
     checked = import_("--check", *directories(home))
+    assert checked.code == 0, checked
     print(f"{checked.out.splitlines()[0]}; read and converted in {time.monotonic() - started:.1f} s")
-    shown = move_in(java, home, histories + bulk, is_quick=True)
+    # The note names the files in snapshots whose blocks Apache has deleted.
+    lost = [line.strip(' "') for line in checked.out.splitlines() if line.startswith('  "/history')]
+    assert len(lost) < 20
+    shown = move_in(java, home, histories + bulk, is_quick=True, skipped=lost)
     assert sum("/part-" in line and "/.snapshot/" not in line for line in shown) == 100_000
-    with java.apache(home, {}) as fs:
-        assert_same(shown, java.describe(fs, histories + bulk, is_quick=True))
+    # Apache's diffs still list a few blocks that it has deleted, and it would wait for those.
+    with java.apache(home, {"dfs.namenode.safemode.threshold-pct": "0.99"}) as fs:
+        assert_same(shown, java.describe(fs, histories + bulk, is_quick=True, skipped=lost))
 
 
 @pytest.mark.full

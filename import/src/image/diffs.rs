@@ -16,6 +16,9 @@ use super::sections::Sections;
 use super::tree::{self, Body, Link, Tree};
 use super::{Outcome, damaged};
 
+/// Apache gives it to a block that it deletes, and may leave that block at the end of a diff's list.
+const DELETED_BLOCK_LENGTH: u64 = i64::MAX as u64;
+
 /// An inode as the snapshots up to `snapshot` see it, unless they see an older one.
 pub struct Past {
     pub snapshot: i32,
@@ -36,7 +39,7 @@ struct Diff {
     created: Vec<Vec<u8>>,
     deleted: Vec<Link>,
     length: u64,
-    blocks: Box<[Block]>,
+    blocks: Option<Box<[Block]>>,
 }
 
 /// One inode's diffs, newest first, while their records come.
@@ -85,8 +88,9 @@ impl Run {
         self.diffs_due -= 1;
         if let Body::File(_) = tree.node(self.node).body {
             let messages::FileDiff { snapshot, length, copy, blocks } = Message::decode(record)?;
-            let (attributes, blocks) =
-                (copy.map(|copy| decoder.file(&copy)).transpose()?, tree::blocks(&blocks)?);
+            let attributes = copy.map(|copy| decoder.file(&copy)).transpose()?;
+            let kept = blocks.iter().take_while(|block| block.length != DELETED_BLOCK_LENGTH).count();
+            let blocks = (!blocks.is_empty()).then(|| tree::blocks(&blocks[..kept])).transpose()?;
             self.diffs.push(Diff { snapshot, attributes, length, blocks, ..Diff::default() });
             return Ok(());
         }
@@ -113,9 +117,9 @@ impl Run {
         let (mut attributes, mut blocks, mut pasts) = (node.attributes.clone(), None, Vec::new());
         for diff in self.diffs {
             attributes = diff.attributes.unwrap_or(attributes);
-            if !diff.blocks.is_empty() {
+            if let Some(own) = &diff.blocks {
                 // Hadoop 2 leaves an appended block's old stamp and length in older lists.
-                blocks = Some(diff.blocks.iter().map(|&it| *stored.entry(it.id).or_insert(it)).collect());
+                blocks = Some(own.iter().map(|&it| *stored.entry(it.id).or_insert(it)).collect());
             }
             let mut added: Vec<_> =
                 diff.created.iter().filter_map(|name| children.remove(&name[..])).collect();

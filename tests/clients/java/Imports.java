@@ -201,13 +201,17 @@ public final class Imports {
   }
 
   /** A line for each path from the root down, snapshots included. Only a quick one skips empty files' attributes. */
-  public static String describe(DistributedFileSystem fs, String root, boolean isQuick) throws Exception {
+  public static String describe(DistributedFileSystem fs, String root, boolean isQuick, String[] skipped)
+      throws Exception {
     var snapshottable = new TreeSet<String>();
     for (var directory : fs.getSnapshottableDirListing()) {
       snapshottable.add(directory.getFullPath().toString());
     }
     var tasks = new ArrayList<Callable<String>>();
     walk(fs, root, fs.getClient().getFileInfo(root), snapshottable, (path, status) -> tasks.add(() -> {
+      if (List.of(skipped).contains(path)) {
+        return path;
+      }
       boolean isPlain = isQuick && status.isFile() && status.getLen() == 0;
       return path + " " + snapshottable.contains(path) + " " + status(status, path) + (isPlain ? "" : details(fs, path, status));
     }));
@@ -256,7 +260,9 @@ public final class Imports {
       return common;
     }
     var quotas = fs.getQuotaUsage(path);
-    return common + List.of(quotas.getQuota(), quotas.getSpaceQuota(), quotas.getTypeQuota(StorageType.SSD));
+    // Hadoop 2.7 shows the highest number for "none" once it has loaded a quota of a storage type.
+    long names = quotas.getQuota() == Long.MAX_VALUE ? -1 : quotas.getQuota();
+    return common + List.of(names, quotas.getSpaceQuota(), quotas.getTypeQuota(StorageType.SSD));
   }
 
   private static String content(DistributedFileSystem fs, Path path, long length) throws IOException {
