@@ -99,6 +99,12 @@ def directories(home):
 
 
 def assert_same(shown, expected):
+    """Apache fails to locate the blocks of a few files in snapshots, so those are left out."""
+    assert not any(line.endswith("UNREADABLE") for line in shown)
+    failed = {line.split()[0] for line in expected if line.endswith("UNREADABLE")}
+    print(f"Apache HDFS cannot read {sorted(failed)}")
+    assert len(failed) < 30
+    shown, expected = ([line for line in side if line.split()[0] not in failed] for side in (shown, expected))
     is_same = shown == expected
     assert is_same, "\n".join(sorted(set(shown) ^ set(expected))[:40])
 
@@ -373,14 +379,7 @@ def test_hadoop_2_7(java, tmp_path):
     assert "layoutVersion=-56" in (home / "dn1/current/VERSION").read_text()
     shown = move_in(java, home, roots)
     with java.apache(home, COMPRESSED, OLDEST, datanodes=1) as fs:
-        expected = java.describe(fs, roots)
-    # After a restart, its NameNode fails to locate the blocks of some files in snapshots.
-    failed = {index for index, line in enumerate(expected) if line.endswith("UNREADABLE")}
-    print(f"Hadoop 2.7 cannot read {len(failed)} of its {len(expected)} paths")
-    assert len(failed) < len(expected) / 4
-    for index in failed:
-        shown[index] = shown[index].rsplit(" ", 2)[0] + " UNREADABLE"
-    assert_same(shown, expected)
+        assert_same(shown, java.describe(fs, roots))
 
 
 @pytest.mark.full

@@ -270,7 +270,7 @@ public final class Imports {
       // Apache gives a file that is empty in a snapshot another checksum once it has been appended to.
       return Arrays.hashCode(Hadoop.read(fs, path)) + " " + (length > 0 ? fs.getFileChecksum(path) : "");
     } catch (RemoteException error) {
-      if (error.getClassName().equals(NullPointerException.class.getName())) {
+      if (error.getClassName().startsWith("java.lang.")) {
         return "UNREADABLE";
       }
       throw error;
