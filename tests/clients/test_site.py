@@ -103,7 +103,8 @@ def test_a_refresh_reads_the_settings_again(cluster, jvm, proxied, top):
         assert [done.code for done in refresh(allowed | {STATIC_GROUPS: "bob=new"})] == [0, 0]
         for done in refresh({"hadoop.proxyuser.hue.hosts": "10.0.0.0/99"}):
             assert done.code == 255
-            assert "The old settings stay in force: hadoop.proxyuser.hue.hosts" in done.out + done.err
+            assert f"The old settings stay in force: {extra}, line " in done.err
+            assert 'hadoop.proxyuser.hue.hosts is "10.0.0.0/99"' in done.err
         with proxied("bob", "hue") as bob:
             assert bob.exists(top)
     finally:
