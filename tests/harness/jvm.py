@@ -4,11 +4,12 @@ import base64
 import json
 import select
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.support import PATIENCE_SECONDS, TOOLS, client_environment
+from harness.support import PATIENCE_SECONDS, TOOLS, Environment, client_environment
 
 # Trades peak speed for a quick start.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
@@ -65,17 +66,23 @@ class Jvm:
     """One long-lived JVM with Hadoop's client in it, since starting one takes seconds."""
 
     def __init__(
-        self, conf_dir: Path, log: Path, options: Sequence[str] = QUICK_START, libraries: str = LIBRARIES
+        self,
+        conf_dir: Path,
+        log: Path,
+        options: Sequence[str] = QUICK_START,
+        libraries: str = LIBRARIES,
+        who: Environment | None = None,
     ) -> None:
         with log.open("ab") as errors:
             self._process = subprocess.Popen(
                 java_command(conf_dir, options, "Bridge", libraries=libraries),
-                env=client_environment(conf_dir),
+                env=client_environment(conf_dir, who),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
             )
         self.log = log
+        self._user: JavaObject | None = None
 
     def close(self) -> None:
         self._process.kill()
@@ -83,6 +90,15 @@ class Jvm:
 
     def java_class(self, name: str) -> JavaObject:
         return JavaObject(self, name)
+
+    @contextmanager
+    def acting_as(self, user: JavaObject) -> Iterator[None]:
+        """The block's calls are made within that UserGroupInformation's doAs."""
+        before, self._user = self._user, user
+        try:
+            yield
+        finally:
+            self._user = before
 
     def file_system(self, user: str | None = None, settings: dict[str, str] | None = None) -> JavaObject:
         """A new DistributedFileSystem, with a lease and connections of its own."""
@@ -98,7 +114,7 @@ class Jvm:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests
         assert replies
-        request = {"target": target, "method": method, "arguments": arguments}
+        request = {"target": target, "method": method, "arguments": arguments, "user": self._user}
         requests.write(json.dumps(request, default=_encode).encode() + b"\n")
         requests.flush()
         if not select.select([replies], [], [], PATIENCE_SECONDS)[0]:

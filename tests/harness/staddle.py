@@ -11,13 +11,16 @@ from typing import Any
 
 from harness.cluster import Cluster
 from harness.jvm import Output
-from harness.support import PATIENCE_SECONDS, client_environment, wait_for
+from harness.kerberos import Realm
+from harness.support import HOST, PATIENCE_SECONDS, Environment, client_environment, wait_for
 
 
-def run_staddle(conf_dir: Path, *arguments: str, user: str | None = None, typed: str = "") -> Output:
+def run_staddle(
+    conf_dir: Path, *arguments: str, user: str | None = None, typed: str = "", who: Environment | None = None
+) -> Output:
     done = subprocess.run(
         [os.environ["STADDLE_BIN"], *arguments],
-        env=client_environment(conf_dir) | ({"HADOOP_USER_NAME": user} if user else {}),
+        env=client_environment(conf_dir, who) | ({"HADOOP_USER_NAME": user} if user else {}),
         input=typed,
         capture_output=True,
         encoding="utf-8",
@@ -26,12 +29,22 @@ def run_staddle(conf_dir: Path, *arguments: str, user: str | None = None, typed:
     return Output(done.returncode, done.stdout, done.stderr)
 
 
+def new_certificates(directory: Path) -> Path:
+    """Makes an authority, and returns a staddle.tls.dir for this machine."""
+    done = run_staddle(directory, "certificates", str(directory / "certificates"), f"localhost,{HOST}")
+    if done.code:
+        raise RuntimeError(done.err)
+    return directory / "certificates" / "localhost"
+
+
 class StaddleCluster(Cluster):
     def __init__(
         self, directory: Path, settings: dict[str, str], zookeeper: str | None = None, datanodes: int = 3
     ) -> None:
         super().__init__(directory, settings, datanodes)
         self._zookeeper = zookeeper
+        # Added to that of `staddle cluster`, and so to the daemons'.
+        self.environment: Environment = {}
 
     def start(self) -> None:
         self._start()
@@ -70,6 +83,15 @@ class StaddleCluster(Cluster):
         detail: str | None = self._nodes()[node]["detail"]
         return detail
 
+    def settled_roles(self) -> tuple[str, str]:
+        """Like `roles`, and waits until a failover would be accepted."""
+        self.roles()
+        wait_for("the ZKFCs to settle", lambda: not (self.detail("zkfc1") or self.detail("zkfc2")))
+        return self.roles()
+
+    def log(self, node: str) -> Path:
+        return Path(self._nodes()[node]["log"])
+
     def rpc_address(self, node: str) -> str:
         return str(self._nodes()[node]["rpc"])
 
@@ -92,7 +114,22 @@ class StaddleCluster(Cluster):
         return {node["name"]: node for node in json.loads(self._command("status", "--json"))["nodes"]}
 
     def _command(self, verb: str, *arguments: str) -> str:
-        done = run_staddle(self.conf_dir, "cluster", verb, "--dir", str(self.directory), *arguments)
+        command = ("cluster", verb, "--dir", str(self.directory), *arguments)
+        done = run_staddle(self.conf_dir, *command, who=self.environment)
         if done.code:
             raise RuntimeError(f"cluster {verb} failed in {self.directory}: {done.out}{done.err}")
         return done.out
+
+
+class KerberizedCluster(StaddleCluster):
+    """With service-level authorization and an audit log. Its daemons have keytabs, and no ticket cache."""
+
+    def __init__(
+        self, directory: Path, realm: Realm, protection: str, settings: dict[str, str], datanodes: int = 3
+    ) -> None:
+        own = {"hadoop.security.authorization": "true", "staddle.namenode.audit.dir": str(directory / "audit")}
+        super().__init__(directory, realm.settings(protection) | own | settings, datanodes=datanodes)
+        self.environment = realm.nobody()
+
+    def audit_log(self, namenode: str) -> Path:
+        return self.directory / "audit" / f"hdfs-audit-{namenode}.log"

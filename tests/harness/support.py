@@ -16,6 +16,7 @@ HOST = "127.0.0.1"
 PATIENCE_SECONDS = 240
 
 T = TypeVar("T")
+Environment = dict[str, str]
 
 # Below the ports that outgoing connections and `staddle cluster` take, so one stays free until it is bound.
 _untried_ports = random.sample(range(10_000, 11_000), 1_000)
@@ -57,10 +58,10 @@ def wait_for(
     return found
 
 
-def client_environment(conf_dir: Path) -> dict[str, str]:
-    """An environment in which HADOOP_CONF_DIR is all that a client knows of Hadoop."""
+def client_environment(conf_dir: Path, who: Environment | None = None) -> Environment:
+    """An environment in which HADOOP_CONF_DIR is all that a client knows of Hadoop, beside who it is."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith("HADOOP_")}
-    return kept | {"HADOOP_CONF_DIR": str(conf_dir), "LC_ALL": "C.UTF-8"}
+    return kept | {"HADOOP_CONF_DIR": str(conf_dir), "LC_ALL": "C.UTF-8"} | (who or {})
 
 
 def write_settings(file: Path, settings: dict[str, str]) -> None:

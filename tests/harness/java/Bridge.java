@@ -15,6 +15,7 @@ import java.lang.reflect.Executable;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
+import java.security.PrivilegedAction;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
@@ -25,6 +26,7 @@ import java.util.stream.IntStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.ipc.RemoteException;
+import org.apache.hadoop.security.UserGroupInformation;
 
 /**
  * Calls Java methods for jvm.py: a line of JSON in, a line of JSON out.
@@ -46,9 +48,14 @@ public final class Bridge {
     System.setOut(System.err);
     var bridge = new Bridge();
     for (String line; (line = requests.readLine()) != null; ) {
-      replies.println(GSON.toJson(bridge.answer(GSON.fromJson(line, JsonObject.class))));
+      replies.println(GSON.toJson(bridge.answerAsUser(GSON.fromJson(line, JsonObject.class))));
     }
     Runtime.getRuntime().halt(0);
+  }
+
+  private Map<String, Object> answerAsUser(JsonObject request) {
+    var user = (UserGroupInformation) decode(request.get("user"), UserGroupInformation.class);
+    return user == null ? answer(request) : user.doAs((PrivilegedAction<Map<String, Object>>) () -> answer(request));
   }
 
   private Map<String, Object> answer(JsonObject request) {
