@@ -11,8 +11,10 @@ use std::{
 };
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use staddle_config::{Config, keys};
 use staddle_journalnode::{Journal, JournalSettings, Writer};
 use staddle_proto::ClusterIdentity;
+use staddle_rpc::peer::Trust;
 use tokio::{runtime::Runtime, task::JoinSet};
 
 const EDIT: [u8; 80] = [7; 80];
@@ -24,13 +26,14 @@ struct JournalNode {
 }
 
 impl JournalNode {
-    fn start(directory: &Path) -> Self {
+    fn start(directory: &Path, secret: &str) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let process = Command::new(env!("CARGO_BIN_EXE_staddle"))
             .arg("journalnode")
             .args(["-D", &format!("dfs.journalnode.edits.dir={}", directory.display())])
             .args(["-D", &format!("dfs.journalnode.rpc-address={address}")])
             .args(["-D", "dfs.journalnode.http-address=127.0.0.1:0"])
+            .args(["-D", &format!("{}={secret}", keys::CLUSTER_SECRET_FILE.name())])
             .env_remove("HADOOP_CONF_DIR")
             .current_dir(directory.parent().unwrap())
             .spawn()
@@ -46,9 +49,11 @@ impl Drop for JournalNode {
     }
 }
 
-async fn create(nodes: &[JournalNode], image: &Path) -> Journal {
-    let journal =
-        Journal::new(nodes.iter().map(|node| node.address.clone()).collect(), JournalSettings::default());
+async fn create(nodes: &[JournalNode], secret: &str, image: &Path) -> Journal {
+    let trust =
+        Trust::from_config(&Config::from_pairs([(keys::CLUSTER_SECRET_FILE.name(), secret)])).unwrap();
+    let addresses = nodes.iter().map(|node| node.address.clone()).collect();
+    let journal = Journal::new(addresses, JournalSettings::default(), trust);
     let started = Instant::now();
     while let Err(error) = journal.open_or_create(ClusterIdentity::default(), image).await {
         assert!(started.elapsed() < START_TIMEOUT, "{error}");
@@ -82,10 +87,11 @@ fn benchmarks(criterion: &mut Criterion) {
     });
 
     let runtime = Runtime::new().unwrap();
-    let nodes = ["jn1", "jn2", "jn3"].map(|name| JournalNode::start(&root.path().join(name)));
+    let secret = root.path().join("secret").display().to_string();
+    let nodes = ["jn1", "jn2", "jn3"].map(|name| JournalNode::start(&root.path().join(name), &secret));
     let image = root.path().join("image");
     File::create(&image).unwrap();
-    let journal = runtime.block_on(create(&nodes, &image));
+    let journal = runtime.block_on(create(&nodes, &secret, &image));
     let writer = runtime.block_on(journal.become_writer()).unwrap();
     for in_flight in [1, 64, 4096] {
         group.throughput(Throughput::Elements(in_flight));

@@ -22,7 +22,7 @@ use std::{
 use rustix::process::Signal;
 use staddle_config::{journal_addresses, login_name};
 use staddle_proto::hadoop::{MkdirsRequestProto, MkdirsResponseProto};
-use staddle_rpc::{Connection, protocol, status};
+use staddle_rpc::{Connection, Login, peer::Trust, protocol, status};
 use staddle_zkfc::ZkfcClient;
 use tokio::time::sleep;
 
@@ -72,12 +72,13 @@ fn start(files: u64, zookeeper: Option<&str>) -> Cluster {
     cluster.command(&format!("start {election} jn1 jn2 jn3")).success();
     let (journalnodes, image) =
         (journal_addresses(&cluster.config()).unwrap(), cluster.home.path().join("image"));
-    let fleet =
-        Arc::new(datanode::Fleet::in_a_ring(block_on(seed::create_journal(journalnodes, files, &image))));
+    let trust = Trust::from_config(&cluster.config()).unwrap();
+    let blocks = block_on(seed::create_journal(journalnodes, trust.clone(), files, &image));
+    let fleet = Arc::new(datanode::Fleet::in_a_ring(blocks));
     cluster.command("start nn1 nn2 zkfc1 zkfc2").success();
     for address in ["nn1", "nn2"].map(|name| cluster.node(name).rpc().to_owned()) {
         let _runtime = RUNTIME.enter();
-        fleet.start(&address);
+        fleet.start(&address, &trust);
     }
     cluster
 }
@@ -108,7 +109,7 @@ fn measure(cluster: &Cluster, fault: Fault) -> Duration {
     let mut handover = None;
     match fault {
         Fault::Graceful => {
-            let zkfc = ZkfcClient::new(new[1].rpc(), &login_name());
+            let zkfc = ZkfcClient::new(new[1].rpc(), &Login::simple(login_name()));
             handover = Some(RUNTIME.spawn(async move { zkfc.graceful_failover(PATIENCE).await }));
         }
         Fault::Kill => signal(&old[..1], Signal::KILL),

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
-use staddle_config::{ClientSettings, Config, FencingSettings, NameNodeAddress, Nameservice, keys};
+use staddle_config::{Config, FencingSettings, NameNodeAddress, Nameservice, keys};
 use staddle_proto::hadoop::{HaRequestSource, HaServiceStateProto};
-use staddle_rpc::{RpcError, exception};
+use staddle_rpc::{Login, RpcError, exception};
 use staddle_zkfc::{NameNodeClient, Role, ZkfcClient};
 
 /// Java's -1.
@@ -80,7 +80,7 @@ async fn execute(config: &Config, args: &[&str]) -> Result<String> {
 
 struct Admin {
     nameservice: Nameservice,
-    user: String,
+    login: Login,
     source: HaRequestSource,
     force_active: bool,
     force_fence: bool,
@@ -100,7 +100,7 @@ impl Admin {
                 Some(id) => Nameservice::named(config, id)?,
                 None => Nameservice::from_config(config)?,
             },
-            user: ClientSettings::from_config(config)?.user,
+            login: staddle_client::command_login(config)?,
             source: match flags.contains(&FORCE_MANUAL) {
                 true => HaRequestSource::RequestByUserForced,
                 false => HaRequestSource::RequestByUser,
@@ -122,7 +122,7 @@ impl Admin {
     }
 
     fn client(&self, target: &NameNodeAddress) -> NameNodeClient {
-        NameNodeClient::new(&target.rpc, &self.user)
+        NameNodeClient::new(&target.rpc, &self.login)
     }
 
     async fn state(&self, target: &NameNodeAddress) -> Result<String, RpcError> {
@@ -194,7 +194,7 @@ impl Admin {
                 !self.force_active && !self.force_fence,
                 "--{FORCE_FENCE} and --{FORCE_ACTIVE} are unsupported with automatic failover"
             );
-            ZkfcClient::new(&to.zkfc, &self.user).graceful_failover(self.transition_timeout).await?;
+            ZkfcClient::new(&to.zkfc, &self.login).graceful_failover(self.transition_timeout).await?;
             return Ok(format!("Failover to NameNode at {} successful\n", to.rpc));
         }
         ensure!(from != to, "the two NameNodes are the same");

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
-use staddle_config::{Config, NameNodeAddress, Nameservice, login_name};
+use staddle_config::{Config, NameNodeAddress, Nameservice};
 use staddle_namenode::Mode;
 use staddle_proto::hadoop::HaServiceStateProto as State;
-use staddle_zkfc::{NameNodeClient, ZkfcClient};
+use staddle_rpc::{Login, unblock};
+use staddle_zkfc::{NameNodeClient, ZkfcClient, namenode_gate};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -43,17 +44,22 @@ pub async fn run_namenode(config: Config, mode: Mode, stop: CancellationToken) -
 async fn hand_over(config: &Config) -> Result<()> {
     let nameservice = Nameservice::served(config)?;
     let own = nameservice.local(config)?;
-    if !nameservice.automatic_failover || state(own).await != Some(State::Active) {
+    if !nameservice.automatic_failover {
+        return Ok(());
+    }
+    let (config, namenode) = (config.clone(), own.clone());
+    let login = &unblock(move || namenode_gate(&config, &namenode)).await?.login();
+    if state(own, login).await != Some(State::Active) {
         return Ok(());
     }
     let others: Vec<_> = nameservice.namenodes.iter().filter(|other| *other != own).collect();
-    let states = join_all(others.iter().copied().map(state)).await;
+    let states = join_all(others.iter().map(|other| state(other, login))).await;
     // One that was frozen may have been replaced already.
     if states.contains(&Some(State::Active)) {
         return Ok(());
     }
     for (other, _) in others.iter().zip(states).filter(|(_, state)| *state == Some(State::Standby)) {
-        match ZkfcClient::new(&other.zkfc, &login_name()).graceful_failover(PATIENCE).await {
+        match ZkfcClient::new(&other.zkfc, login).graceful_failover(PATIENCE).await {
             Ok(_) => {
                 tracing::info!("handed over to {}", other.id);
                 sleep(LINGER).await;
@@ -65,7 +71,7 @@ async fn hand_over(config: &Config) -> Result<()> {
     Ok(())
 }
 
-async fn state(namenode: &NameNodeAddress) -> Option<State> {
-    let status = NameNodeClient::new(&namenode.rpc, &login_name()).status(QUESTION_TIMEOUT).await;
+async fn state(namenode: &NameNodeAddress, login: &Login) -> Option<State> {
+    let status = NameNodeClient::new(&namenode.rpc, login).status(QUESTION_TIMEOUT).await;
     status.ok().map(|status| status.state())
 }

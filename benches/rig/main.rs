@@ -11,8 +11,10 @@ mod seed;
 use std::{io, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use staddle_config::Config;
 use staddle_journalnode::{Journal, JournalSettings};
+use staddle_rpc::peer::Trust;
 use tokio::runtime::Runtime;
 
 use seed::workload;
@@ -24,6 +26,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MAX_UNCOMMITTED_EDITS: u64 = 50_000;
 
 #[derive(Parser)]
+struct Arguments {
+    /// The cluster's site files, which say how to prove oneself to its daemons
+    #[arg(long)]
+    conf: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Create the journal from an image of this many files, which is written at SCRATCH first
     Image { files: u64, scratch: PathBuf, journalnodes: Vec<String> },
@@ -38,16 +49,19 @@ enum Command {
 }
 
 fn main() -> Result<()> {
-    match Command::parse() {
+    let Arguments { conf, command } = Arguments::parse();
+    let trust = || Trust::from_config(&Config::load(conf.as_deref(), &[])?);
+    match command {
         Command::Image { files, scratch, journalnodes } => {
-            Runtime::new()?.block_on(seed::create_journal(journalnodes, files, &scratch));
+            Runtime::new()?.block_on(seed::create_journal(journalnodes, trust()?, files, &scratch));
             std::fs::remove_file(scratch)?;
         }
-        Command::Edits { files, journalnodes } => log_files(files, journalnodes)?,
+        Command::Edits { files, journalnodes } => log_files(files, journalnodes, trust()?)?,
         Command::Datanodes { files, namenode } => {
             let runtime = Runtime::new()?;
             let _inside = runtime.enter();
-            Arc::new(datanode::Fleet::in_a_ring(workload(files).blocks().collect())).start(&namenode);
+            Arc::new(datanode::Fleet::in_a_ring(workload(files).blocks().collect()))
+                .start(&namenode, &trust()?);
             println!("ready");
             io::copy(&mut io::stdin(), &mut io::sink())?;
         }
@@ -57,10 +71,11 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn log_files(files: u64, journalnodes: Vec<String>) -> Result<()> {
+fn log_files(files: u64, journalnodes: Vec<String>, trust: Trust) -> Result<()> {
     let runtime = Runtime::new()?;
-    let writer = runtime
-        .block_on(async { Journal::new(journalnodes, JournalSettings::default()).become_writer().await })?;
+    let writer = runtime.block_on(async {
+        Journal::new(journalnodes, JournalSettings::default(), trust).become_writer().await
+    })?;
     workload(files).edits(|record| {
         let txid = writer.append(|batch| record.encode(batch));
         if txid.0.is_multiple_of(MAX_UNCOMMITTED_EDITS) {

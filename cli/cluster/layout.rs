@@ -5,11 +5,14 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use staddle_config::{Config, HttpRole};
+use staddle_rpc::http::HttpClient;
 
 const FILE_NAME: &str = "cluster.json";
 const FORMAT_VERSION: u32 = 1;
@@ -35,6 +38,15 @@ impl Role {
             Self::JournalNode => "journalnode",
             Self::DataNode => "datanode",
             Self::Zkfc => "zkfc",
+        }
+    }
+
+    pub fn http(self) -> HttpRole {
+        match self {
+            Self::NameNode => HttpRole::NameNode,
+            Self::JournalNode => HttpRole::JournalNode,
+            Self::DataNode => HttpRole::DataNode,
+            Self::Zkfc => HttpRole::Zkfc,
         }
     }
 
@@ -87,11 +99,13 @@ pub struct Cluster {
     #[serde(skip)]
     pub dir: PathBuf,
     pub nodes: Vec<Node>,
+    #[serde(skip)]
+    web: OnceLock<HttpClient>,
 }
 
 impl Cluster {
     pub fn new(dir: &Path, nodes: Vec<Node>) -> Self {
-        Self { version: FORMAT_VERSION, dir: dir.to_owned(), nodes }
+        Self { version: FORMAT_VERSION, dir: dir.to_owned(), nodes, web: OnceLock::new() }
     }
 
     pub fn find(dir: &Path) -> Result<Option<Self>> {
@@ -141,6 +155,24 @@ impl Cluster {
 
     pub fn conf(&self) -> PathBuf {
         self.dir.join("conf")
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Ok(Config::load(Some(&self.conf()), &[])?)
+    }
+
+    /// For the nodes' HTTP ports. A mistake in the site files must not hide the nodes, so then it speaks plain HTTP.
+    pub fn web(&self) -> Result<&HttpClient> {
+        if let Some(client) = self.web.get() {
+            return Ok(client);
+        }
+        let configured = self.config().and_then(|config| HttpClient::from_config(&config));
+        let client = configured.or_else(|_| HttpClient::from_config(&Config::default()))?;
+        Ok(self.web.get_or_init(|| client))
+    }
+
+    pub fn secret_file(&self) -> PathBuf {
+        self.dir.join("cluster.secret")
     }
 
     pub fn storage(&self, node: &Node) -> PathBuf {

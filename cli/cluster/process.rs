@@ -5,7 +5,7 @@
 
 use std::{
     env,
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::{self, Read, Seek, SeekFrom, Write},
     os::unix::process::CommandExt,
     process::{Child, Command},
@@ -47,7 +47,7 @@ pub fn spawn(cluster: &Cluster, node: &Node) -> Result<Child> {
     let (pid_path, log_path) = (cluster.pid_file(node), cluster.log(node));
     let start = || {
         for dir in [&pid_path, &log_path].into_iter().filter_map(|path| path.parent()) {
-            fs::create_dir_all(dir)?;
+            create_private_directory(dir)?;
         }
         create_private_directory(&cluster.storage(node))?;
         // Emptied first, so that nobody sees the old pid under the new lock.

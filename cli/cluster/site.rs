@@ -6,12 +6,14 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use staddle_config::{
-    BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, JournalNodeSettings, JournalSettings,
-    NameNodeListeners, NameNodeSettings, Nameservice, PermissionSettings, UserSettings, WebSettings,
-    ZkfcSettings, set_property,
+    Account, AccountSettings, BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, ElectionSettings,
+    HttpPolicy, HttpSettings, JournalNodeSettings, JournalSettings, KerberosSettings, NameNodeListeners,
+    NameNodeSettings, Nameservice, PeerSettings, PermissionSettings, RpcLimits, TlsFiles, UserSettings,
+    WebSettings, ZkfcSettings, ZooKeeperAccess, keys, set_property,
 };
+use staddle_security::tls::DaemonTls;
 
 use super::layout::{Cluster, Node, Role, loopback};
 
@@ -92,17 +94,26 @@ pub fn node_settings(cluster: &Cluster, node: &Node) -> Settings {
     let namenode = ("dfs.ha.namenode.id", Role::NameNode.node_name(node.number));
     let settings = match node.role {
         Role::NameNode => vec![namenode, ("dfs.namenode.name.dir", storage)],
-        Role::Zkfc => vec![namenode, ("staddle.zkfc.http-address", node.http())],
+        // A policy opens one of a node's two web addresses, so both can have the same port.
+        Role::Zkfc => {
+            vec![
+                namenode,
+                ("staddle.zkfc.http-address", node.http()),
+                ("staddle.zkfc.https-address", node.http()),
+            ]
+        }
         Role::JournalNode => vec![
             ("dfs.journalnode.edits.dir", storage),
             ("dfs.journalnode.rpc-address", node.rpc()),
             ("dfs.journalnode.http-address", node.http()),
+            ("dfs.journalnode.https-address", node.http()),
         ],
         Role::DataNode => vec![
             ("dfs.datanode.data.dir", storage),
             ("dfs.datanode.address", loopback(node.data_port.unwrap_or_default())),
             ("dfs.datanode.ipc.address", node.rpc()),
             ("dfs.datanode.http.address", node.http()),
+            ("dfs.datanode.https.address", node.http()),
         ],
     };
     settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
@@ -131,38 +142,82 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
     let wanted = Config::from_pairs(given.iter().cloned());
     let differing = wanted.raw_settings().filter(|&(key, value)| stored.raw(key) != Some(value));
     changes.extend(differing.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let refuse_given = |own: &Settings| match own.iter().find(|(key, _)| wanted.raw(key).is_some()) {
+        Some((key, _)) => bail!("{key} cannot be set here: the cluster gives each node its value"),
+        None => Ok(()),
+    };
+    let derived = derived(cluster, &Config::load(conf, &changes)?)?;
+    refuse_given(&derived)?;
+    changes.extend(derived.into_iter().filter(|(key, value)| stored.raw(key) != Some(value.as_str())));
     for node in &cluster.nodes {
         let own = node_settings(cluster, node);
-        for (key, _) in &own {
-            ensure!(wanted.raw(key).is_none(), "{key} cannot be set here: each node gets its own value");
-        }
-        check(node.role, &Config::load(conf, &[changes.clone(), own].concat())?)?;
+        refuse_given(&own)?;
+        let config = Config::load(conf, &[changes.clone(), own].concat())?;
+        check(node.role, &config)?;
+        check_files(node.role, &config)?;
     }
     Ok(changes)
 }
 
-/// Refuses the settings that such a daemon would refuse.
+/// What follows from where the cluster is and from its other settings, whatever the site files held before.
+fn derived(cluster: &Cluster, config: &Config) -> Result<Settings> {
+    let mut settings = vec![(keys::CLUSTER_SECRET_FILE.name().to_owned(), file_uri(&cluster.secret_file()))];
+    let https = |node: &Node| (format!("dfs.namenode.https-address.local.{}", node.name()), node.http());
+    match HttpPolicy::from_config(config)? {
+        HttpPolicy::HttpOnly => {}
+        HttpPolicy::HttpsOnly => settings.extend(cluster.with_role(Role::NameNode).map(https)),
+        HttpPolicy::HttpAndHttps => {
+            bail!(
+                "a local cluster's nodes have one web port each: set dfs.http.policy to HTTP_ONLY or HTTPS_ONLY"
+            )
+        }
+    }
+    Ok(settings)
+}
+
+/// Refuses the settings that such a daemon would refuse. It opens none of the files that they name.
 pub fn check(role: Role, config: &Config) -> Result<()> {
     crate::log::Settings::from_config(config)?;
     config.refuse_lacking_protection()?;
     config.refuse_misplaced_storage()?;
-    match role {
+    let (http, account) = match role {
         Role::NameNode => {
             let nameservice = Nameservice::served(config)?;
-            NameNodeListeners::from_config(config, &nameservice, nameservice.local(config)?)?;
             NameNodeSettings::from_config(config)?;
             BlockSettings::from_config(config)?;
             JournalSettings::from_config(config)?;
             WebSettings::from_config(config)?;
+            let listeners = NameNodeListeners::from_config(config, &nameservice, nameservice.local(config)?)?;
+            (listeners.http, Some(Account::NameNode))
         }
-        Role::JournalNode => drop(JournalNodeSettings::from_config(config)?),
+        Role::JournalNode => (JournalNodeSettings::from_config(config)?.http_address, None),
         Role::DataNode => {
-            DataNodeSettings::from_config(config)?;
             PermissionSettings::from_config(config)?;
             UserSettings::from_config(config)?;
+            (DataNodeSettings::from_config(config)?.http_address, Some(Account::DataNode))
         }
-        Role::Zkfc if !Nameservice::from_config(config)?.automatic_failover => {}
-        Role::Zkfc => drop(ZkfcSettings::from_config(config)?),
+        Role::Zkfc if !Nameservice::from_config(config)?.automatic_failover => return Ok(()),
+        Role::Zkfc => (ZkfcSettings::from_config(config)?.http_address, Some(Account::NameNode)),
+    };
+    if let Some(account) = account {
+        RpcLimits::from_config(config)?;
+        if KerberosSettings::from_config(config)?.enabled {
+            AccountSettings::from_config(config, account)?;
+        }
+    }
+    HttpSettings::from_config(config, role.http(), &http)?;
+    PeerSettings::from_config(config)?;
+    Ok(())
+}
+
+/// Refuses this host's certificate, and its credentials for ZooKeeper, if such a daemon would.
+pub fn check_files(role: Role, config: &Config) -> Result<()> {
+    TlsFiles::from_config(config)?.as_ref().map(DaemonTls::open).transpose()?;
+    if role == Role::Zkfc
+        && let Ok(ZkfcSettings { election: ElectionSettings::ZooKeeper(_), nameservice, .. }) =
+            ZkfcSettings::from_config(config)
+    {
+        ZooKeeperAccess::from_config(config, &nameservice.id)?;
     }
     Ok(())
 }

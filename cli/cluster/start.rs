@@ -12,9 +12,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
 use futures::future::{select_all, try_join_all};
-use staddle_config::{Config, Nameservice, login_name};
+use staddle_config::{Nameservice, keys};
 use staddle_proto::hadoop::HaRequestSource;
-use staddle_zkfc::NameNodeClient;
+use staddle_zkfc::{NameNodeClient, namenode_gate};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -102,7 +102,7 @@ pub async fn run(dir: &Path, mut args: StartArgs, mut settings: Settings) -> Res
     site::store(&cluster, &changes)?;
     imported.map_or(Ok(()), |_| import::finish(dir))?;
     let named = !args.nodes.is_empty();
-    let is_manual = !Nameservice::from_config(&Config::load(Some(&cluster.conf()), &[])?)?.automatic_failover;
+    let is_manual = !Nameservice::from_config(&cluster.config()?)?.automatic_failover;
     nodes.retain(|node| named || !is_manual || node.role != Role::Zkfc);
     let running = cluster.nodes.iter().any(|node| matches!(process::pid(&cluster, node), Ok(Some(_))));
     if added.iter().any(|node| node.role == Role::NameNode) {
@@ -234,7 +234,9 @@ async fn provide_for_an_active(cluster: &Cluster, is_manual: bool) -> Result<()>
     let (first, _) =
         candidates.first().context("every NameNode is an observer, and those are never elected")?;
     if is_manual && candidates.iter().all(|(_, state)| state == "standby") {
-        NameNodeClient::new(&first.rpc(), &login_name())
+        let config = cluster.config()?.with(keys::HA_NAMENODE_ID.name(), &first.name());
+        let login = namenode_gate(&config, Nameservice::from_config(&config)?.local(&config)?)?.login();
+        NameNodeClient::new(&first.rpc(), &login)
             .transition(staddle_zkfc::Role::Active, HaRequestSource::RequestByUser, WRITABLE_TIMEOUT)
             .await
             .with_context(|| format!("{} did not become active", first.name()))?;

@@ -38,7 +38,7 @@ pub struct NodeStatus {
 pub async fn probe(cluster: &Cluster, node: &Node) -> Result<NodeStatus> {
     let alive = || anyhow::Ok(process::pid(cluster, node)?.map(|pid| pid.as_raw_nonzero().get()));
     let answer = match alive()? {
-        Some(_) => timeout(PROBE_TIMEOUT, staddle_rpc::status::fetch(&node.http())).await.ok(),
+        Some(_) => timeout(PROBE_TIMEOUT, cluster.web()?.status(&node.http())).await.ok(),
         None => None,
     };
     // It may have died while it was asked.

@@ -5,9 +5,11 @@ use std::{fs, io::Write, path::Path, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use staddle_config::keys;
+use staddle_journalnode::Journal;
 use staddle_proto::hadoop::{
     Empty, RollEditsResponseProto, SaveNamespaceRequestProto, SaveNamespaceResponseProto,
 };
+use staddle_rpc::{http::HttpClient, peer::Trust};
 use tokio::time::timeout;
 
 use super::{Admin, BadArguments, admin::say};
@@ -57,16 +59,36 @@ pub async fn roll_edits(admin: &Admin, args: &[&str]) -> Result<()> {
     ))
 }
 
-/// Copies the active's newest image. It gets its name only once it is whole and synced.
+/// Copies the newest image. It gets its name only once it is whole and synced.
+///
+/// An image holds the keys of tokens, so it takes more than a user's word: a superuser's ticket, or else a daemon's
+/// proof.
 pub async fn fetch_image(admin: &Admin, args: &[&str]) -> Result<()> {
     let [directory] = args else { bail!(BadArguments) };
     let directory = Path::new(directory);
     ensure!(directory.is_dir(), "{directory:?} is not a directory");
+    match admin.config.uses_kerberos()? {
+        true => fetch_from_namenode(admin, directory).await,
+        false => fetch_from_journal(admin, directory).await,
+    }
+}
+
+async fn fetch_from_journal(Admin { config, .. }: &Admin, directory: &Path) -> Result<()> {
+    let fetch = async {
+        let journal = Journal::from_config(config, Trust::from_config(config)?)?;
+        let txid = *journal.images().await?.first().context("the JournalNodes hold no image")?;
+        anyhow::Ok(journal.fetch_image(txid, &staddle_namenode::image::file_in(directory, txid)).await?)
+    };
+    fetch.await.context("cannot fetch an image, which without Kerberos only the daemons' own user can")
+}
+
+async fn fetch_from_namenode(admin: &Admin, directory: &Path) -> Result<()> {
     // Only the active answers, so this finds it.
     admin.client.status("/").await?;
     let address = &admin.client.last_active().http;
     let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
-    let answer = staddle_rpc::http::get_with_headers(address, IMAGE_PAGE);
+    let web = HttpClient::from_config(&admin.config)?;
+    let answer = web.get(address, IMAGE_PAGE);
     let (headers, mut body) = timeout(SILENCE_TIMEOUT, answer).await.with_context(silent)??;
     let is_image =
         |name: &&str| name.strip_prefix("fsimage_").is_some_and(|txid| txid.parse::<u64>().is_ok());

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, Permissions},
     io::{self, Write},
+    net::IpAddr,
     os::unix::fs::PermissionsExt,
     path::{self, Path, PathBuf},
     process::ExitCode,
@@ -10,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use staddle_config::{Config, EMPTY_SITE_FILE, canonical_host, set_property};
+use staddle_config::{Config, EMPTY_SITE_FILE, canonical_host, keys, set_property};
 
 use super::roster::{WORKERS, bracketed};
 use crate::{
@@ -26,7 +27,7 @@ pub struct ConfigureArgs {
     /// The hosts' names or addresses. Each gets a DataNode, and the first ones the other daemons
     #[arg(value_name = "HOST", required = true, value_parser = host)]
     hosts: Vec<String>,
-    /// Where each host keeps its data, in name/, journal/ and data/
+    /// Where each host keeps its data, in name/, journal/ and data/, and its certificate, in tls/
     #[arg(long, value_name = "DIR", default_value = "/var/lib/staddle")]
     data: PathBuf,
     /// What follows hdfs://
@@ -78,6 +79,12 @@ pub fn run(options: &Options, args: &ConfigureArgs) -> Result<ExitCode> {
     settings.extend(options.overrides.settings.iter().chain(&args.overrides.settings).cloned());
     let as_nn1 = ("dfs.ha.namenode.id".to_owned(), "nn1".to_owned());
     let config = Config::from_pairs(settings.iter().cloned().chain([as_nn1]));
+    let authentication = keys::AUTHENTICATION.name();
+    ensure!(
+        is_on_loopback(hosts) || config.get(authentication).is_some(),
+        "say how users prove who they are: add -D {authentication}=kerberos, or -D {authentication}=simple to let \
+         anybody who reaches these hosts act as any user"
+    );
     Role::STOP_ORDER.into_iter().try_for_each(|role| site::check(role, &config))?;
 
     let mut files = vec![(WORKERS, hosts.join("\n") + "\n")];
@@ -98,6 +105,9 @@ pub fn run(options: &Options, args: &ConfigureArgs) -> Result<ExitCode> {
             "To survive the loss of any host, a cluster needs two NameNodes and three JournalNodes."
         )?;
     }
+    if let Some(tls) = config.given(keys::TLS_DIR)? {
+        writeln!(out, "Each host needs its directory from `staddle certificates` as {}.", tls.display())?;
+    }
     writeln!(out, "With these files on every host, run `staddle serve` on each, in any order.")?;
     Ok(ExitCode::SUCCESS)
 }
@@ -117,10 +127,19 @@ fn settings(args: &ConfigureArgs, namenodes: &[String], journalnodes: &[String])
     set("dfs.namenode.name.dir", site::file_uri(&data.join("name")));
     set("dfs.journalnode.edits.dir", site::file_uri(&data.join("journal")));
     set("dfs.datanode.data.dir", site::file_uri(&data.join("data")));
+    if !is_on_loopback(&args.hosts) {
+        set(keys::TLS_DIR.name(), site::file_uri(&data.join("tls")));
+    }
     set("dfs.replication", args.hosts.len().min(3).to_string());
     // A new client may try a lost host first, and would wait 20 s for it.
     set("ipc.client.connect.timeout", "5000".to_owned());
     Ok(settings)
+}
+
+/// It resolves no name, so that every host comes to the same answer.
+fn is_on_loopback(hosts: &[String]) -> bool {
+    let is_loopback = |host: &str| host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    hosts.iter().all(|host| host == "localhost" || is_loopback(host.trim_matches(['[', ']'])))
 }
 
 /// Writes nothing if any file would lose what it holds.

@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use staddle_config::{
-    Config, DataNodeSettings, JournalNodeSettings, Nameservice, ZkfcSettings, is_local, journal_addresses,
-    keys, read_hosts, split_address,
+    Config, DataNodeSettings, HttpRole, JournalNodeSettings, Nameservice, ZkfcSettings, is_local,
+    journal_addresses, keys, read_hosts, split_address, web_address,
 };
 
 use crate::{cluster::Role, options::Options};
@@ -36,17 +36,20 @@ pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
     for namenode in &nameservice.namenodes {
         add(Role::NameNode, parts(&namenode.rpc).0, &namenode.http);
         if nameservice.automatic_failover {
-            let zkfc = ZkfcSettings::from_config(&config.with(keys::HA_NAMENODE_ID.name(), &namenode.id))?;
-            add(Role::Zkfc, parts(&namenode.rpc).0, &zkfc.http_address);
+            let config = &config.with(keys::HA_NAMENODE_ID.name(), &namenode.id);
+            let zkfc = web_address(config, HttpRole::Zkfc, &ZkfcSettings::from_config(config)?.http_address)?;
+            add(Role::Zkfc, parts(&namenode.rpc).0, &zkfc);
         }
     }
-    let journalnode = JournalNodeSettings::from_config(config)?;
+    let journalnode =
+        web_address(config, HttpRole::JournalNode, &JournalNodeSettings::from_config(config)?.http_address)?;
     for address in journal_addresses(config)? {
-        add(Role::JournalNode, parts(&address).0, &journalnode.http_address);
+        add(Role::JournalNode, parts(&address).0, &journalnode);
     }
     let workers = dir.join(WORKERS);
     if workers.exists() {
-        let datanode = DataNodeSettings::from_config(config)?;
+        let datanode =
+            web_address(config, HttpRole::DataNode, &DataNodeSettings::from_config(config)?.http_address)?;
         let mut hosts: Vec<_> = read_hosts(&workers)?.iter().map(|entry| bracketed(&entry.host)).collect();
         hosts.sort();
         hosts.dedup();
@@ -57,7 +60,7 @@ pub fn read(options: &Options, config: &Config) -> Result<Vec<Daemon>> {
             "{} lists localhost: list the DataNodes' hosts by their names, or remove the file",
             workers.display()
         );
-        hosts.iter().for_each(|host| add(Role::DataNode, host, &datanode.http_address));
+        hosts.iter().for_each(|host| add(Role::DataNode, host, &datanode));
     }
     let mut journalnodes: Vec<_> = daemons.iter().filter(|it| it.role == Role::JournalNode).collect();
     journalnodes.sort_by_key(|daemon| &daemon.host);

@@ -36,7 +36,9 @@ pub fn run(options: Options, args: ServeArgs) -> Result<ExitCode> {
         false => args.roles,
     };
     let roles: Vec<_> = Role::STOP_ORDER.into_iter().filter(|role| wanted.contains(role)).collect();
-    roles.iter().try_for_each(|&role| site::check(role, &config))?;
+    roles
+        .iter()
+        .try_for_each(|&role| site::check(role, &config).and_then(|()| site::check_files(role, &config)))?;
     let names: Vec<_> = roles.iter().map(|role| role.command()).collect();
     if args.dry_run {
         writeln!(io::stdout(), "{}", names.join("\n"))?;

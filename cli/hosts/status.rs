@@ -13,9 +13,10 @@ use prost::Message;
 use serde::Serialize;
 use staddle_client::Client;
 use staddle_proto::hadoop::{
-    DatanodeReportTypeProto, Empty, GetDatanodeReportRequestProto, GetDatanodeReportResponseProto,
-    GetFsReplicatedBlockStatsResponseProto,
+    DatanodeInfoProto, DatanodeReportTypeProto, Empty, GetDatanodeReportRequestProto,
+    GetDatanodeReportResponseProto, GetFsReplicatedBlockStatsResponseProto,
 };
+use staddle_rpc::http::HttpClient;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::roster::{self, Daemon};
@@ -60,11 +61,12 @@ pub async fn run(options: Options, args: StatusArgs) -> Result<ExitCode> {
     let options = options.with(args.overrides);
     let config = options.load()?;
     let (daemons, client) = (roster::read(&options, &config)?, Client::from_config(&config)?);
+    let web = HttpClient::from_config(&config)?;
     let deadline = Instant::now() + Duration::from_secs(args.wait.unwrap_or(0).into());
-    let mut report = survey(&daemons, &client).await;
+    let mut report = survey(&daemons, &client, &web).await;
     while !report.whole && Instant::now() < deadline {
         sleep(POLL_PERIOD).await;
-        report = survey(&daemons, &client).await;
+        report = survey(&daemons, &client, &web).await;
     }
     match args.json {
         true => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?,
@@ -73,13 +75,13 @@ pub async fn run(options: Options, args: StatusArgs) -> Result<ExitCode> {
     Ok(if report.whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn survey(daemons: &[Daemon], client: &Client) -> Report {
-    let (mut rows, mut problems) = (probe_all(daemons.to_vec()).await, Vec::new());
+async fn survey(daemons: &[Daemon], client: &Client, web: &HttpClient) -> Report {
+    let (mut rows, mut problems) = (probe_all(daemons.to_vec(), web).await, Vec::new());
     if rows.iter().any(|row| row.state == "active") {
         problems.extend(check_blocks(client).await.err());
         if daemons.iter().all(|daemon| daemon.role != Role::DataNode) {
-            match registered_datanodes(client).await {
-                Ok(datanodes) => rows.extend(probe_all(datanodes).await),
+            match registered_datanodes(client, web).await {
+                Ok(datanodes) => rows.extend(probe_all(datanodes, web).await),
                 Err(problem) => problems.push(problem),
             }
         }
@@ -93,12 +95,12 @@ async fn survey(daemons: &[Daemon], client: &Client) -> Report {
     Report { whole: problems.is_empty(), problems, daemons: rows }
 }
 
-async fn probe_all(daemons: Vec<Daemon>) -> Vec<Row> {
-    stream::iter(daemons).map(probe).buffered(MAX_PROBES_AT_ONCE).collect().await
+async fn probe_all(daemons: Vec<Daemon>, web: &HttpClient) -> Vec<Row> {
+    stream::iter(daemons).map(|daemon| probe(daemon, web)).buffered(MAX_PROBES_AT_ONCE).collect().await
 }
 
-async fn probe(daemon: Daemon) -> Row {
-    let (state, detail) = match timeout(PROBE_TIMEOUT, staddle_rpc::status::fetch(&daemon.http)).await {
+async fn probe(daemon: Daemon, web: &HttpClient) -> Row {
+    let (state, detail) = match timeout(PROBE_TIMEOUT, web.status(&daemon.http)).await {
         Ok(Ok(status)) => (status.state, status.detail),
         Ok(Err(error)) => ("down".to_owned(), Some(error.root_cause().to_string())),
         Err(_) => ("unresponsive".to_owned(), None),
@@ -117,13 +119,17 @@ async fn check_blocks(client: &Client) -> Result<(), String> {
 }
 
 /// For a site that does not list them. One that has stopped is among these until it counts as dead.
-async fn registered_datanodes(client: &Client) -> Result<Vec<Daemon>, String> {
+async fn registered_datanodes(client: &Client, web: &HttpClient) -> Result<Vec<Daemon>, String> {
     let request = GetDatanodeReportRequestProto { r#type: DatanodeReportTypeProto::Live.into() };
     let report: GetDatanodeReportResponseProto = ask(client, "getDatanodeReport", &request).await?;
-    let daemons = report.di.into_iter().map(|node| Daemon {
-        role: Role::DataNode,
-        http: format!("{}:{}", roster::bracketed(&node.id.ip_addr), node.id.info_port),
-        host: node.id.host_name,
+    let daemons = report.di.into_iter().map(|DatanodeInfoProto { id, .. }| {
+        // A certificate has its host's name, and may lack its address.
+        let (host, port) = match web.scheme() {
+            "https" => (&id.host_name, id.info_secure_port()),
+            _ => (&id.ip_addr, id.info_port),
+        };
+        let http = format!("{}:{port}", roster::bracketed(host));
+        Daemon { role: Role::DataNode, http, host: id.host_name }
     });
     Ok(daemons.collect())
 }

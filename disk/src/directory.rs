@@ -66,10 +66,10 @@ impl StorageDirectory {
         let mut directory = Self { _lock: lock(&path, kind)?, properties: Properties::new(), path };
         if COPIES.iter().any(|name| directory.path.join(name).exists()) {
             directory.load(kind, format_version)?;
+            close_to_others(&directory.path).map_err(io_error(&directory.path))?;
             directory.mend();
         } else {
-            fs::set_permissions(&directory.path, Permissions::from_mode(0o700))
-                .map_err(io_error(&directory.path))?;
+            close_to_others(&directory.path).map_err(io_error(&directory.path))?;
             directory.set_all(&[(KIND, kind), (FORMAT_VERSION, &format_version.to_string())])?;
         }
         Ok(directory)
@@ -152,6 +152,14 @@ pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> StorageError {
     move |cause| StorageError::Io { path: path.to_owned(), cause }
 }
 
+/// A directory that was made or restored by hand may be open. One that is another user's cannot be closed, and fails.
+fn close_to_others(path: &Path) -> io::Result<()> {
+    match path.metadata()?.permissions().mode() & 0o077 {
+        0 => Ok(()),
+        _ => fs::set_permissions(path, Permissions::from_mode(0o700)),
+    }
+}
+
 /// Apache's daemons keep `current/VERSION`; its JournalNodes keep it one level down, for each journal.
 fn holds_apache_data(path: &Path) -> io::Result<bool> {
     let marked = |directory: &Path| directory.join("current").join(VERSION_FILE).exists();
@@ -186,6 +194,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("a/b");
         StorageDirectory::open(&path, "datanode", 1).unwrap().set("id", "checksum=x").unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o700);
+        fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
         let mut directory = StorageDirectory::open(&path, "datanode", 1).unwrap();
         assert_eq!(directory.get("id"), Some("checksum=x"));
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o700);

@@ -24,6 +24,11 @@ pub fn create_file(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
+/// Creates a file that only its owner can read, and fails if the name is taken.
+pub fn create_new_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
 /// Gives the finished `file`, written at `temporary`, its final name. A crash leaves the old file or the new.
 pub fn commit_file(file: &File, temporary: &Path, path: &Path) -> io::Result<()> {
     file.sync_all()?;

@@ -9,6 +9,8 @@ mod simulated;
 
 pub use device::{Disk, DiskFile, RealDisk, SECTOR_BYTES, UNFINISHED_COPY};
 pub use directory::{StorageDirectory, StorageError};
-pub use durable::{commit_file, create_file, create_private_directory, replace_file, sync_directory};
+pub use durable::{
+    commit_file, create_file, create_new_file, create_private_directory, replace_file, sync_directory,
+};
 pub use imported::{IMPORTED_DIRECTORY, Staging, is_imported_from, storage_path};
 pub use simulated::SimulatedDisk;

@@ -53,6 +53,8 @@ impl Header {
         let length = HEADER_BYTES + fields.get_u32_le() as usize;
         let (epoch, first) = (Epoch(fields.get_u64_le()), TxId(fields.get_u64_le()));
         let last = TxId(first.0.checked_add(fields.get_u32_le().checked_sub(1)?.into())?);
+        // Every txid in a log has a next.
+        last.0.checked_add(1)?;
         let code = fields.get_u32_le();
         let kinds = [Kind::Edits, Kind::Start, Kind::Members, Kind::Release, Kind::Roll];
         let kind = kinds.into_iter().find(|&kind| kind as u32 == code)?;

@@ -9,7 +9,8 @@ use staddle_proto::{
     TxId,
     peer::{JournalImage, JournalImageChunk},
 };
-use tokio::{task::spawn_blocking, time::timeout};
+use staddle_rpc::unblock;
+use tokio::time::timeout;
 use tonic::Streaming;
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -17,16 +18,10 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const SYNC_EVERY_BYTES: u64 = 8 << 20;
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    spawn_blocking(work).await?
-}
-
 fn read(file: Arc<dyn DiskFile>, length: u64) -> impl Stream<Item = io::Result<Bytes>> + Send + 'static {
     stream::iter((0..length).step_by(CHUNK_BYTES as usize)).then(move |offset| {
         let file = file.clone();
-        blocking(move || {
+        unblock(move || {
             let mut chunk = vec![0; CHUNK_BYTES.min(length - offset) as usize];
             file.read(offset, &mut chunk).map(|()| chunk.into())
         })
@@ -75,14 +70,12 @@ pub(crate) async fn receive(
         }
         hasher.update(&data);
         let sync_due = offset / SYNC_EVERY_BYTES != length / SYNC_EVERY_BYTES;
-        blocking(move || {
-            file.write(offset, &data).and_then(|()| if sync_due { file.sync() } else { Ok(()) })
-        })
-        .await?;
+        unblock(move || file.write(offset, &data).and_then(|()| if sync_due { file.sync() } else { Ok(()) }))
+            .await?;
     }
     if (length, hasher.finalize()) != (image.length, image.checksum) {
         let problem = format!("the image at txid {} does not match its length and checksum", image.txid);
         return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     }
-    blocking(move || file.sync()).await
+    unblock(move || file.sync()).await
 }

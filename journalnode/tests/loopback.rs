@@ -15,6 +15,7 @@ use staddle_proto::{
     ClusterIdentity, TxId,
     peer::{Empty, JournalState, journal_service_client::JournalServiceClient},
 };
+use staddle_rpc::peer::{self, Trust};
 use tempfile::TempDir;
 use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -70,7 +71,15 @@ impl Cluster {
     }
 
     fn journal(&self) -> Journal {
-        Journal::new(self.addresses.clone(), JournalSettings::default())
+        self.journal_at(&self.addresses)
+    }
+
+    fn journal_at(&self, addresses: &[String]) -> Journal {
+        Journal::new(addresses.to_vec(), JournalSettings::default(), self.trust())
+    }
+
+    fn trust(&self) -> Trust {
+        Trust::from_config(&self.config(0)).unwrap()
     }
 
     fn directory(&self, node: usize) -> PathBuf {
@@ -96,6 +105,7 @@ impl Cluster {
             ("dfs.journalnode.edits.dir", self.directory(node).to_str().unwrap()),
             ("dfs.journalnode.rpc-address", &self.addresses[node]),
             ("dfs.journalnode.http-address", "127.0.0.1:0"),
+            ("staddle.cluster.secret.file", self.root.path().join("secret").to_str().unwrap()),
             ("staddle.journalnode.segment.size", "64k"),
             ("staddle.journalnode.reserved.size", self.reserved),
         ])
@@ -115,7 +125,7 @@ impl Cluster {
     }
 
     async fn until(&self, node: usize, what: &str, condition: impl Fn(&JournalState) -> bool) {
-        let mut client = JournalServiceClient::new(staddle_rpc::peer::channel(&self.addresses[node]));
+        let mut client = JournalServiceClient::new(peer::channel(&self.addresses[node], &self.trust()));
         eventually(what, async || client.state(Empty {}).await.ok().filter(|it| condition(it.get_ref())))
             .await;
     }
@@ -254,7 +264,7 @@ async fn a_release_commits_what_was_appended_and_settles_nothing_more() {
 async fn without_a_majority_nothing_settles_until_it_is_back() {
     let mut cluster = Cluster::created().await;
     let settings = JournalSettings { quorum_timeout: Duration::from_secs(1), ..Default::default() };
-    let journal = Journal::new(cluster.addresses.clone(), settings);
+    let journal = Journal::new(cluster.addresses.clone(), settings, cluster.trust());
     let writer = eventually("an election", async || journal.become_writer().await.ok()).await;
     cluster.stop(1).await;
     cluster.stop(2).await;
@@ -301,7 +311,7 @@ async fn an_emptied_node_has_no_vote_until_it_has_refilled() {
 #[tokio::test]
 async fn three_nodes_grow_to_five() {
     let mut cluster = Cluster::empty(5).await;
-    let three = Journal::new(cluster.addresses[..3].to_vec(), JournalSettings::default());
+    let three = cluster.journal_at(&cluster.addresses[..3]);
     three.open_or_create(identity("one"), &cluster.file("first", b"first")).await.unwrap();
     let written = commit_many(&three.become_writer().await.unwrap()).await;
     let writer = cluster.journal().become_writer().await.unwrap();
@@ -334,7 +344,7 @@ async fn damage_to_any_file_of_one_node_is_repaired() {
         let image = || fs::read(cluster.files(0, "fsimage_").first()?).ok();
         eventually("a good image", async || image().filter(|image| image == b"first")).await;
     }
-    let alone = Journal::new(cluster.addresses[..1].to_vec(), JournalSettings::default());
+    let alone = cluster.journal_at(&cluster.addresses[..1]);
     assert_eq!(edits(&alone, TxId(0), writer.committed()).await, written);
 }
 
@@ -375,7 +385,7 @@ async fn purging_keeps_two_images_and_a_node_that_missed_it_starts_over() {
     cluster.start(2).await;
     cluster.until_member(2, images[0]).await;
     cluster.until(2, "copies of both images", |state| state.images == [images[1].0, images[0].0]).await;
-    let alone = Journal::new(cluster.addresses[2..].to_vec(), JournalSettings::default());
+    let alone = cluster.journal_at(&cluster.addresses[2..]);
     alone.fetch_image(images[1], &fetched).await.unwrap();
     assert_eq!(fs::read(fetched).unwrap(), vec![1; 700_000]);
     assert_eq!(edits(&alone, images[1], images[0]).await, written);

@@ -128,6 +128,8 @@ pub fn take_batch(bytes: &mut Bytes) -> Option<Batch> {
     let (header, body) = bytes.split_first_chunk::<BATCH_HEADER_BYTES>()?;
     let [checksum, first, last, length]: [u64; 4] = bytemuck::pod_read_unaligned(header);
     let edits = body.get(..length as usize).filter(|edits| checksum_of(&header[8..], edits) == checksum)?;
+    // Every txid in a log has a next.
+    last.checked_add(1).filter(|_| first <= last)?;
     let edits = bytes.split_to(BATCH_HEADER_BYTES + edits.len()).slice(BATCH_HEADER_BYTES..);
     Some(Batch { first: TxId(first), last: TxId(last), edits })
 }

@@ -10,11 +10,10 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use prost::Message;
-use tokio::net::TcpStream;
 
 use crate::{
     frame::{FrameError, Inbox, Outbox, take_message},
-    socket,
+    peer::{PeerStream, Purpose, Trust},
 };
 
 pub struct Messages {
@@ -24,21 +23,19 @@ pub struct Messages {
 }
 
 enum Socket {
-    Connecting(BoxFuture<'static, io::Result<TcpStream>>),
-    Open(TcpStream),
+    Connecting(BoxFuture<'static, io::Result<PeerStream>>),
+    Open(PeerStream),
 }
 
 impl Messages {
-    /// Connects when it is first polled, and opens with `preface`, by which a server can sort it.
-    pub fn connect(address: &str, preface: &[u8]) -> Self {
-        let (address, mut outbox) = (address.to_owned(), Outbox::default());
-        outbox.put_unframed(preface);
-        let connecting = async move { socket::connect(&address).await }.boxed();
-        Self { socket: Socket::Connecting(connecting), inbox: Inbox::default(), outbox }
+    /// Connects when it is first polled.
+    pub fn connect(address: &str, trust: &Trust) -> Self {
+        let (address, trust) = (address.to_owned(), trust.clone());
+        let connecting = async move { trust.connect(&address, Purpose::Edits).await }.boxed();
+        Self { socket: Socket::Connecting(connecting), inbox: Inbox::default(), outbox: Outbox::default() }
     }
 
-    /// For a connection whose preface has been read.
-    pub fn accepted(stream: TcpStream) -> Self {
+    pub fn accepted(stream: PeerStream) -> Self {
         Self { socket: Socket::Open(stream), inbox: Inbox::default(), outbox: Outbox::default() }
     }
 
@@ -62,13 +59,13 @@ impl Messages {
             if let Some(message) = self.inbox.next_frame().and_then(parse).map_err(invalid)? {
                 return Poll::Ready(Ok(message));
             }
-            ready!(self.inbox.poll_fill(stream, context))?;
+            ready!(self.inbox.poll_read(stream, context))?;
         }
     }
 }
 
 impl Socket {
-    fn poll_open(&mut self, context: &mut Context<'_>) -> Poll<io::Result<&mut TcpStream>> {
+    fn poll_open(&mut self, context: &mut Context<'_>) -> Poll<io::Result<&mut PeerStream>> {
         if let Self::Connecting(connecting) = self {
             *self = Self::Open(ready!(connecting.poll_unpin(context))?);
         }

@@ -2,19 +2,20 @@
 
 use std::{fs, process::Command};
 
-use staddle_config::{Config, DataNodeSettings, Nameservice, journal_addresses};
+use staddle_config::{Config, DataNodeSettings, Nameservice, TlsFiles, journal_addresses};
 
 use crate::harness::Cluster;
 
 /// Reserved for documentation. They are compared with this machine's addresses, and nothing is sent to them.
 const ELSEWHERE: &str = "198.51.100.1 198.51.100.2";
+const SIMPLE: &str = "-D hadoop.security.authentication=simple";
 
 #[test]
 fn configure_writes_files_that_daemons_read_and_replaces_none() {
     let here = Cluster::not_started();
     let (conf, data) = (here.home.path().join("conf"), here.home.path().join("a, b & ${c}"));
     let words = ["configure", "--conf", "conf", "--name", "east", "--data", data.to_str().unwrap()];
-    let configure = |more: &str| here.run(words.into_iter().chain(more.split(' ')));
+    let configure = |more: &str| here.run(words.into_iter().chain(SIMPLE.split(' ')).chain(more.split(' ')));
     configure("198.51.100.1 2001:DB8:0::2 198.51.100.3 LocalHost.").success();
     let config = Config::load(Some(&conf), &[]).unwrap();
     let nameservice = Nameservice::from_config(&config).unwrap();
@@ -25,6 +26,7 @@ fn configure_writes_files_that_daemons_read_and_replaces_none() {
         ["198.51.100.1:8485", "[2001:db8::2]:8485", "198.51.100.3:8485"]
     );
     assert_eq!(DataNodeSettings::from_config(&config).unwrap().data_directories[0].0, data.join("data"));
+    assert_eq!(TlsFiles::from_config(&config).unwrap().unwrap().key, data.join("tls/key.pem"));
     let workers = || fs::read_to_string(conf.join("workers")).unwrap();
     assert_eq!(workers(), "198.51.100.1\n[2001:db8::2]\n198.51.100.3\nlocalhost\n");
 
@@ -41,13 +43,16 @@ fn configure_writes_files_that_daemons_read_and_replaces_none() {
             .contains("needs two NameNodes and three JournalNodes")
     );
     here.staddle("configure a b c").refusal(&["--conf DIR"]);
+    here.staddle(&format!("configure --conf other {ELSEWHERE}")).refusal(&[SIMPLE]);
+    here.staddle("configure --conf other localhost").success();
 }
 
 #[test]
 fn serve_chooses_the_daemons_whose_address_is_local() {
     let here = Cluster::not_started();
+    here.staddle("certificates data tls").success();
     let chosen = |hosts: &str, more: &str| {
-        here.staddle(&format!("configure --conf conf --force {hosts}")).success();
+        here.staddle(&format!("configure --conf conf --data data {SIMPLE} --force {hosts}")).success();
         here.staddle(&format!("serve --conf conf --dry-run {more}"))
     };
     assert_eq!(chosen("127.0.0.1", "").success(), "namenode\nzkfc\ndatanode\njournalnode\n");
@@ -58,6 +63,7 @@ fn serve_chooses_the_daemons_whose_address_is_local() {
     chosen(&format!("127.0.1.1 {ELSEWHERE}"), "").refusal(&["127.0.1.1", "/etc/hosts"]);
     chosen(&format!("{ELSEWHERE} localhost"), "").refusal(&["workers lists localhost"]);
     chosen("127.0.0.1", "-D dfs.blocksize=big").refusal(&["dfs.blocksize", "big"]);
+    chosen(ELSEWHERE, "datanode -D staddle.tls.dir=none").refusal(&["none/ca.pem"]);
     here.staddle("serve").refusal(&["no site files"]);
 }
 

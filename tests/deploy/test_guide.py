@@ -19,10 +19,18 @@ from test_fsck import figure
 
 # Each makes writers wait for a minute's timeout.
 SILENT_LOSSES = int(os.environ.get("STADDLE_SILENT_LOSSES", "0"))
-CONFIGURE, START, CHECK, RESTART = (
+CERTIFY, CONFIGURE, START, CHECK, RESTART = (
     commands("docs/deploying.md", heading)
-    for heading in ("1. Write the site files", "2. Start", "3. Check", "A rolling restart")
+    for heading in (
+        "1. Make the certificates",
+        "2. Write the site files",
+        "3. Start",
+        "4. Check",
+        "A rolling restart",
+    )
 )
+# The hosts run no ssh server, but their home directories are at hand.
+SSH = 'ssh() { (cd "${!1}" && sh -c "$2"); }\n'
 
 
 class JavaLog:
@@ -117,11 +125,21 @@ def hosts(tmp_path_factory):
     directory = tmp_path_factory.mktemp("guide")
     with ExitStack() as stack:
         hosts = [stack.enter_context(closing(Machine(number, directory))) for number in (1, 2, 3)]
+        certify(hosts)
         for host in (hosts[1], hosts[2], hosts[0]):
             set_up(host)
             wait_for(f"{host.name} to start", lambda host=host: state(host, "journalnode") == "up")
         assert hosts[2].run(CHECK).endswith("The cluster is whole.\nhello\n")
         yield hosts
+
+
+def certify(hosts):
+    environment = {
+        "HOME": str(hosts[0].disk.parent),
+        "PATH": f"{os.path.dirname(os.environ['STADDLE_BIN'])}:{os.environ['PATH']}",
+        **{host.name: str(host.disk) for host in hosts},
+    }
+    subprocess.run(["bash", "-eo", "pipefail", "-c", SSH + CERTIFY], env=environment, check=True)
 
 
 def set_up(host):
@@ -225,6 +243,7 @@ def test_a_rolling_restart_fails_no_call_and_the_loss_of_any_host_loses_nothing(
 
         hosts[1].crash()
         hosts[1].wipe()
+        certify(hosts)
         set_up(hosts[1])
         until_repaired()
         hosts[0].crash()

@@ -8,7 +8,7 @@ use staddle_proto::{
     hadoop::HdfsFileStatusProto,
     peer::{Empty, JournalState, journal_service_client::JournalServiceClient},
 };
-use staddle_rpc::{Connection, RpcError, peer, protocol};
+use staddle_rpc::{Connection, Login, RpcError, peer, protocol};
 use staddle_zkfc::ZkfcClient;
 use tokio::time::timeout;
 
@@ -101,7 +101,8 @@ impl Trial {
 
     fn journal_states(&self) -> Option<Vec<JournalState>> {
         let states = self.cluster.with_role(Role::JournalNode).map(|node| async {
-            let mut client = JournalServiceClient::new(peer::channel(&node.rpc.public.to_string()));
+            let mut client =
+                JournalServiceClient::new(peer::channel(&node.rpc.public.to_string(), &self.cluster.trust));
             client.state(Empty {}).await.map(|response| response.into_inner())
         });
         self.cluster
@@ -112,7 +113,12 @@ impl Trial {
     /// Asks for a graceful failover to the NameNode with this number.
     pub fn request_failover(&self, number: usize) -> impl Future<Output = Result<(), RpcError>> + use<> {
         let address = self.cluster.node(&Role::Zkfc.name(number)).rpc.public.to_string();
-        async move { ZkfcClient::new(&address, &login_name()).graceful_failover(PATIENCE).await.map(drop) }
+        async move {
+            ZkfcClient::new(&address, &Login::simple(login_name()))
+                .graceful_failover(PATIENCE)
+                .await
+                .map(drop)
+        }
     }
 
     pub fn fail_over(&mut self, number: usize) {

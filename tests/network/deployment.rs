@@ -14,7 +14,12 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use staddle_rpc::status::{self, Status};
+use staddle_config::Config;
+use staddle_rpc::{
+    peer::Trust,
+    status::{self, Status},
+};
+use staddle_security::certificates::{Authority, DEFAULT_DAYS};
 use tempfile::TempDir;
 use tokio::{runtime::Runtime, time::timeout};
 
@@ -78,6 +83,8 @@ pub struct Deployment {
     pub network: Network,
     /// `key=value`. A node reads them when it starts.
     pub settings: Vec<String>,
+    /// The daemons speak TLS, as on any network. The test may too.
+    pub trust: Trust,
     /// Each ZooKeeper server's ports for the quorum and for its election.
     ensemble: Vec<[Endpoint; 2]>,
     home: TempDir,
@@ -106,8 +113,12 @@ impl Deployment {
             }
         }
         let (runtime, home) = (Runtime::new().unwrap(), TempDir::with_prefix("staddle-faults-").unwrap());
-        let mut this = Self { nodes, runtime, network, settings: Vec::new(), ensemble, home };
-        this.settings = this.shared_settings();
+        let authority = Authority::open_or_create(&home.path().join("certificates")).unwrap();
+        let tls = authority.issue(&["all"], DEFAULT_DAYS).unwrap().display().to_string();
+        let trust = Trust::from_config(&Config::from_pairs([("staddle.tls.dir", &tls)])).unwrap();
+        let settings = vec![format!("staddle.tls.dir={tls}")];
+        let mut this = Self { nodes, runtime, network, settings, trust, ensemble, home };
+        this.settings.extend(this.shared_settings());
         this.settings.extend(plan.settings.iter().map(|&setting| setting.to_owned()));
         this.start_all();
         this
@@ -199,6 +210,7 @@ impl Deployment {
         let rpc = |node: &Node| node.rpc.public.to_string();
         let mut settings = vec![
             "fs.defaultFS=hdfs://test".to_owned(),
+            "hadoop.security.authentication=simple".to_owned(),
             "dfs.nameservices=test".to_owned(),
             "dfs.ha.automatic-failover.enabled=true".to_owned(),
             format!("dfs.ha.zkfc.port={RPC_PORT}"),

@@ -12,10 +12,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
-use staddle_config::{
-    FencingMethod, FencingSettings, NameNodeAddress, ZkfcSettings, login_name, split_address,
-};
+use staddle_config::{FencingMethod, FencingSettings, NameNodeAddress, ZkfcSettings, split_address};
 use staddle_proto::hadoop::HaServiceStateProto;
+use staddle_rpc::Login;
 use tokio::{
     net::TcpStream,
     process::{Child, Command},
@@ -29,7 +28,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(100);
 const NOTHING_KILLED: i32 = 1;
 
 /// Fences each predecessor of this ZKFC's NameNode, for as long as that NameNode leads.
-pub(crate) async fn run(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
+pub(crate) async fn run(settings: &ZkfcSettings, login: &Login, controller: &Shared) -> Infallible {
     let holder = |controller: &Controller| match controller.standing() {
         Standing::Rival(rival) => settings.nameservice.namenodes.iter().find(|it| it.id == *rival),
         _ => None,
@@ -45,16 +44,16 @@ pub(crate) async fn run(settings: &ZkfcSettings, controller: &Shared) -> Infalli
             continue;
         };
         tokio::select! {
-            () = fence_unless_it_steps_down(settings, target) => {}
+            () = fence_unless_it_steps_down(settings, login, target) => {}
             // The target may be the rightful active again.
             () = controller.wait_for(|controller| (!controller.leads()).then_some(())) => {}
         }
     }
 }
 
-async fn fence_unless_it_steps_down(settings: &ZkfcSettings, target: &NameNodeAddress) {
+async fn fence_unless_it_steps_down(settings: &ZkfcSettings, login: &Login, target: &NameNodeAddress) {
     // It is only asked, never told: a late order could reach it in a later term.
-    let (namenode, limit) = (NameNodeClient::new(&target.rpc, &login_name()), settings.to_standby_timeout);
+    let (namenode, limit) = (NameNodeClient::new(&target.rpc, login), settings.to_standby_timeout);
     let steps_down = async {
         while namenode.status(limit).await.ok()?.state() == HaServiceStateProto::Active {
             sleep(POLL_PERIOD).await;
@@ -98,7 +97,7 @@ async fn shell(
     let (host, port) = split_address(&target.rpc).expect("a NameNode's addresses are checked");
     let port = port.to_string();
     let mut command = Command::new("bash");
-    command.args(["-e", "-c", script]).envs(settings.environment.iter().cloned());
+    command.args(["-e", "-c", script]).envs(settings.environment.0.iter().cloned());
     let facts = [
         ("address", &*target.rpc),
         ("host", host),

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use staddle_config::{Config, ElectionSettings, Nameservice};
+use staddle_config::{Config, Nameservice, ZooKeeperSettings};
 use zookeeper_client::{Client, Error};
 
-use crate::election::zookeeper::{connect, create_directory, directory, optional};
+use crate::election::ensemble::{Ensemble, optional};
 
 /// Hadoop's exit codes.
 const DENIED: u8 = 2;
@@ -28,19 +28,19 @@ pub async fn format_zookeeper(
             "dfs.ha.automatic-failover.enabled is false, so nothing is elected".into(),
         );
     }
-    let ElectionSettings::ZooKeeper { quorum, parent_znode, session_timeout } =
-        ElectionSettings::from_config(config, &nameservice.id)?
-    else {
+    let Some(settings) = ZooKeeperSettings::from_config(config, &nameservice.id)? else {
         return end(0, "Nothing to format: without ha.zookeeper.quorum, the JournalNodes elect.".into());
     };
-    let path = directory(&parent_znode, &nameservice.id);
+    let ensemble = Ensemble::new(config, &nameservice.id, settings)?;
+    let ZooKeeperSettings { quorum, directory: path, .. } = &ensemble.settings;
     let format = async {
-        let client = connect(&quorum, session_timeout).await?;
-        if client.check_stat(&path).await?.is_some() && !may_clear(&path) {
+        let client = ensemble.connect().await?;
+        if client.check_stat(path).await?.is_some() && !may_clear(path) {
             return Ok(false);
         }
-        create_directory(&client, &path).await?;
-        clear(&client, &path).await.map(|()| true)
+        ensemble.create_directory(&client).await?;
+        ensemble.protect(&client, path).await?;
+        clear(&client, path).await.map(|()| true)
     };
     match format.await {
         Ok(true) => end(0, format!("Formatted {path} in ZooKeeper.")),

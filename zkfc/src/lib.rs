@@ -17,14 +17,19 @@ pub mod cores {
     pub use crate::{controller::Controller, election::candidate::Candidate};
 }
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use staddle_config::{Config, ElectionSettings, ZkfcSettings};
+use futures::FutureExt;
+use staddle_config::{
+    Account, Config, ElectionSettings, HttpRole, NameNodeAddress, ZkfcSettings, keys, split_address,
+};
+use staddle_rpc::{Gate, http::HttpServer, peer::Trust};
+use staddle_security::authorization::Authorizer;
 use tokio_util::sync::CancellationToken;
 
 pub use client::{NameNodeClient, ZkfcClient};
 pub use controller::Role;
-use election::{Election, JournalElection, Standing, ZooKeeperElection};
+use election::{JournalElection, Standing, ZooKeeperElection, ensemble::Ensemble};
 pub use fencing::fence;
 pub use format::format_zookeeper;
 use metrics::Monitor;
@@ -36,41 +41,50 @@ const RESIGN_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     let settings = ZkfcSettings::from_config(&config)?;
-    let rpc_listener = staddle_rpc::listen(&settings.rpc_bind_address, "dfs.ha.zkfc.port").await?;
-    let http_listener = staddle_rpc::listen(&settings.http_address, "staddle.zkfc.http-address").await?;
+    let gate = namenode_gate(&config, &settings.namenode)?;
+    let login = gate.login();
+    let authorizer = Authorizer::from_config(&config, login.user())?;
+    let controller = Shared::new();
+    let election = match &settings.election {
+        ElectionSettings::Journal { addresses, lease } => {
+            let trust = Trust::from_config(&config)?;
+            let election =
+                JournalElection::new(&settings.namenode.id, addresses, *lease, config.clone(), trust);
+            election.run(&controller).left_future()
+        }
+        ElectionSettings::ZooKeeper(zookeeper) => {
+            let ensemble = Ensemble::new(&config, &settings.nameservice.id, zookeeper.clone())?;
+            ZooKeeperElection::new(&settings, ensemble).run(&controller).right_future()
+        }
+    };
+    let listener = staddle_rpc::listen(&settings.rpc_bind_address, keys::HA_ZKFC_PORT.name()).await?;
+    let http = HttpServer::bind(&config, HttpRole::Zkfc, &settings.http_address).await?;
     tracing::info!("watching {} at {}", settings.namenode.id, settings.namenode.rpc);
 
-    let controller = Shared::new();
-    let service = Arc::new(FailoverService::new(settings.clone(), controller.clone()));
+    let service =
+        Arc::new(FailoverService::new(settings.clone(), controller.clone(), login.clone(), authorizer));
     let monitor =
         Arc::new(Monitor { controller: controller.clone(), namenode: settings.namenode.id.clone() });
     let serve = async {
         tokio::select! {
-            never = monitor::run(&settings, &controller) => match never {},
-            never = fencing::run(&settings, &controller) => match never {},
-            served = staddle_rpc::serve(rpc_listener, service, None, shutdown.clone()) => served?,
-            served = staddle_monitor::serve(http_listener, axum::Router::new(), monitor, shutdown.clone()) => served?,
+            never = monitor::run(&settings, &login, &controller) => match never {},
+            never = fencing::run(&settings, &login, &controller) => match never {},
+            served = staddle_rpc::serve(listener, service, gate, None, shutdown.clone()) => served?,
+            served = staddle_monitor::serve(http, axum::Router::new(), monitor, shutdown.clone()) => served?,
         }
         resign(&controller).await;
         Ok(())
     };
     tokio::select! {
-        never = elect(&config, &settings, &controller) => match never {},
+        never = election => match never {},
         outcome = serve => outcome,
     }
 }
 
-async fn elect(config: &Config, settings: &ZkfcSettings, controller: &Shared) -> Infallible {
-    match &settings.election {
-        ElectionSettings::Journal { addresses, lease } => {
-            JournalElection::new(&settings.namenode.id, addresses, *lease, config.clone())
-                .run(controller)
-                .await
-        }
-        ElectionSettings::ZooKeeper { quorum, parent_znode, session_timeout } => {
-            ZooKeeperElection::new(settings, quorum, parent_znode, *session_timeout).run(controller).await
-        }
-    }
+/// The identity of a NameNode, which its ZKFC shares. Under Kerberos it reads the keytab, and may ask DNS.
+pub fn namenode_gate(config: &Config, namenode: &NameNodeAddress) -> anyhow::Result<Gate> {
+    let (host, _) = split_address(&namenode.rpc).expect("a NameNode's addresses are checked");
+    Gate::from_config(&config.with(keys::HA_NAMENODE_ID.name(), &namenode.id), Account::NameNode, host)
 }
 
 /// Frees the lock, and leaves the NameNode as it is: there may be no other to take over.

@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use staddle_config::{ZkfcSettings, login_name};
+use staddle_config::ZkfcSettings;
 use staddle_proto::hadoop::{HaRequestSource, HaServiceStateProto};
-use staddle_rpc::RpcError;
+use staddle_rpc::{Login, RpcError};
 use tokio::time::sleep;
 
 use crate::{
@@ -22,8 +22,8 @@ const UNFIT_INTERVAL: Duration = Duration::from_millis(40);
 /// A NameNode that was paused with its whole machine thinks itself cut off, until the JournalNodes answer.
 const SECOND_OPINION_DELAY: Duration = Duration::from_millis(500);
 
-pub async fn run(settings: &ZkfcSettings, controller: &Shared) -> Infallible {
-    let namenode = NameNodeClient::new(&settings.namenode.rpc, &login_name());
+pub async fn run(settings: &ZkfcSettings, login: &Login, controller: &Shared) -> Infallible {
+    let namenode = NameNodeClient::new(&settings.namenode.rpc, login);
     tokio::select! {
         never = watch_health(settings, &namenode, controller) => never,
         never = make_transitions(settings, &namenode, controller) => never,

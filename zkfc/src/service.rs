@@ -7,9 +7,10 @@ use std::{
 
 use bytes::Bytes;
 use futures::future::join_all;
-use staddle_config::{ZkfcSettings, login_name};
+use staddle_config::ZkfcSettings;
 use staddle_proto::hadoop::CedeActiveRequestProto;
-use staddle_rpc::{Call, CallError, RemoteError, Service, exception, protocol};
+use staddle_rpc::{Call, CallError, Caller, Login, RemoteError, Service, exception, protocol, unblock};
+use staddle_security::authorization::Authorizer;
 
 use crate::{ZkfcClient, controller::Controller, election::Standing, shared::Shared};
 
@@ -20,7 +21,8 @@ const REJOIN: i32 = -1;
 pub struct FailoverService {
     settings: ZkfcSettings,
     controller: Shared,
-    own_user: String,
+    login: Login,
+    authorizer: Authorizer,
 }
 
 impl Service for FailoverService {
@@ -28,7 +30,6 @@ impl Service for FailoverService {
         if &*call.protocol != protocol::ZKFC {
             return Err(CallError::NoSuchProtocol);
         }
-        self.authorize(&call.caller.user)?;
         match &*call.method {
             "cedeActive" => {
                 self.cede(call.decode::<CedeActiveRequestProto>()?.millis_to_cede.cast_signed()).await
@@ -42,21 +43,27 @@ impl Service for FailoverService {
         }
         Ok(Bytes::new())
     }
+
+    /// Every call here is an administrator's.
+    async fn admit(&self, caller: &Caller, protocol: &str) -> Result<(), RemoteError> {
+        let (authorizer, asking, protocol) = (self.authorizer.clone(), caller.clone(), protocol.to_owned());
+        let standing = unblock(move || {
+            authorizer.admit(&protocol, &asking.user, asking.real_user.as_deref(), asking.address.ip())
+        });
+        let standing = standing
+            .await
+            .map_err(|denied| RemoteError::new(exception::AUTHORIZATION, denied.to_string()))?;
+        if standing.is_superuser || standing.is_administrator {
+            return Ok(());
+        }
+        let message = format!("{:?} is neither a superuser nor in dfs.cluster.administrators", caller.user);
+        Err(RemoteError::new(exception::ACCESS_CONTROL, message))
+    }
 }
 
 impl FailoverService {
-    pub fn new(settings: ZkfcSettings, controller: Shared) -> Self {
-        Self { settings, controller, own_user: login_name() }
-    }
-
-    fn authorize(&self, user: &str) -> Result<(), RemoteError> {
-        if user == self.own_user
-            || self.settings.administrators.iter().any(|name| name == user || name == "*")
-        {
-            return Ok(());
-        }
-        let message = format!("{user:?} is neither {:?} nor in dfs.cluster.administrators", self.own_user);
-        Err(RemoteError::new(exception::ACCESS_CONTROL, message))
+    pub fn new(settings: ZkfcSettings, controller: Shared, login: Login, authorizer: Authorizer) -> Self {
+        Self { settings, controller, login, authorizer }
     }
 
     async fn cede(&self, millis: i32) {
@@ -78,7 +85,7 @@ impl FailoverService {
         let standing = self.controller.read(|controller| controller.standing().clone());
         let (holder, bystanders): (Vec<_>, Vec<_>) = (self.settings.nameservice.namenodes.iter())
             .filter(|namenode| namenode.id != *own)
-            .map(|namenode| (&namenode.id, ZkfcClient::for_peer(&namenode.zkfc)))
+            .map(|namenode| (&namenode.id, ZkfcClient::new(&namenode.zkfc, &self.login)))
             .partition(|(id, _)| matches!(&standing, Standing::Rival(rival) if rival == *id));
         // The other side may itself wait this long for its NameNode.
         let timeout = 2 * self.settings.to_standby_timeout;

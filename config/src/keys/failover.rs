@@ -13,7 +13,7 @@ section! { "Failover"
         .or("0.0.0.0:8018").unset(ON_LOOPBACK), by Zkfc;
     /// The lease on the JournalNodes, in milliseconds
     ZKFC_LEASE: u64 = key("staddle.zkfc.lease.ms", Number(200, 600_000)).or("1500"), by Zkfc;
-    /// Users who may ask for a failover beside the ZKFC's own, or `*`. Groups, which follow a space, are ignored.
+    /// Who may ask a ZKFC for a failover beside the superusers: users, then a space and groups, or `*`
     CLUSTER_ADMINISTRATORS: String = key("dfs.cluster.administrators", Text), by Zkfc;
     /// Between health checks
     HEALTH_CHECK_INTERVAL: Duration = key("ha.health-monitor.check-interval.ms", interval(MILLISECONDS))
@@ -52,4 +52,9 @@ section! { "Failover"
     /// Silence after which ZooKeeper frees the lock
     ZOOKEEPER_SESSION_TIMEOUT: Duration = key("ha.zookeeper.session-timeout.ms", interval(MILLISECONDS))
         .per_nameservice().or("10000"), by Zkfc;
+    /// What the ZKFC [proves to ZooKeeper](failover.md#access-to-zookeeper), such as `digest:USER:PASSWORD`
+    ZOOKEEPER_AUTH: String = key("ha.zookeeper.auth", Form("SCHEME:PROOF,... or @FILE")).per_nameservice(), by Zkfc;
+    /// The ACL of its znodes
+    ZOOKEEPER_ACL: String = key("ha.zookeeper.acl", Form("SCHEME:ID:PERMISSIONS,... or @FILE"))
+        .per_nameservice().or("world:anyone:rwcda"), by Zkfc;
 }

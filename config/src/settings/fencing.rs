@@ -1,6 +1,6 @@
 //! `dfs.ha.fencing.methods`, and what its methods are given.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use crate::{Config, ConfigError, keys};
 
@@ -18,8 +18,18 @@ pub struct FencingSettings {
     pub timeout: Duration,
     pub ssh_connect_timeout: Duration,
     pub ssh_key_files: Vec<String>,
-    /// Every setting, under the name that Hadoop gives it in a fencing command's environment.
-    pub environment: Vec<(String, String)>,
+    pub environment: FencingEnvironment,
+}
+
+/// Every setting but ZooKeeper's credentials, under the name that Hadoop gives it in a fencing command's environment.
+#[derive(Clone)]
+pub struct FencingEnvironment(pub Vec<(String, String)>);
+
+/// A site may keep the password of its power switch among them.
+impl fmt::Debug for FencingEnvironment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} variables", self.0.len())
+    }
 }
 
 impl FencingSettings {
@@ -29,6 +39,8 @@ impl FencingSettings {
             lines.filter(|line| !line.is_empty()).map(FencingMethod::parse).collect()
         };
         let variable = |(key, value): (&str, &str)| (key.replace(['.', '-'], "_"), config.expand(value));
+        let shared =
+            config.raw_settings().filter(|(key, _)| keys::ZOOKEEPER_AUTH.row.suffix_of(key).is_none());
         Ok(Self {
             methods: config
                 .setting_for(keys::HA_FENCING_METHODS, &[nameservice])
@@ -37,7 +49,7 @@ impl FencingSettings {
             timeout: config.read(keys::ZKFC_FENCING_TIMEOUT)?,
             ssh_connect_timeout: config.read(keys::HA_SSH_CONNECT_TIMEOUT)?,
             ssh_key_files: config.given(keys::HA_SSH_KEY_FILES)?.unwrap_or_default(),
-            environment: config.raw_settings().map(variable).collect(),
+            environment: FencingEnvironment(shared.map(variable).collect()),
         })
     }
 }

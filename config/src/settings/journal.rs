@@ -41,7 +41,6 @@ pub struct JournalNodeSettings {
 
 impl JournalNodeSettings {
     pub const RPC_ADDRESS: &str = keys::JOURNALNODE_RPC_ADDRESS.name();
-    pub const HTTP_ADDRESS: &str = keys::JOURNALNODE_HTTP_ADDRESS.name();
 
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
         let address = |key, bind_host| listen_address(config, key, config.given(bind_host)?);

@@ -2,15 +2,11 @@
 
 use std::time::Duration;
 
-use super::listening::listen_address;
+use super::listening::{listen_address, permitted};
 use crate::{
-    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice,
-    address::{on_host, with_port},
+    Config, ConfigError, FencingSettings, NameNodeAddress, Nameservice, ZooKeeperSettings, address::on_host,
     journal_addresses, keys,
-    kind::items,
 };
-
-const ZOOKEEPER_PORT: u16 = 2181;
 
 #[derive(Clone, Debug)]
 pub struct ZkfcSettings {
@@ -19,8 +15,6 @@ pub struct ZkfcSettings {
     pub namenode: NameNodeAddress,
     pub rpc_bind_address: String,
     pub http_address: String,
-    /// Who may ask for a failover, beside the ZKFC's own user. `*` is everybody.
-    pub administrators: Vec<String>,
     pub health_interval: Duration,
     pub health_timeout: Duration,
     pub to_active_timeout: Duration,
@@ -32,7 +26,7 @@ pub struct ZkfcSettings {
 #[derive(Clone, Debug)]
 pub enum ElectionSettings {
     Journal { addresses: Vec<String>, lease: Duration },
-    ZooKeeper { quorum: String, parent_znode: String, session_timeout: Duration },
+    ZooKeeper(ZooKeeperSettings),
 }
 
 impl ZkfcSettings {
@@ -47,14 +41,10 @@ impl ZkfcSettings {
         let own = |key| config.setting_for(key, &[&nameservice.id, &namenode.id]);
         let bind_host =
             own(keys::NAMENODE_SERVICERPC_BIND_HOST).given()?.or(own(keys::NAMENODE_RPC_BIND_HOST).given()?);
-        // Hadoop's access lists are "users groups", so a space at the start counts.
-        let administrators = config.raw(keys::CLUSTER_ADMINISTRATORS.name()).unwrap_or_default();
+        let rpc = bind_host.map_or(namenode.zkfc.clone(), |host| on_host(&namenode.zkfc, &host));
         Ok(Self {
-            rpc_bind_address: bind_host.map_or(namenode.zkfc.clone(), |host| on_host(&namenode.zkfc, &host)),
+            rpc_bind_address: permitted(config, keys::HA_ZKFC_PORT.name(), rpc)?,
             http_address: listen_address(config, keys::ZKFC_HTTP_ADDRESS, None)?,
-            administrators: items(&config.expand(administrators.split(' ').next().unwrap_or_default()))
-                .map(str::to_owned)
-                .collect(),
             health_interval: config.read(keys::HEALTH_CHECK_INTERVAL)?,
             health_timeout: config.read(keys::HEALTH_RPC_TIMEOUT)?,
             to_active_timeout: config.read(keys::NEW_ACTIVE_TIMEOUT)?,
@@ -68,30 +58,13 @@ impl ZkfcSettings {
 }
 
 impl ElectionSettings {
-    pub fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
-        let Some(quorum) =
-            config.setting_for(keys::ZOOKEEPER_QUORUM, &[nameservice]).parse_given(connect_string)?
-        else {
-            let lease = Duration::from_millis(config.read(keys::ZKFC_LEASE)?);
-            return Ok(Self::Journal { addresses: journal_addresses(config)?, lease });
-        };
-        // `-formatZK` is no daemon, and must not make open nodes either.
-        config.refuse_lacking_protection()?;
-        let znode = |path: &str| {
-            (path.starts_with('/') && !path.contains("//")).then(|| path.trim_end_matches('/').to_owned())
-        };
-        Ok(Self::ZooKeeper {
-            quorum,
-            parent_znode: config.setting_for(keys::ZOOKEEPER_PARENT_ZNODE, &[nameservice]).parse(znode)?,
-            session_timeout: config.setting_for(keys::ZOOKEEPER_SESSION_TIMEOUT, &[nameservice]).read()?,
+    fn from_config(config: &Config, nameservice: &str) -> Result<Self, ConfigError> {
+        Ok(match ZooKeeperSettings::from_config(config, nameservice)? {
+            Some(zookeeper) => Self::ZooKeeper(zookeeper),
+            None => Self::Journal {
+                addresses: journal_addresses(config)?,
+                lease: Duration::from_millis(config.read(keys::ZKFC_LEASE)?),
+            },
         })
     }
-}
-
-/// ZooKeeper's list of servers, which may end in a root path, with every port filled in.
-fn connect_string(text: &str) -> Option<String> {
-    let (servers, root) = text.split_at(text.find('/').unwrap_or(text.len()));
-    let servers: Vec<_> =
-        items(servers).map(|server| with_port(server, ZOOKEEPER_PORT)).collect::<Option<_>>()?;
-    (!servers.is_empty()).then(|| servers.join(",") + root)
 }

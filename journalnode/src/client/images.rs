@@ -55,7 +55,7 @@ impl Journal {
             match async { download(&answer?.0, request, file.clone()).await }.await {
                 Ok(()) => {
                     let path = to.to_owned();
-                    let committed = transfer::blocking(move || commit_file(&file, &temporary, &path));
+                    let committed = staddle_rpc::unblock(move || commit_file(&file, &temporary, &path));
                     return committed.await.map_err(file_error(to));
                 }
                 Err(failure) => failures.push(failure),

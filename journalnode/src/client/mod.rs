@@ -14,11 +14,12 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use staddle_config::JournalSettings;
+use staddle_config::{Config, ConfigError, JournalSettings, journal_addresses};
 use staddle_proto::{
     Epoch, TxId,
     peer::{JournalCluster, JournalState},
 };
+use staddle_rpc::peer::Trust;
 use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 
@@ -54,6 +55,7 @@ pub struct Journal(Arc<Shared>);
 struct Shared {
     nodes: watch::Sender<Arc<[Remote]>>,
     settings: JournalSettings,
+    trust: Trust,
     /// Once it is known, nodes of any other cluster are ignored.
     cluster: OnceLock<JournalCluster>,
 }
@@ -95,10 +97,16 @@ impl Survey {
 
 impl Journal {
     /// Connects to nothing yet. It must be called inside a tokio runtime.
-    pub fn new(addresses: Vec<String>, settings: JournalSettings) -> Self {
+    pub fn new(addresses: Vec<String>, settings: JournalSettings, trust: Trust) -> Self {
         assert!(!addresses.is_empty(), "a journal needs a JournalNode");
-        let nodes = watch::Sender::new(addresses.iter().map(|address| Remote::new(address)).collect());
-        Self(Arc::new(Shared { nodes, settings, cluster: OnceLock::new() }))
+        let nodes =
+            watch::Sender::new(addresses.iter().map(|address| Remote::new(address, &trust)).collect());
+        Self(Arc::new(Shared { nodes, settings, trust, cluster: OnceLock::new() }))
+    }
+
+    /// The one that the site files name.
+    pub fn from_config(config: &Config, trust: Trust) -> Result<Self, ConfigError> {
+        Ok(Self::new(journal_addresses(config)?, JournalSettings::from_config(config)?, trust))
     }
 
     /// The committed batches from the one that holds the txid next to `after`.
@@ -123,7 +131,7 @@ impl Journal {
         let mut nodes = self.0.nodes.subscribe();
         let first = addresses(&nodes.borrow_and_update());
         let relocations = WatchStream::from_changes(nodes).map(|nodes| addresses(&nodes));
-        Writer::elect(first, relocations, cluster, &self.0.settings).await
+        Writer::elect(first, relocations, cluster, &self.0.settings, self.0.trust.clone()).await
     }
 
     fn nodes(&self) -> Arc<[Remote]> {

@@ -33,7 +33,7 @@ impl Journal {
         if wanted == addresses(&self.nodes()) {
             return Ok(None);
         }
-        let trial = Self::new(wanted.clone(), self.0.settings.clone());
+        let trial = Self::new(wanted.clone(), self.0.settings.clone(), self.0.trust.clone());
         let survey = trial.survey(|_| false).await;
         let cluster = self.0.cluster.get().cloned().or_else(|| most_held(&survey));
         anyhow::ensure!(

@@ -6,6 +6,7 @@ use staddle_proto::peer::{
     Empty, JournalJoin, JournalOrigin, JournalState, journal_import_client::JournalImportClient,
     journal_service_client::JournalServiceClient,
 };
+use staddle_rpc::peer::{self, Trust};
 use tokio::time::timeout;
 use tonic::{Response, Status, transport::Channel};
 
@@ -21,8 +22,8 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub fn new(address: &str) -> Self {
-        Self { address: address.into(), channel: staddle_rpc::peer::channel(address) }
+    pub fn new(address: &str, trust: &Trust) -> Self {
+        Self { address: address.into(), channel: peer::channel(address, trust) }
     }
 
     pub fn client(&self) -> JournalServiceClient<Channel> {

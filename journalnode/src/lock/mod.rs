@@ -9,8 +9,9 @@ mod service;
 pub use acceptor::{Acceptor, SessionId, TICK};
 pub(crate) use service::service;
 use staddle_proto::peer::failover_lock_client::FailoverLockClient;
+use staddle_rpc::peer::{Purpose, Trust, channel_for};
 use tonic::transport::Channel;
 
-pub fn client(address: &str) -> FailoverLockClient<Channel> {
-    FailoverLockClient::new(staddle_rpc::peer::channel_with_preface(address, crate::door::LOCK_PREFACE))
+pub fn client(address: &str, trust: &Trust) -> FailoverLockClient<Channel> {
+    FailoverLockClient::new(channel_for(Purpose::Lock, address, trust))
 }

@@ -9,7 +9,7 @@ use staddle_disk::{DiskFile, SECTOR_BYTES, StorageDirectory, StorageError};
 use staddle_proto::{Epoch, TxId};
 
 use super::{
-    FORMAT_VERSION,
+    FORMAT_VERSION, KIND,
     frame::{self, FrameReader, Remainder},
     intent::{self, Intent},
     manifest,
@@ -70,7 +70,7 @@ impl SegmentFile {
         let file: Arc<dyn DiskFile> = Arc::new(File::open(path)?);
         let (size, directory) = (file.size()?, std::path::absolute(path)?.with_file_name(""));
         if let Err(error @ StorageError::UnknownVersion { .. }) =
-            StorageDirectory::check(&directory, "journalnode", FORMAT_VERSION)
+            StorageDirectory::check(&directory, KIND, FORMAT_VERSION)
         {
             return Err(SegmentError::Directory(error));
         }

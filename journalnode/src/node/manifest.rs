@@ -7,7 +7,7 @@ use std::{fs, io, path::Path, sync::Arc};
 use bytes::{Buf, BufMut};
 use prost::Message;
 use staddle_disk::{Disk, DiskFile};
-use staddle_proto::peer::JournalManifest;
+use staddle_proto::peer::{JournalManifest, JournalSegment};
 
 const COPIES: [&str; 2] = ["manifest_a", "manifest_b"];
 const RESERVED_BYTES: u64 = 4 << 10;
@@ -71,5 +71,11 @@ pub(super) fn read(directory: &Path) -> Option<JournalManifest> {
 fn decode(mut bytes: &[u8]) -> Option<JournalManifest> {
     let (checksum, length) = (bytes.try_get_u32_le().ok()?, bytes.try_get_u32_le().ok()?);
     let body = bytes.get(..length as usize)?;
-    (length > 0 && crc32fast::hash(body) == checksum).then(|| JournalManifest::decode(body).ok())?
+    let manifest =
+        (length > 0 && crc32fast::hash(body) == checksum).then(|| JournalManifest::decode(body).ok())??;
+    // A frame holds an offset in 32 bits.
+    let is_possible = |segment: &JournalSegment| {
+        segment.capacity <= u32::MAX.into() && segment.sealed_length <= Some(segment.capacity)
+    };
+    manifest.segments.iter().all(is_possible).then_some(manifest)
 }

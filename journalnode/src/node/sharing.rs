@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 use futures::future::join_all;
 use rand::seq::IteratorRandom;
 use staddle_proto::peer::{JournalImageRequest, JournalState};
+use staddle_rpc::peer::Trust;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
@@ -17,6 +18,7 @@ const MAX_COPY_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) struct Sharing<'a> {
     node: &'a Node,
+    trust: Trust,
     peers: BTreeMap<String, Remote>,
     /// Doubles while copies fail, as they do on a full disk.
     copy_pause: Duration,
@@ -24,8 +26,8 @@ pub(super) struct Sharing<'a> {
 }
 
 impl<'a> Sharing<'a> {
-    pub fn new(node: &'a Node) -> Self {
-        Self { node, peers: BTreeMap::new(), copy_pause: ROUND, next_copy: Instant::now() }
+    pub fn new(node: &'a Node, trust: Trust) -> Self {
+        Self { node, trust, peers: BTreeMap::new(), copy_pause: ROUND, next_copy: Instant::now() }
     }
 
     pub async fn run(mut self) -> Infallible {
@@ -70,7 +72,8 @@ impl<'a> Sharing<'a> {
     /// The other members that answer, and are of this cluster.
     async fn ask_peers(&mut self, own: &JournalState) -> Vec<(Remote, JournalState)> {
         let others = own.members.iter().filter(|member| member.id != own.member_id);
-        let remote = |name: &String| self.peers.get(name).cloned().unwrap_or_else(|| Remote::new(name));
+        let remote =
+            |name: &String| self.peers.get(name).cloned().unwrap_or_else(|| Remote::new(name, &self.trust));
         self.peers = others.map(|member| (member.name.clone(), remote(&member.name))).collect();
         let answers =
             join_all(self.peers.values().map(async |peer| Some((peer.clone(), peer.state().await.ok()?))));

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use staddle_config::{Config, JournalNodeSettings};
+use staddle_config::{Config, JournalNodeSettings, keys};
 use staddle_disk::StorageDirectory;
 use staddle_proto::TxId;
 use tokio::time::sleep;
@@ -34,10 +34,8 @@ impl Upkeep<'_> {
         let (mut reserved_bytes, mut scrubbed) = (self.settings.reserved_bytes, TxId(0));
         loop {
             // An operator can lower the reserve of a full node, to let a clean-up through.
-            if let Ok(now) = self.config.reload().and_then(|config| JournalNodeSettings::from_config(&config))
-            {
-                reserved_bytes = now.reserved_bytes;
-            }
+            let reread = self.config.reload().and_then(|config| config.read(keys::JOURNALNODE_RESERVED_SIZE));
+            reserved_bytes = reread.unwrap_or(reserved_bytes);
             let checked = self.node.with(|acceptor| {
                 acceptor.check_space(reserved_bytes)?;
                 acceptor.check_files()?;

@@ -9,29 +9,27 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use staddle_proto::peer::{FromJournal, ToJournal, from_journal::Response};
-use staddle_rpc::Messages;
+use staddle_rpc::{Messages, peer::Trust};
 use tokio::{
     task::yield_now,
     time::{Instant, sleep_until},
 };
 
 use super::{core::Work, engine::WriterEngine};
-use crate::{
-    door::WRITER_PREFACE,
-    lease::{self, Time},
-};
+use crate::lease::{self, Time};
 
 pub(super) struct Driver {
     engine: WriterEngine,
     addresses: Vec<String>,
+    trust: Trust,
     /// The core's windows bound what is queued on these.
     sessions: Vec<Option<Messages>>,
 }
 
 impl Driver {
-    pub fn new(engine: WriterEngine, addresses: Vec<String>) -> Self {
+    pub fn new(engine: WriterEngine, addresses: Vec<String>, trust: Trust) -> Self {
         let sessions = addresses.iter().map(|_| None).collect();
-        Self { engine, addresses, sessions }
+        Self { engine, addresses, trust, sessions }
     }
 
     /// Runs until the writer is superseded, released or stopped.
@@ -61,7 +59,7 @@ impl Driver {
                 () = &mut timer => timer_due = Time::MAX,
                 Some(addresses) = relocations.next() => {
                     self.engine.relocate(&addresses, lease::now());
-                    self = Self::new(self.engine, addresses);
+                    self = Self::new(self.engine, addresses, self.trust);
                 }
             }
         }
@@ -70,7 +68,7 @@ impl Driver {
     fn perform(&mut self, work: Work) {
         match work {
             Work::Connect(link) => {
-                self.sessions[link] = Some(Messages::connect(&self.addresses[link], WRITER_PREFACE));
+                self.sessions[link] = Some(Messages::connect(&self.addresses[link], &self.trust));
             }
             // A session that has ended has said so.
             Work::Send(link, request) => {

@@ -23,6 +23,7 @@ use std::{
 use parking_lot::Mutex;
 use staddle_config::JournalSettings;
 use staddle_proto::{Epoch, TxId, peer::JournalCluster};
+use staddle_rpc::peer::Trust;
 use tokio::{
     sync::{Notify, watch},
     time::sleep,
@@ -115,10 +116,11 @@ impl Writer {
         relocations: impl futures::Stream<Item = Vec<String>> + Send + 'static,
         cluster: JournalCluster,
         settings: &JournalSettings,
+        trust: Trust,
     ) -> Result<Self, JournalError> {
         let (engine, elected) =
             WriterEngine::new(&addresses, cluster, rand::random(), settings, lease::now());
-        tokio::spawn(Driver::new(engine, addresses).run(relocations));
+        tokio::spawn(Driver::new(engine, addresses, trust).run(relocations));
         elected.await
     }
 

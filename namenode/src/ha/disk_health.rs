@@ -37,7 +37,7 @@ impl DiskHealth {
         self.fault.lock().clone().and_then(|(fault, has_relief)| has_relief.then_some(fault))
     }
 
-    pub async fn watch(&self, settings: &NameNodeSettings, mut peers: Peers) -> Infallible {
+    pub async fn watch(&self, settings: &NameNodeSettings, peers: Peers) -> Infallible {
         let (directory, mut fault) = (&staddle_disk::storage_path(&settings.directory), None);
         loop {
             let (path, reserve) = (directory.clone(), settings.disk_reserve);
@@ -56,12 +56,12 @@ impl DiskHealth {
                     }
                     () = sleep(RELIEF_CHECK_INTERVAL), if fault.is_some() => {}
                 }
-                self.publish(directory, fault.as_ref().map(io::Error::to_string), &mut peers).await;
+                self.publish(directory, fault.as_ref().map(io::Error::to_string), &peers).await;
             }
         }
     }
 
-    async fn publish(&self, directory: &Path, cause: Option<String>, peers: &mut Peers) {
+    async fn publish(&self, directory: &Path, cause: Option<String>, peers: &Peers) {
         let fault = match cause {
             None => None,
             Some(cause) => Some((format!("{directory:?} has failed: {cause}"), peers.any(COULD_LEAD).await)),

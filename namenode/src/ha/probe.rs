@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use prost::Message;
 use staddle_proto::hadoop::Empty;
-use staddle_rpc::{Connection, RpcError};
+use staddle_rpc::{Link, Login};
 use tokio::sync::{Notify, watch};
 
 pub const PROBE_PROTOCOL: &str = "staddle.NameNodeProbe";
@@ -41,7 +41,7 @@ impl Probe {
         found_in.wait_for(|&round| round > earlier).await.expect("the sender is borrowed");
     }
 
-    pub async fn run(&self, mut peers: Peers) -> Infallible {
+    pub async fn run(&self, peers: Peers) -> Infallible {
         loop {
             self.wanted.notified().await;
             let round = self.rounds_begun.fetch_add(1, SeqCst) + 1;
@@ -56,50 +56,40 @@ impl Probe {
 }
 
 /// The other NameNodes.
-pub struct Peers {
-    peers: Vec<Peer>,
-    user: String,
-}
+pub struct Peers(Vec<Peer>);
 
 impl Peers {
-    pub fn new(addresses: &[String], user: &str) -> Self {
-        Self { peers: addresses.iter().map(|address| Peer::new(address)).collect(), user: user.into() }
+    pub fn new(addresses: &[String], login: &Login) -> Self {
+        Self(addresses.iter().map(|address| Peer::new(address, login.clone())).collect())
     }
 
     /// Whether any of them says yes in time.
-    pub async fn any(&mut self, question: &'static str) -> bool {
+    pub async fn any(&self, question: &'static str) -> bool {
         let answers: FuturesUnordered<_> =
-            self.peers.iter_mut().map(|peer| peer.ask::<Empty>(question, &self.user, TIMEOUT)).collect();
+            self.0.iter().map(|peer| peer.ask::<Empty>(question, TIMEOUT)).collect();
         answers.any(|answer| std::future::ready(answer.is_ok())).await
     }
 }
 
-pub struct Peer {
-    address: String,
-    connection: Option<Connection>,
-}
+pub struct Peer(Link);
 
 impl Peer {
-    pub fn new(address: &str) -> Self {
-        Self { address: address.to_owned(), connection: None }
+    pub fn new(address: &str, login: Login) -> Self {
+        Self(Link::new(address, PROBE_PROTOCOL, login))
     }
 
     pub async fn ask<Answer: Message + Default>(
-        &mut self,
+        &self,
         question: &'static str,
-        user: &str,
         patience: Duration,
     ) -> Result<Answer, String> {
-        let ask = async {
-            let connection = match self.connection.take() {
-                Some(connection) if !connection.is_closed() => connection,
-                _ => Connection::open(&self.address, PROBE_PROTOCOL, user).await?,
-            };
-            let answer = connection.call::<_, Answer>(question, &Empty {}).await;
-            self.connection = Some(connection);
-            answer
-        };
-        let answer = tokio::time::timeout(patience, ask).await.map_err(|_| "no answer".to_owned())?;
-        answer.map_err(|error: RpcError| error.to_string())
+        match tokio::time::timeout(patience, self.0.call(question, &Empty {})).await {
+            Ok(answer) => answer.map_err(|error| error.to_string()),
+            Err(_) => {
+                // Its machine may be gone, in which case the connection would never fail.
+                self.0.close();
+                Err("no answer".to_owned())
+            }
+        }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) use checkpoint::Checkpointer;
 pub use format::{ImageError, decode, encode, verify as verify_bytes};
 use memmap2::{Advice, Mmap};
 pub use schedule::{Schedule, Staleness, Step, Survey};
+pub use store::file_in;
 pub(crate) use store::{ImageStore, numbered_file, numbered_files};
 
 use crate::ledger::{Frozen, Ledger};

@@ -103,7 +103,7 @@ impl ImageStore {
     }
 
     pub fn file(&self, txid: TxId) -> PathBuf {
-        numbered_file(&self.path, PREFIX, txid)
+        file_in(&self.path, txid)
     }
 
     pub async fn load(&self, txid: TxId) -> Result<Ledger, ImageError> {
@@ -156,6 +156,11 @@ fn reread(path: &Path) -> Result<(), ImageError> {
     // A bad sector fails a read, but would kill the process through a mapping.
     io::copy(&mut io::BufReader::with_capacity(READ_BUFFER_BYTES, &mut file), &mut io::sink())?;
     super::verify(path)
+}
+
+/// The path of the image at `txid` in any directory.
+pub fn file_in(directory: &Path, txid: TxId) -> PathBuf {
+    numbered_file(directory, PREFIX, txid)
 }
 
 pub(crate) fn numbered_file(directory: &Path, prefix: &str, txid: TxId) -> PathBuf {

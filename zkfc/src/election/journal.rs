@@ -6,19 +6,22 @@ use futures::{FutureExt, StreamExt};
 use staddle_config::{Config, JournalSettings};
 use staddle_journalnode::{Journal, lock};
 use staddle_proto::peer::LockClaim;
+use staddle_rpc::peer::{self, Trust};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},
 };
 use tokio_stream::{StreamMap, wrappers::WatchStream};
 
-use super::{Election, candidate::Candidate};
+use super::candidate::Candidate;
 use crate::shared::Shared;
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(50);
+const DISTRUST_DELAY: Duration = Duration::from_secs(2);
 
 pub struct JournalElection {
     config: Config,
+    trust: Trust,
     addresses: RefCell<Vec<String>>,
     started: Instant,
     candidate: RefCell<Candidate>,
@@ -28,9 +31,10 @@ pub struct JournalElection {
 }
 
 impl JournalElection {
-    pub fn new(name: &str, addresses: &[String], lease: Duration, config: Config) -> Self {
+    pub fn new(name: &str, addresses: &[String], lease: Duration, config: Config, trust: Trust) -> Self {
         Self {
             config,
+            trust,
             addresses: RefCell::new(addresses.to_vec()),
             started: Instant::now(),
             candidate: RefCell::new(Candidate::new(name, addresses.len(), lease)),
@@ -65,7 +69,8 @@ impl JournalElection {
 
     /// When the list changes, the streams to the nodes that stay are kept, and so is the lock.
     async fn listen_to_all(&self) -> Infallible {
-        let journal = Journal::new(self.addresses.borrow().clone(), JournalSettings::default());
+        let journal =
+            Journal::new(self.addresses.borrow().clone(), JournalSettings::default(), self.trust.clone());
         let mut links = StreamMap::new();
         loop {
             for address in self.addresses.borrow().iter() {
@@ -89,25 +94,33 @@ impl JournalElection {
     }
 
     async fn listen(&self, address: String) -> Infallible {
-        let mut client = lock::client(&address);
+        let mut client = lock::client(&address, &self.trust);
         let index = || self.place(&address).expect("a link ends when its address leaves the list");
         loop {
-            if let Ok(response) = client.contend(WatchStream::new(self.claim.subscribe())).await {
-                let mut states = response.into_inner();
-                while let Ok(Some(state)) = states.message().await {
-                    self.candidate.borrow_mut().handle_state(index(), state, self.started.elapsed());
+            let mut delay = RECONNECT_DELAY;
+            match client.contend(WatchStream::new(self.claim.subscribe())).await {
+                Ok(response) => {
+                    let mut states = response.into_inner();
+                    while let Ok(Some(state)) = states.message().await {
+                        self.candidate.borrow_mut().handle_state(index(), state, self.started.elapsed());
+                        self.heard.notify_one();
+                    }
+                    self.candidate.borrow_mut().handle_disconnect(index());
                     self.heard.notify_one();
                 }
-                self.candidate.borrow_mut().handle_disconnect(index());
-                self.heard.notify_one();
+                // Silence shows in the standing, but not that it will last until an operator acts.
+                Err(status) => {
+                    if let Some(cause) = peer::distrust(&status) {
+                        tracing::warn!("{cause}");
+                        delay = DISTRUST_DELAY;
+                    }
+                }
             }
-            sleep(RECONNECT_DELAY).await;
+            sleep(delay).await;
         }
     }
-}
 
-impl Election for JournalElection {
-    async fn run(&self, controller: &Shared) -> Infallible {
+    pub async fn run(self, controller: &Shared) -> Infallible {
         tokio::select! {
             // The first claim must exist before a stream opens with it.
             biased;

@@ -13,9 +13,12 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use prost::Message;
 use staddle_config::{ZkfcSettings, split_address};
 use tokio::time::{Instant, sleep, sleep_until};
-use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState, Stat};
+use zookeeper_client::{Client, CreateMode, Error, SessionState, Stat};
 
-use super::{Election, Standing};
+use super::{
+    Standing,
+    ensemble::{Ensemble, optional},
+};
 use crate::{shared::Shared, silence};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -40,16 +43,14 @@ struct ActiveNodeInfo {
 }
 
 pub struct ZooKeeperElection {
-    quorum: String,
-    session_timeout: Duration,
-    directory: String,
+    ensemble: Ensemble,
     lock: String,
     breadcrumb: String,
     own_info: Vec<u8>,
 }
 
 impl ZooKeeperElection {
-    pub fn new(settings: &ZkfcSettings, quorum: &str, parent_znode: &str, session_timeout: Duration) -> Self {
+    pub fn new(settings: &ZkfcSettings, ensemble: Ensemble) -> Self {
         let split = |address| split_address(address).expect("a NameNode's addresses are checked");
         let (hostname, port) = split(&settings.namenode.rpc);
         let info = ActiveNodeInfo {
@@ -59,13 +60,11 @@ impl ZooKeeperElection {
             port: port.into(),
             zkfc_port: split(&settings.namenode.zkfc).1.into(),
         };
-        let directory = directory(parent_znode, &settings.nameservice.id);
+        let directory = &ensemble.settings.directory;
         Self {
-            quorum: quorum.to_owned(),
-            session_timeout,
             lock: format!("{directory}/ActiveStandbyElectorLock"),
             breadcrumb: format!("{directory}/ActiveBreadCrumb"),
-            directory,
+            ensemble,
             own_info: info.encode_to_vec(),
         }
     }
@@ -94,6 +93,9 @@ impl ZooKeeperElection {
     /// Runs for as long as one connection does, so no silence is counted across an outage.
     async fn follow(&self, client: &Client, controller: &Shared) -> Result<Infallible, Error> {
         let connected = Instant::now();
+        for path in [&self.ensemble.settings.directory, &self.lock, &self.breadcrumb] {
+            self.ensemble.protect(client, path).await?;
+        }
         loop {
             match self.take_turn(client, controller, connected).await {
                 // Another ZKFC's write came first.
@@ -156,8 +158,8 @@ impl ZooKeeperElection {
         let mut writes = client.new_multi_writer();
         if client.check_stat(&self.breadcrumb).await?.is_some() {
             writes.add_delete(&self.breadcrumb, None)?;
-        } else if client.check_stat(&self.directory).await?.is_none() {
-            create_directory(client, &self.directory).await.map_err(|error| match error {
+        } else if client.check_stat(&self.ensemble.settings.directory).await?.is_none() {
+            self.ensemble.create_directory(client).await.map_err(|error| match error {
                 // Trying again would not help, as it does after a lost race.
                 Error::NoNode => Error::BadArguments(&"the root path in ha.zookeeper.quorum does not exist"),
                 error => error,
@@ -168,7 +170,7 @@ impl ZooKeeperElection {
         }
         let znodes = [(&self.lock, CreateMode::Ephemeral), (&self.breadcrumb, CreateMode::Persistent)];
         for (path, mode) in znodes.into_iter().filter(|_| wanted) {
-            writes.add_create(path, &self.own_info, &mode.with_acls(Acls::anyone_all()))?;
+            writes.add_create(path, &self.own_info, &self.ensemble.options(mode))?;
         }
         writes.commit().await?;
         Ok(())
@@ -180,36 +182,21 @@ impl ZooKeeperElection {
     }
 
     fn unavailable(&self, cause: impl std::fmt::Display) -> Standing {
-        Standing::Unavailable(format!("ZooKeeper at {}: {cause}", self.quorum))
+        Standing::Unavailable(format!("ZooKeeper at {}: {cause}", self.ensemble.settings.quorum))
     }
-}
 
-impl Election for ZooKeeperElection {
-    async fn run(&self, controller: &Shared) -> Infallible {
+    pub async fn run(self, controller: &Shared) -> Infallible {
         loop {
-            match connect(&self.quorum, self.session_timeout).await {
-                Ok(client) => self.session(&client, controller).await,
+            match self.ensemble.connect().await {
+                Ok(client) => {
+                    self.session(&client, controller).await;
+                    // Credentials that are refused end each new session at once.
+                    if client.state() == SessionState::AuthFailed {
+                        sleep(RETRY_DELAY).await;
+                    }
+                }
                 Err(error) => self.pause(controller, error).await,
             }
         }
-    }
-}
-
-pub fn directory(parent_znode: &str, nameservice: &str) -> String {
-    format!("{parent_znode}/{nameservice}")
-}
-
-pub async fn connect(quorum: &str, session_timeout: Duration) -> Result<Client, Error> {
-    Client::connector().with_session_timeout(session_timeout).with_fail_eagerly().connect(quorum).await
-}
-
-pub async fn create_directory(client: &Client, path: &str) -> Result<(), Error> {
-    client.mkdir(path, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await
-}
-
-pub fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(Error::NoNode) => Ok(None),
-        result => result.map(Some),
     }
 }
