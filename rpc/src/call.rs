@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, net::SocketAddr, ops::Deref, sync::Arc};
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{Upcoming, exception};
+use crate::{Upcoming, exception, metered};
 
 pub trait Service: Send + Sync + 'static {
     /// Answers with the encoded response message.
@@ -21,6 +21,54 @@ pub trait Service: Send + Sync + 'static {
     fn state_id(&self) -> Option<i64> {
         None
     }
+
+    /// Whether clients may authenticate with a token, whether Kerberos is on or not.
+    fn takes_tokens(&self) -> bool {
+        false
+    }
+
+    /// Whose a token is, and the password that its holder must know. Nothing has been proven yet, so a stranger
+    /// can send any `identifier`.
+    fn token(&self, _identifier: &[u8]) -> impl Future<Output = Result<TokenHolder, RemoteError>> + Send {
+        std::future::ready(Err(RemoteError::new(exception::INVALID_TOKEN, "this server takes no tokens")))
+    }
+
+    /// Whether an authenticated caller may use a protocol, and act for another user if they do. It is asked once for
+    /// the protocol that a connection opens with, and before each call that names another.
+    fn admit(
+        &self,
+        caller: &Caller,
+        _protocol: &str,
+    ) -> impl Future<Output = Result<(), RemoteError>> + Send {
+        std::future::ready(match (&caller.authentication, &caller.real_user) {
+            (Authentication::Kerberos { .. }, Some(proxy)) => {
+                let message = format!("User: {proxy} is not allowed to impersonate {}", caller.user);
+                Err(RemoteError::new(exception::AUTHORIZATION, message))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// Hears of each failure to authenticate or to be admitted, as often as strangers like. The server logs them itself.
+    fn refused(&self, _refusal: &Refusal) {}
+}
+
+/// The users go by their short names.
+pub struct TokenHolder {
+    pub user: String,
+    pub real_user: Option<String>,
+    pub password: Vec<u8>,
+}
+
+/// Somebody who was not let in. The names are the client's own words, unless it had authenticated.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub address: SocketAddr,
+    /// What was tried: an [`Authentication::name`], a daemon's kind of proof, or `NONE`.
+    pub method: &'static str,
+    pub user: Option<String>,
+    pub protocol: Option<String>,
+    pub error: RemoteError,
 }
 
 #[derive(Clone, Debug)]
@@ -63,20 +111,56 @@ impl Call {
     }
 
     pub fn decode<M: Message + Default>(&self) -> Result<M, CallError> {
-        M::decode(&self.arguments[..]).map_err(|error| {
+        metered::decode(&self.arguments).map_err(|error| {
             let message = format!("malformed arguments to {}: {error}", self.method);
             RemoteError::new(exception::RPC_SERVER, message).into()
         })
     }
 }
 
-/// Who opened a connection, by their own word.
+/// Who opened a connection. The users go by their short names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     pub user: String,
     /// The user who acts on behalf of `user`, if another.
     pub real_user: Option<String>,
     pub address: SocketAddr,
+    pub authentication: Authentication,
+}
+
+impl Caller {
+    /// Somebody who is taken at their word.
+    pub fn simple(user: impl Into<String>, address: SocketAddr) -> Self {
+        Self { user: user.into(), real_user: None, address, authentication: Authentication::Simple }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Authentication {
+    Simple,
+    /// The principal is that of the real user, if there is one.
+    Kerberos {
+        principal: String,
+    },
+    /// Both users come from the token.
+    Token {
+        identifier: Bytes,
+    },
+}
+
+impl Authentication {
+    pub const SIMPLE: &str = "SIMPLE";
+    pub const KERBEROS: &str = "KERBEROS";
+    pub const TOKEN: &str = "TOKEN";
+
+    /// As Hadoop's negotiation and audit log spell it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Simple => Self::SIMPLE,
+            Self::Kerberos { .. } => Self::KERBEROS,
+            Self::Token { .. } => Self::TOKEN,
+        }
+    }
 }
 
 /// A protocol's or method's name, which the calls on a connection share.

@@ -22,6 +22,8 @@ pub const PATH_IS_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotDirectory
 pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
 pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
 pub const AUTHORIZATION: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
+pub const INVALID_TOKEN: &str = "org.apache.hadoop.security.token.SecretManager$InvalidToken";
+pub const SASL: &str = "javax.security.sasl.SaslException";
 
 pub const ALREADY_BEING_CREATED: &str = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException";
 pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";

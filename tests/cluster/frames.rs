@@ -18,7 +18,7 @@ use staddle_proto::{
     },
     packet::{self, Op},
 };
-use staddle_rpc::{Connection, MAX_FRAME_BYTES, protocol};
+use staddle_rpc::{Connection, MAX_FRAME_BYTES, peer, protocol};
 
 use crate::{
     files::paths,
@@ -28,8 +28,8 @@ use crate::{
 /// Shorter than any timeout after which a daemon drops a silent peer, so a close is the frame's doing.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(9);
 const HADOOP_PREAMBLE: &[u8] = b"hrpc\x09\0\0";
+const SASL_PREAMBLE: &[u8] = b"hrpc\x09\0\xdf";
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-const HTTP2_EMPTY_SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
 
 type Inputs = Vec<(&'static str, Vec<u8>)>;
 
@@ -56,7 +56,7 @@ fn rpc_opening() -> Vec<u8> {
 
 fn rpc_inputs() -> Inputs {
     let opened = |rest: &[u8]| [&rpc_opening(), rest].concat();
-    let after_settings = |rest: &[u8]| [HTTP2_PREFACE, HTTP2_EMPTY_SETTINGS, rest].concat();
+    let sasl = |rest: &[u8]| [SASL_PREAMBLE, &framed(&[&rpc_header(-33), rest].concat())].concat();
     vec![
         ("an old version", [b"hrpc\x08\0\0", &[0; 32][..]].concat()),
         ("an unknown authentication", [b"hrpc\x09\0\x42", &[0; 32][..]].concat()),
@@ -68,9 +68,14 @@ fn rpc_inputs() -> Inputs {
         ("a header that is no protobuf", opened(&framed(&[0xff; 64]))),
         ("a header longer than its frame", opened(&framed(&[100, 1, 2]))),
         ("a call with no method", opened(&framed(&rpc_header(1)))),
-        ("half an HTTP/2 preface", [&HTTP2_PREFACE[..12], &[0xff; 64]].concat()),
-        ("an HTTP/2 frame of 16 MiB", after_settings(b"\xff\xff\xff\0\0\0\0\0\x01")),
-        ("HTTP/2 data on no stream", after_settings(b"\0\0\x01\0\0\0\0\0\0x")),
+        ("a large frame before the context", [HADOOP_PREAMBLE, &(1_u32 << 20).to_be_bytes()].concat()),
+        ("SASL that is no protobuf", sasl(&[2, 0xff, 0xff])),
+        ("a SASL response to no challenge", sasl(&[2, 0x10, 4])),
+        ("gRPC with no proof", HTTP2_PREFACE.to_vec()),
+        (
+            "a daemon's first byte and nothing like its greeting",
+            [&[peer::FIRST_BYTE][..], &[0xff; 64]].concat(),
+        ),
     ]
 }
 
@@ -92,7 +97,7 @@ fn transfer_inputs(located: &LocatedBlockProto) -> Inputs {
         let block = ExtendedBlockProto { block_id: located.b.block_id + (number << 32), ..located.b.clone() };
         let message = OpWriteBlockProto {
             header: ClientOperationHeaderProto {
-                base_header: BaseHeaderProto { block },
+                base_header: BaseHeaderProto { block, token: None },
                 client_name: "x".into(),
             },
             stage: BlockConstructionStage::PipelineSetupCreate.into(),
@@ -148,7 +153,9 @@ fn first_block(cluster: &Cluster, path: &str) -> LocatedBlockProto {
 
 /// Runs `send` on every port with the bad inputs that suit it, and checks that the cluster came to no harm.
 fn on_every_port(send: impl Fn(&str, Inputs)) {
-    let (cluster, before, after) = (Cluster::start(""), paths("/before", 0..3), paths("/after", 0..3));
+    // The packets are for blocks that nobody has a token for.
+    let cluster = Cluster::start("-D dfs.block.access.token.enable=false");
+    let (before, after) = (paths("/before", 0..3), paths("/after", 0..3));
     cluster.write(&before);
     wait_until("three replicas", || first_block(&cluster, &before[0]).locs.len() == 3);
     let (block, pids) = (first_block(&cluster, &before[0]), cluster.pids());

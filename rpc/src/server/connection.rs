@@ -1,262 +1,216 @@
-//! One client's connection, driven in turns: read, start the calls that arrived, collect the
-//! calls that finished, write once. A call that finishes at its first poll costs no allocation,
-//! task or channel here. A client that outruns its service, or reads no replies, stops being read.
+//! A connection from its first byte to its close: who it is for, its handshake, its calls, and its last words.
 
 use std::{
     future::poll_fn,
     io,
     net::SocketAddr,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker, ready},
-    time::{Duration, Instant},
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
-use bytes::Bytes;
-use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    task::{coop::unconstrained, yield_now},
-    time::timeout,
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{
-    reply::{Disconnect, Fatal, HTTP_HINT, ReplyTo},
+    Gate,
+    calls::{self, End},
+    handshake::{Handshake, PREAMBLE_BYTES},
+    reply::{Fatal, HTTP_HINT},
+    report,
     session::Session,
 };
 use crate::{
-    Call, CallError, Service, Upcoming,
-    frame::{Inbox, Outbox},
+    Refusal, RemoteError, Service, Throttle,
+    admission::Seat,
+    channel::{Channel, Side},
+    exception,
+    frame::MAX_HANDSHAKE_FRAME_BYTES,
+    peer::{self, Entrance},
 };
 
-const MAX_PENDING_CALLS: usize = 8192;
-const MAX_PENDING_REQUEST_BYTES: usize = 16 << 20;
-const MAX_UNSENT_BYTES: usize = 1 << 20;
-const MAX_HELD_BYTES: usize = 32 << 10;
-/// After this, the other connections get their turn. A health check waits for one turn of each busy connection.
-const TURN: Duration = Duration::from_micros(100);
 /// How long a connection that is being closed gets to take its last replies.
 const LINGER: Duration = Duration::from_secs(2);
 
-type Outcome = Result<Bytes, CallError>;
+static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) async fn run(
-    mut stream: TcpStream,
-    address: SocketAddr,
-    preamble: [u8; 7],
-    service: &Arc<impl Service>,
-) -> io::Result<()> {
-    let mut outbox = Outbox::default();
-    let end = match Session::begin(preamble, address) {
-        Ok(session) => {
-            let call = |call| service.clone().call(call);
-            Connection::new(&mut stream, &mut outbox, session, &**service, call).serve().await
-        }
-        Err(_) if preamble.starts_with(b"GET ") => End::Http,
-        Err(fatal) => End::Fatal(fatal),
-    };
-    match end {
-        End::Io(error) => return Err(error),
-        End::Disconnect => {}
-        End::Http => outbox.put_unframed(HTTP_HINT),
-        End::Fatal(fatal) => {
-            tracing::warn!("closing the RPC connection from {address}: {}", fatal.message);
-            fatal.send(&mut outbox);
-        }
-    }
-    timeout(LINGER, close(stream, outbox)).await?
+/// The connections that this process's RPC ports have open, but for those of proven daemons.
+pub fn open_connections() -> usize {
+    OPEN_CONNECTIONS.load(Ordering::Relaxed)
 }
 
-async fn close(mut stream: TcpStream, mut outbox: Outbox) -> io::Result<()> {
-    poll_fn(|context| outbox.poll_flush(&mut stream, context)).await?;
+struct Counted;
+
+impl Counted {
+    fn new() -> Self {
+        OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        OPEN_CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// What the connections to one listener share.
+pub(super) struct Port<S> {
+    pub service: Arc<S>,
+    pub gate: Gate,
+    pub entrance: Option<Entrance>,
+}
+
+// What a connection does once is boxed, so that it is no part of every idle one.
+impl<S: Service> Port<S> {
+    pub async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, seat: Seat) {
+        let _counted = Counted::new();
+        seat.run(pin!(self.attend(stream, address, &seat))).await;
+    }
+
+    async fn attend(&self, mut stream: TcpStream, address: SocketAddr, seat: &Seat) -> io::Result<()> {
+        let (deadline, mut first) = (Instant::now() + self.gate.limits.handshake_timeout, [0]);
+        Box::pin(timeout_at(deadline, stream.peek(&mut first))).await??;
+        if let Some(entrance) = self.entrance.as_ref().filter(|_| first == [peer::FIRST_BYTE]) {
+            Box::pin(self.pass_on(entrance, stream, address)).await;
+            return Ok(());
+        }
+        let mut channel = Channel::new(Side::Server);
+        let end = match Box::pin(self.greet(&mut stream, &mut channel, address, seat, deadline)).await {
+            Ok(session) => {
+                seat.prove();
+                calls::serve(
+                    &mut stream,
+                    &mut channel,
+                    session,
+                    &self.service,
+                    seat,
+                    self.gate.limits.stall_timeout,
+                )
+                .await
+            }
+            Err(end) => end,
+        };
+        static LOG: Throttle = Throttle::new();
+        match end {
+            End::Io(error) => return Err(error),
+            End::Stalled => {
+                LOG.warn(format_args!(
+                    "closing the RPC connection from {address}: it is stalled (staddle.rpc.stall.timeout)"
+                ));
+                return Ok(());
+            }
+            End::Disconnect => {}
+            End::Http => channel.outbox.put_unframed(HTTP_HINT),
+            End::Fatal(fatal) => {
+                if !fatal.is_logged {
+                    LOG.warn(format_args!("closing the RPC connection from {address}: {}", fatal.error));
+                }
+                fatal.send(&mut channel.outbox);
+            }
+        }
+        seat.set_busy(false);
+        seat.hold(channel.held_bytes());
+        Box::pin(timeout(LINGER, close(stream, channel))).await?
+    }
+
+    async fn pass_on(&self, entrance: &Entrance, stream: TcpStream, address: SocketAddr) {
+        if let Err(unproven) = entrance.admit(stream).await
+            && !unproven.hung_up
+        {
+            let error = RemoteError::new(exception::ACCESS_CONTROL, unproven.to_string());
+            let refusal = Refusal {
+                address,
+                method: unproven.method(),
+                user: None,
+                protocol: Some("peer".into()),
+                error,
+            };
+            report(&*self.service, &refusal);
+        }
+    }
+
+    /// One deadline covers it all, so trickling gains nothing.
+    async fn greet(
+        &self,
+        stream: &mut TcpStream,
+        channel: &mut Channel,
+        address: SocketAddr,
+        seat: &Seat,
+        deadline: Instant,
+    ) -> Result<Session, End> {
+        let mut preamble = [0; PREAMBLE_BYTES];
+        timeout_at(deadline, stream.read_exact(&mut preamble)).await.map_err(io::Error::from)??;
+        if preamble.starts_with(b"GET ") {
+            return Err(End::Http);
+        }
+        let mut handshake = Handshake::begin(preamble, address, &self.gate, &*self.service)?;
+        let exchange = async {
+            loop {
+                if let Some(session) = take_handshake(&mut handshake, channel).await? {
+                    return Ok(session);
+                }
+                poll_fn(|context| channel.poll_flush(stream, context)).await?;
+                channel.shrink(false);
+                seat.hold(channel.held_bytes());
+                poll_fn(|context| channel.poll_fill(stream, context)).await?;
+            }
+        };
+        let outcome = timeout_at(deadline, exchange).await.unwrap_or_else(|late| Err(End::Io(late.into())));
+        if let Err(End::Io(_)) = outcome {
+            handshake.abandon();
+        }
+        outcome
+    }
+}
+
+/// Takes the frames that have arrived, as far as the handshake's last.
+async fn take_handshake(
+    handshake: &mut Handshake<'_, impl Service>,
+    channel: &mut Channel,
+) -> Result<Option<Session>, Fatal> {
+    while let Some(frame) = channel.inbox.next_frame_within(MAX_HANDSHAKE_FRAME_BYTES)? {
+        if let Some(session) = handshake.receive(frame, channel).await? {
+            return Ok(Some(session));
+        }
+    }
+    Ok(None)
+}
+
+async fn close(mut stream: TcpStream, mut channel: Channel) -> io::Result<()> {
+    poll_fn(|context| channel.poll_flush(&mut stream, context)).await?;
+    drop(channel);
     stream.shutdown().await?;
     // Closing with unread input would reset the connection, and could lose the replies just sent.
-    // Boxed so that its buffer is no part of every open connection.
-    Box::pin(tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.map(drop)
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
 }
 
-enum End {
-    Io(io::Error),
-    Fatal(Fatal),
-    Disconnect,
-    Http,
-}
-
-impl From<Fatal> for End {
-    fn from(fatal: Fatal) -> Self {
-        Self::Fatal(fatal)
-    }
-}
-
-impl From<Disconnect> for End {
-    fn from(Disconnect: Disconnect) -> Self {
-        Self::Disconnect
-    }
-}
-
-/// Where a call's future lives. The next call reuses it unless this one has to wait.
-type Slot<F> = Pin<Box<Option<F>>>;
-
-fn poll_slot<F: Future>(slot: &mut Slot<F>, context: &mut Context<'_>) -> Poll<F::Output> {
-    slot.as_mut().as_pin_mut().expect("a slot is filled before it is polled").poll(context)
-}
-
-struct PendingCall<F> {
-    slot: Slot<F>,
-    reply_to: Option<ReplyTo>,
-    request_bytes: usize,
-}
-
-impl<F: Future<Output = Outcome>> Future for PendingCall<F> {
-    type Output = (ReplyTo, Outcome, usize);
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = ready!(poll_slot(&mut self.slot, context));
-        Poll::Ready((self.reply_to.take().expect("a call finishes once"), outcome, self.request_bytes))
-    }
-}
-
-struct Connection<'a, S, C, F> {
-    stream: &'a mut TcpStream,
-    outbox: &'a mut Outbox,
-    inbox: Inbox,
-    session: Session,
-    service: &'a S,
-    /// Stands for `Service::call`, whose future has no name.
-    call: C,
-    /// How many more frames the service has been shown.
-    foreseen: usize,
-    spare_slot: Option<Slot<F>>,
-    pending: FuturesUnordered<PendingCall<F>>,
-    pending_request_bytes: usize,
-}
-
-impl<'a, S: Service, C: Fn(Call) -> F, F: Future<Output = Outcome>> Connection<'a, S, C, F> {
-    fn new(
-        stream: &'a mut TcpStream,
-        outbox: &'a mut Outbox,
-        session: Session,
-        service: &'a S,
-        call: C,
-    ) -> Self {
-        Self {
-            stream,
-            outbox,
-            inbox: Inbox::default(),
-            session,
-            service,
-            call,
-            foreseen: 0,
-            spare_slot: None,
-            pending: FuturesUnordered::new(),
-            pending_request_bytes: 0,
-        }
-    }
-
-    async fn serve(mut self) -> End {
-        loop {
-            // Turns bound the work. Tokio's budget would cut a batch of finished calls short, and
-            // have the rest of them polled again and again.
-            if let Err(end) = unconstrained(poll_fn(|context| self.poll_turn(context))).await {
-                return end;
-            }
-            yield_now().await;
-        }
-    }
-
-    /// Ready when there is more to do at once, so that the task should yield rather than sleep.
-    fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<Result<(), End>> {
-        self.flush(context)?;
-        let is_backed_up = !self.outbox.is_empty();
-        let input_drained = self.start_calls(context)?;
-        self.finish_calls(context)?;
-        // Waking a client costs more than a dozen calls. So small replies leave at the next turn, right beside
-        // those of the other ready connections, and a client with several is woken once.
-        if !is_backed_up && (1..MAX_HELD_BYTES).contains(&self.outbox.len()) {
-            return Poll::Ready(Ok(()));
-        }
-        self.flush(context)?;
-        if !input_drained && self.has_room() {
-            return Poll::Ready(Ok(()));
-        }
-        if self.pending.is_empty() {
-            self.inbox.release_if_empty();
-            self.outbox.release_if_empty();
-            self.spare_slot = None;
-        }
-        Poll::Pending
-    }
-
-    /// What the socket does not take now waits in the outbox, and counts against `has_room`.
-    fn flush(&mut self, context: &mut Context<'_>) -> Result<(), End> {
-        let _ = self.outbox.poll_flush(self.stream, context).map_err(End::Io)?;
-        Ok(())
-    }
-
-    fn has_room(&self) -> bool {
-        self.pending.len() < MAX_PENDING_CALLS
-            && self.pending_request_bytes < MAX_PENDING_REQUEST_BYTES
-            && self.outbox.len() < MAX_UNSENT_BYTES
-    }
-
-    /// Returns whether it went on until the socket had nothing more.
-    fn start_calls(&mut self, context: &mut Context<'_>) -> Result<bool, End> {
-        let end = Instant::now() + TURN;
-        while self.has_room() {
-            if let Some(frame) = self.inbox.next_frame().map_err(Fatal::from)? {
-                self.start(frame)?;
-                if Instant::now() >= end {
-                    break;
-                }
-                self.foreseen -= 1;
-                if self.foreseen == 0 {
-                    self.foresee();
-                }
-            } else if self.inbox.poll_fill(self.stream, context).map_err(End::Io)?.is_ready() {
-                self.foresee();
-            } else {
-                return Ok(true);
+/// What the server sends to a client that sends `input` from its preamble on, with one call made at a time. It needs no
+/// socket, and so suits a fuzzer.
+pub async fn converse(input: &[u8], service: &Arc<impl Service>, gate: &Gate) -> Vec<u8> {
+    let Some((preamble, frames)) = input.split_first_chunk() else { return Vec::new() };
+    let mut channel = Channel::new(Side::Server);
+    channel.inbox.extend(frames);
+    let exchange = async {
+        let mut handshake = Handshake::begin(*preamble, ([127, 0, 0, 1], 0).into(), gate, &**service)?;
+        let Some(mut session) = take_handshake(&mut handshake, &mut channel).await? else { return Ok(()) };
+        service.foresee(channel.inbox.upcoming());
+        while let Some(frame) = channel.inbox.next_frame()? {
+            if let Some((call, reply_to)) = session.receive(frame)? {
+                let outcome = calls::make(service, call, reply_to.route.is_admitted).await;
+                reply_to.answer(outcome, &**service, &mut channel.outbox)?;
             }
         }
-        Ok(false)
+        Ok::<_, End>(())
+    };
+    if let Err(End::Fatal(fatal)) = exchange.await {
+        fatal.send(&mut channel.outbox);
     }
-
-    fn foresee(&mut self) {
-        self.foreseen = Upcoming::MAX_CALLS;
-        if matches!(self.session, Session::Open(..)) {
-            self.service.foresee(self.inbox.upcoming());
-        }
-    }
-
-    fn start(&mut self, frame: Bytes) -> Result<(), End> {
-        let request_bytes = frame.len();
-        let Some((call, reply_to)) = self.session.receive(frame, self.outbox)? else { return Ok(()) };
-        let mut slot = self.spare_slot.take().unwrap_or_else(|| Box::pin(None));
-        slot.set(Some((self.call)(call)));
-        // No waker is needed yet: `pending` polls each newcomer with its own, later in this turn.
-        match poll_slot(&mut slot, &mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(outcome) => {
-                slot.set(None);
-                self.spare_slot = Some(slot);
-                reply_to.answer(outcome, self.service, self.outbox)?;
-            }
-            Poll::Pending => {
-                self.pending_request_bytes += request_bytes;
-                self.pending.push(PendingCall { slot, reply_to: Some(reply_to), request_bytes });
-            }
-        }
-        Ok(())
-    }
-
-    /// Goes on even while replies are unsent: a call left unpolled might hold a lock that others need.
-    fn finish_calls(&mut self, context: &mut Context<'_>) -> Result<(), End> {
-        while let Poll::Ready(Some((reply_to, outcome, request_bytes))) =
-            self.pending.poll_next_unpin(context)
-        {
-            self.pending_request_bytes -= request_bytes;
-            reply_to.answer(outcome, self.service, self.outbox)?;
-        }
-        Ok(())
-    }
+    channel.into_unsent()
 }

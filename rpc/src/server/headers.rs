@@ -5,7 +5,10 @@ use std::sync::Arc;
 use prost::Message;
 use staddle_proto::{
     fields::{Fields, Malformed, Value, sint32},
-    hadoop::{RequestHeaderProto, rpc_response_header_proto::RpcErrorCodeProto as Code},
+    hadoop::{
+        RequestHeaderProto, rpc_request_header_proto::OperationProto,
+        rpc_response_header_proto::RpcErrorCodeProto as Code,
+    },
 };
 
 use super::reply::Fatal;
@@ -14,12 +17,14 @@ use crate::{Name, frame::FrameError};
 /// A client repeats a few methods, whose names are short.
 const MAX_KNOWN_ROUTES: usize = 16;
 const MAX_KNOWN_ROUTE_BYTES: usize = 256;
+/// Errors and logs quote the names.
+const MAX_ROUTE_BYTES: usize = 4 << 10;
 
 /// An `RpcRequestHeaderProto`.
 #[derive(Default)]
 pub(super) struct Header<'a> {
     pub kind: Option<u64>,
-    pub operation: Option<u64>,
+    operation: Option<u64>,
     pub call_id: i32,
     pub client_id: Option<[u8; 16]>,
     pub retry_count: i32,
@@ -29,7 +34,16 @@ pub(super) struct Header<'a> {
 
 impl<'a> Header<'a> {
     #[inline]
-    pub fn take(frame: &mut &'a [u8]) -> Result<Self, Malformed> {
+    pub fn take(frame: &mut &'a [u8]) -> Result<Self, Fatal> {
+        let header = Self::read(frame).map_err(FrameError::from)?;
+        if header.operation != Some(OperationProto::RpcFinalPacket as u64) {
+            return Err(Fatal::new(Code::FatalInvalidRpcHeader, "a request must be a single, final packet"));
+        }
+        Ok(header)
+    }
+
+    #[inline]
+    fn read(frame: &mut &'a [u8]) -> Result<Self, Malformed> {
         let (mut fields, mut header) =
             (Fields::delimited(frame)?, Self { retry_count: -1, ..Self::default() });
         while let Some(field) = fields.read()? {
@@ -53,23 +67,34 @@ impl<'a> Header<'a> {
 pub(super) struct Route {
     pub protocol: Name,
     pub method: Name,
+    /// Whether the protocol is the one that the connection was admitted to.
+    pub is_admitted: bool,
 }
 
-/// The routes that a connection has used, each with the bytes that named it.
-#[derive(Default)]
-pub(super) struct Routes(Vec<(Box<[u8]>, Arc<Route>)>);
+pub(super) struct Routes {
+    /// Those that a connection has used, each with the bytes that named it.
+    known: Vec<(Box<[u8]>, Arc<Route>)>,
+    admitted_protocol: Option<String>,
+}
 
 impl Routes {
+    pub fn new(admitted_protocol: Option<String>) -> Self {
+        Self { known: Vec::new(), admitted_protocol }
+    }
+
     #[inline]
     pub fn take(&mut self, frame: &mut &[u8]) -> Result<Arc<Route>, Fatal> {
         let Fields(encoded) = Fields::delimited(frame).map_err(FrameError::from)?;
-        match self.0.iter().find(|(known, _)| **known == *encoded) {
+        match self.known.iter().find(|(known, _)| **known == *encoded) {
             Some((_, route)) => Ok(route.clone()),
             None => self.learn(encoded),
         }
     }
 
     fn learn(&mut self, encoded: &[u8]) -> Result<Arc<Route>, Fatal> {
+        if encoded.len() > MAX_ROUTE_BYTES {
+            return Err(Fatal::new(Code::FatalDeserializingRequest, "a protocol or method name is too long"));
+        }
         let names = RequestHeaderProto::decode(encoded).map_err(FrameError::from)?;
         let name = |bytes| {
             str::from_utf8(bytes).map(Name::from).map_err(|_| {
@@ -77,10 +102,11 @@ impl Routes {
             })
         };
         let (protocol, method) = (name(&names.declaring_class_protocol_name)?, name(&names.method_name)?);
-        let route = Arc::new(Route { protocol, method });
+        let is_admitted = self.admitted_protocol.as_deref() == Some(&*protocol);
+        let route = Arc::new(Route { protocol, method, is_admitted });
         if encoded.len() <= MAX_KNOWN_ROUTE_BYTES {
-            self.0.truncate(MAX_KNOWN_ROUTES - 1);
-            self.0.insert(0, (encoded.into(), route.clone()));
+            self.known.truncate(MAX_KNOWN_ROUTES - 1);
+            self.known.insert(0, (encoded.into(), route.clone()));
         }
         Ok(route)
     }

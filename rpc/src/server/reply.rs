@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use staddle_proto::Wire;
-use staddle_proto::hadoop::{
-    RpcSaslProto,
-    rpc_response_header_proto::{RpcErrorCodeProto as Code, RpcStatusProto},
-    rpc_sasl_proto::SaslState,
+use staddle_proto::{
+    Wire,
+    hadoop::rpc_response_header_proto::{RpcErrorCodeProto as Code, RpcStatusProto},
 };
 
 use super::headers::Route;
 use crate::{
     CallError, MAX_FRAME_BYTES, RemoteError, Service, exception,
-    frame::{FrameError, NO_CALL_ID, Outbox, SASL_CALL_ID, VERSION},
+    frame::{FrameError, NO_CALL_ID, Outbox, VERSION},
 };
 
 /// For someone who points a browser at the RPC port.
@@ -41,7 +39,7 @@ impl ReplyTo {
         outbox: &mut Outbox,
     ) -> Result<(), Disconnect> {
         let Self { call_id, client_id, retry_count, tracks_state, route } = self;
-        let Route { protocol, method } = &*route;
+        let Route { protocol, method, .. } = &*route;
         let state_id = tracks_state.then(|| service.state_id()).flatten();
         let echo = |header: &mut Wire| {
             // A client that sent no id of its own, or a dummy, expects an empty one.
@@ -52,7 +50,7 @@ impl ReplyTo {
         let (code, error) = match outcome {
             Ok(response) if response.len() < MAX_FRAME_BYTES => {
                 outbox.push(|frame| {
-                    put_header(frame, call_id, RpcStatusProto::Success, echo);
+                    put_reply_header(frame, call_id, RpcStatusProto::Success, echo);
                     frame.put_encoded(&response);
                 });
                 return Ok(());
@@ -77,25 +75,37 @@ impl ReplyTo {
     }
 }
 
-/// A breach of the protocol, after which nothing more on the connection can be trusted.
+/// A breach of the protocol or a refusal, after which nothing more on the connection can be trusted.
 pub(super) struct Fatal {
-    code: Code,
-    pub message: String,
+    pub code: Code,
+    pub call_id: i32,
+    pub is_logged: bool,
+    pub error: RemoteError,
 }
 
 impl Fatal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        let class = if code == Code::FatalVersionMismatch {
+            exception::VERSION_MISMATCH
+        } else {
+            exception::RPC_SERVER
+        };
+        Self { code, ..RemoteError::new(class, message).into() }
+    }
+
+    pub fn out_of_turn(expected: &str, call_id: i32) -> Self {
+        Self::new(Code::FatalInvalidRpcHeader, format!("expected {expected}, but got call id {call_id}"))
     }
 
     pub fn send(self, outbox: &mut Outbox) {
-        let class = match self.code {
-            Code::FatalVersionMismatch => exception::VERSION_MISMATCH,
-            Code::FatalUnauthorized => exception::ACCESS_CONTROL,
-            _ => exception::RPC_SERVER,
-        };
-        let error = RemoteError::new(class, self.message);
-        push_failure(NO_CALL_ID, RpcStatusProto::Fatal, (self.code, error), |_| {}, outbox);
+        push_failure(self.call_id, RpcStatusProto::Fatal, (self.code, self.error), |_| {}, outbox);
+    }
+}
+
+/// A refusal.
+impl From<RemoteError> for Fatal {
+    fn from(error: RemoteError) -> Self {
+        Self { code: Code::FatalUnauthorized, call_id: NO_CALL_ID, is_logged: false, error }
     }
 }
 
@@ -105,16 +115,14 @@ impl From<FrameError> for Fatal {
     }
 }
 
-pub(super) fn sasl_success(outbox: &mut Outbox) {
-    outbox.push(|frame| {
-        put_header(frame, SASL_CALL_ID, RpcStatusProto::Success, |_| {});
-        frame.put_message(&RpcSaslProto { state: SaslState::Success.into() });
-    });
-}
-
 /// Writes an `RpcResponseHeaderProto`, whose later fields `more` adds.
 #[inline]
-fn put_header(frame: &mut Outbox, call_id: i32, status: RpcStatusProto, more: impl FnOnce(&mut Wire)) {
+pub(crate) fn put_reply_header(
+    frame: &mut Outbox,
+    call_id: i32,
+    status: RpcStatusProto,
+    more: impl FnOnce(&mut Wire),
+) {
     frame.put_fields(|header| {
         header.number(1, call_id.cast_unsigned());
         header.number(2, status as u32);
@@ -136,5 +144,5 @@ fn push_failure(
         header.number(6, code as u32);
         echo(header);
     };
-    outbox.push(|frame| put_header(frame, call_id, status, explain));
+    outbox.push(|frame| put_reply_header(frame, call_id, status, explain));
 }

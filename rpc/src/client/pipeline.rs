@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use prost::Message;
 use staddle_proto::{
     fields::{Fields, Value},
@@ -14,12 +14,12 @@ use staddle_proto::{
 };
 use tokio::net::TcpStream;
 
-use crate::{
-    CallTag, RemoteError, RpcError,
-    client::{greet, method_header, read_reply},
-    frame::{Inbox, Outbox, last_message},
-    socket,
+use super::{
+    CallTag, Login, Reply, RpcError,
+    handshake::{self, Opened},
+    method_header, read_reply,
 };
+use crate::{channel::Channel, frame::last_message};
 
 /// A method's name and protocol, encoded once for all its calls.
 pub struct Method(Vec<u8>);
@@ -30,38 +30,24 @@ impl Method {
     }
 }
 
-pub struct Reply {
-    pub call_id: i32,
-    /// The response message, still encoded.
-    pub outcome: Result<Bytes, RemoteError>,
-}
-
 /// To the server it is one client, with an id of its own and calls that are numbered in order.
 pub struct Pipeline {
     stream: TcpStream,
-    inbox: Inbox,
-    outbox: Outbox,
+    channel: Channel,
     /// That of the next call.
     tag: CallTag,
 }
 
 impl Pipeline {
-    pub async fn open(address: &str, protocol: &str, user: &str) -> io::Result<Self> {
-        let stream = socket::connect(address).await?;
-        let tag = CallTag {
-            client_id: uuid::Uuid::new_v4().into_bytes(),
-            call_id: 0,
-            retry_count: 0,
-            seen_txid: None,
-        };
-        let mut outbox = Outbox::default();
-        greet(&mut outbox, tag, protocol, user, None);
-        Ok(Self { stream, inbox: Inbox::default(), outbox, tag })
+    pub async fn open(address: &str, protocol: &str, login: &Login) -> Result<Self, RpcError> {
+        let client_id = uuid::Uuid::new_v4().into_bytes();
+        let Opened { stream, channel, .. } = handshake::open(address, protocol, login, client_id).await?;
+        Ok(Self { stream, channel, tag: CallTag { client_id, call_id: 0, retry_count: 0, seen_txid: None } })
     }
 
     /// Queues a call for the next [`poll_send`](Self::poll_send), and returns its id.
     pub fn push(&mut self, method: &Method, request: &impl Message) -> i32 {
-        self.outbox.push(|frame| {
+        self.channel.outbox.push(|frame| {
             self.tag.put_header(frame);
             frame.put_encoded(&method.0);
             frame.put_message(request);
@@ -72,17 +58,17 @@ impl Pipeline {
     }
 
     pub fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.outbox.poll_flush(&mut self.stream, context)
+        self.channel.poll_flush(&mut self.stream, context)
     }
 
     /// Reads once, for [`next_reply`](Self::next_reply).
     pub fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.inbox.poll_fill(&mut self.stream, context)
+        self.channel.poll_fill(&mut self.stream, context).map_err(io::Error::from)
     }
 
     /// The next reply that has been received in full. After an error the connection is of no use.
     pub fn next_reply(&mut self) -> Result<Option<Reply>, RpcError> {
-        let Some(mut frame) = self.inbox.next_frame()? else { return Ok(None) };
+        let Some(mut frame) = self.channel.inbox.next_frame()? else { return Ok(None) };
         let mut rest = &frame[..];
         let Some(call_id) = Fields::delimited(&mut rest).ok().and_then(successful_call) else {
             return read_reply(frame).map(Some);
