@@ -1,7 +1,6 @@
 """Harms a Staddle cluster's DataNodes, and looks at what is on their disks."""
 
 import os
-import signal
 import socket
 import subprocess
 import threading
@@ -66,16 +65,6 @@ def down(cluster, *nodes):
 
 
 @contextmanager
-def frozen(cluster, node):
-    pid = cluster.pids()[node]
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
-@contextmanager
 def running_with(cluster, node, settings):
     """Replaces a DataNode, for a while, by a process with the same data and these settings."""
     own = {
@@ -95,9 +84,13 @@ def running_with(cluster, node, settings):
 
 
 class Forward:
-    """A port forward on 127.0.0.1, which can hold back what is sent to its target."""
+    """A port forward on 127.0.0.1, which can hold back what is sent to its target.
 
-    def __init__(self, target):
+    It gives each piece that passes, in either direction, to `overhear`.
+    """
+
+    def __init__(self, target, overhear=lambda _: None):
+        self._overhear = overhear
         host, port = target.split(":")
         self._target = (host, int(port))
         self._listener = socket.create_server((HOST, 0))
@@ -131,6 +124,7 @@ class Forward:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while chunk := source.recv(1 << 16):
                 wait()
+                self._overhear(chunk)
                 sink.sendall(chunk)
                 self.forwarded_bytes += len(chunk)
         with suppress(OSError):

@@ -47,6 +47,12 @@ def write(fs, path, data=b""):
     fs.jvm.java_class("Hadoop").write(fs, path, data)
 
 
+def append(fs, path, data):
+    out = fs.append(path)
+    out.write(data)
+    out.close()
+
+
 def read(fs, path):
     return fs.jvm.java_class("Hadoop").read(fs, path)
 
@@ -92,8 +98,8 @@ class Shell:
         return cls(partial(jvm.run_tool, "fs.FsShell"))
 
     @classmethod
-    def of_staddle(cls, conf_dir):
-        return cls(partial(run_staddle, conf_dir, "fs"))
+    def of_staddle(cls, conf_dir, who=None):
+        return cls(partial(run_staddle, conf_dir, "fs", who=who))
 
     def _succeed(self, *arguments):
         done = self.run(*map(str, arguments))
@@ -126,13 +132,16 @@ class FileByFile:
 
 
 class GoClient(FileByFile):
-    def __init__(self, conf_dir, retry_close):
-        self._environment = client_environment(conf_dir)
+    def __init__(self, conf_dir, retry_close=False, who=None):
+        self._environment = client_environment(conf_dir, who)
         self._command = [TOOLS / "goclient", f"-retry-close={retry_close}"]
 
-    def _succeed(self, *arguments):
+    def run(self, *arguments):
         command = [*self._command, *map(str, arguments)]
-        done = subprocess.run(command, env=self._environment, capture_output=True, timeout=PATIENCE_SECONDS)
+        return subprocess.run(command, env=self._environment, capture_output=True, timeout=PATIENCE_SECONDS)
+
+    def _succeed(self, *arguments):
+        done = self.run(*arguments)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout
 

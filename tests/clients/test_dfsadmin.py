@@ -100,9 +100,7 @@ def test_reconfiguration(cluster, hadoop, both):
     assert "is 104857600 bytes" in both("-getBalancerBandwidth DN")
 
 
-@pytest.mark.parametrize(
-    "command", ["-refreshServiceAcl", "-refreshCallQueue", "-refresh NN key", "-deleteBlockPool DN pool"]
-)
+@pytest.mark.parametrize("command", ["-refreshCallQueue", "-refresh NN key", "-deleteBlockPool DN pool"])
 def test_the_others_say_why_not(cluster, hadoop, words, command):
     for done in hadoop(command), run_staddle(cluster.conf_dir, "dfsadmin", *words(command)):
         assert done.code != 0

@@ -10,6 +10,7 @@ from drivers import (
     INVALID_PATH,
     IO,
     NOT_FOUND,
+    append,
     build,
     content,
     names,
@@ -35,12 +36,6 @@ def root(fs, top):
     for name in names(fs, f"{top}/.snapshot"):
         fs.deleteSnapshot(top, name)
     fs.disallowSnapshot(top)
-
-
-def append(fs, path, data):
-    out = fs.append(path)
-    out.write(data)
-    out.close()
 
 
 def truncate(fs, path, length):

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from datanodes import contents, down, flip, frozen
+from datanodes import contents, down, flip
 from drivers import BLOCK
 from harness.staddle import run_staddle
 from harness.support import wait_for
@@ -45,7 +45,7 @@ class Faults:
             time.sleep(random.choice([0, random.uniform(0, LONGEST_OUTAGE_SECONDS)]))
 
     def freeze_datanode(self):
-        with frozen(self.cluster, random.choice(self.cluster.datanodes)):
+        with self.cluster.frozen(random.choice(self.cluster.datanodes)):
             time.sleep(random.uniform(0, LONGEST_OUTAGE_SECONDS))
 
     def kill_active(self):

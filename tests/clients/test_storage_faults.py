@@ -13,18 +13,17 @@ from datanodes import (
     data_file,
     down,
     flip,
-    frozen,
     node_names,
     pipeline,
     running_with,
     wait_until_whole,
 )
-from drivers import BLOCK, content, read, write
+from drivers import BLOCK, append, content, read, write
 from harness.jvm import JavaError, Jvm
-from harness.staddle import run_staddle
+from harness.staddle import new_certificates, run_staddle
 from harness.support import HOST, free_address, wait_for
 from test_fsck import figure
-from test_writers import BareWriter, addresses, start_writing
+from writers import BareWriter, addresses, start_writing
 
 pytestmark = pytest.mark.staddle_only
 
@@ -40,8 +39,10 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def running(new_cluster):
-    with new_cluster(SETTINGS) as started:
+def running(new_cluster, tmp_path_factory):
+    """With TLS, since a proof of the cluster secret does not pass through a port forward."""
+    tls = {"staddle.tls.dir": str(new_certificates(tmp_path_factory.mktemp("tls")))}
+    with new_cluster(SETTINGS | tls) as started:
         yield started
 
 
@@ -72,12 +73,6 @@ def wait_for_datanodes(fs):
 def write_whole(fs, path, data, disks):
     write(fs, path, data)
     wait_until_whole(fs, path, data, disks)
-
-
-def append(fs, path, data):
-    out = fs.append(path)
-    out.write(data)
-    out.close()
 
 
 def test_appends_while_the_standbys_reports_are_delayed(cluster, fs, path, disks):
@@ -171,7 +166,7 @@ def test_the_ack_names_a_frozen_last_datanode(cluster, fs, path, disks):
     data = content(200_000)
     out = start_writing(fs, path, data[:1_000])
     *good, last = pipeline(cluster, out)
-    with frozen(cluster, last):
+    with cluster.frozen(last):
         out.write(data[1_000:])
         out.hflush()
         assert pipeline(cluster, out) == good

@@ -36,17 +36,11 @@ def zkfc_of(namenode):
     return namenode.replace("nn", "zkfc")
 
 
-def settled_roles(cluster):
-    cluster.roles()
-    wait_for("the ZKFCs to settle", lambda: not (cluster.detail("zkfc1") or cluster.detail("zkfc2")))
-    return cluster.roles()
-
-
 @contextmanager
 def arrivals(cluster, fs, top, source):
     """New Go and hdfs-native clients set out to write, and must have succeeded after the block."""
     clients = {
-        "go": lambda: GoClient(cluster.conf_dir, retry_close=False),
+        "go": lambda: GoClient(cluster.conf_dir),
         "native": lambda: NativeClient(cluster.conf_dir),
     }
     source.write_bytes(b"arrived")
@@ -64,9 +58,9 @@ def arrivals(cluster, fs, top, source):
 def roles(request, cluster):
     """Each NameNode is the active in turn, since these clients try them in a fixed order."""
     active, standby = request.param
-    settled_roles(cluster)
+    cluster.settled_roles()
     haadmin(cluster, "-failover", standby, active)
-    assert settled_roles(cluster) == request.param
+    assert cluster.settled_roles() == request.param
     return request.param
 
 
@@ -87,7 +81,7 @@ class TestClientsThatArriveDuringATakeover:
             with arrivals(cluster, fs, top, tmp_path / "source"):
                 time.sleep(0.3)
                 thaw()
-        assert settled_roles(cluster) == (standby, active)
+        assert cluster.settled_roles() == (standby, active)
 
     def test_from_a_frozen_namenode(self, cluster, fs, top, tmp_path, roles):
         """Neither client has a timeout, so one that tries the frozen NameNode first waits for it."""
@@ -98,7 +92,7 @@ class TestClientsThatArriveDuringATakeover:
 
 
 def test_the_generated_configuration_frees_java_from_a_frozen_namenode(cluster, fs, top):
-    active, _ = settled_roles(cluster)
+    active, _ = cluster.settled_roles()
     assert fs.mkdirs(f"{top}/before")
     with cluster.frozen(active):
         assert fs.mkdirs(f"{top}/during")
@@ -118,7 +112,7 @@ def test_the_generated_configuration_frees_java_from_a_frozen_namenode(cluster, 
     ],
 )
 def test_hadoops_tools_and_ours_print_the_same(cluster, jvm, command):
-    settled_roles(cluster)
+    cluster.settled_roles()
     tool, *arguments = command.split()
     theirs = jvm.run_tool(f"hdfs.tools.{tool}", *arguments)
     ours = run_staddle(cluster.conf_dir, "dfsadmin" if tool == "DFSAdmin" else "haadmin", *arguments)
@@ -127,16 +121,14 @@ def test_hadoops_tools_and_ours_print_the_same(cluster, jvm, command):
     assert theirs.code == 0, theirs
 
 
-def test_hadoops_dfsadmin_rolls_edits_and_fetches_the_same_image(cluster, jvm, tmp_path):
+def test_hadoops_dfsadmin_rolls_edits_and_gets_no_image_without_kerberos(cluster, jvm, tmp_path):
     rolled = jvm.run_tool("hdfs.tools.DFSAdmin", "-rollEdits")
     assert rolled.out.startswith("Successfully rolled edit logs.\nNew segment starts at txid "), rolled
-    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
-    theirs.mkdir()
-    ours.mkdir()
-    assert jvm.run_tool("hdfs.tools.DFSAdmin", "-fetchImage", str(theirs)).code == 0
-    assert run_staddle(cluster.conf_dir, "dfsadmin", "-fetchImage", str(ours)).code == 0
-    [image] = ours.iterdir()
-    assert (theirs / image.name).read_bytes() == image.read_bytes()
+    refused = jvm.run_tool("hdfs.tools.DFSAdmin", "-fetchImage", str(tmp_path))
+    assert (refused.code, list(tmp_path.iterdir())) == (255, [])
+    assert "403" in refused.err
+    assert run_staddle(cluster.conf_dir, "dfsadmin", "-fetchImage", str(tmp_path)).code == 0
+    assert [image.name[:8] for image in tmp_path.iterdir()] == ["fsimage_"]
 
 
 @pytest.mark.full
@@ -178,14 +170,14 @@ class TestOnZooKeeper:
     @pytest.mark.full
     def test_a_lost_machine_is_replaced_and_returns_as_a_standby(self, pair):
         cluster, _ = pair
-        active, standby = settled_roles(cluster)
+        active, standby = cluster.settled_roles()
         with cluster.frozen(active, zkfc_of(active)):
             self.write(cluster, "/after-the-loss")
-        assert settled_roles(cluster) == (standby, active)
+        assert cluster.settled_roles() == (standby, active)
 
     def test_the_active_and_its_zkfc_restart_while_zookeeper_is_unreachable(self, pair):
         cluster, server = pair
-        active, _ = settled_roles(cluster)
+        active, _ = cluster.settled_roles()
         os.kill(server.pid, signal.SIGSTOP)
         try:
             wait_for("the outage to show", lambda: cluster.detail(zkfc_of(active)))
@@ -200,7 +192,7 @@ class TestOnZooKeeper:
         finally:
             os.kill(server.pid, signal.SIGCONT)
         self.write(cluster, "/during-the-outage/after")
-        settled_roles(cluster)
+        cluster.settled_roles()
 
     @pytest.mark.full
     def test_format_zk(self, pair):

@@ -1,6 +1,7 @@
 """`staddle oiv` prints of Staddle's image what Hadoop's viewer prints of Apache's, for the same tree."""
 
 import json
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,7 +17,8 @@ TOP = "/viewed"
 NAMES = ["plain", "with, comma", 'a "quote"', "line\nbreak", "<b>&amp;é\\"]
 
 
-def make_image(jvm, directory):
+def make_image(jvm, fetch, directory):
+    """`fetch` is a dfsadmin."""
     fs, hadoop = jvm.file_system(), jvm.java_class("Hadoop")
     for number, name in enumerate(NAMES):
         write(fs, f"{TOP}/dir/{name}", content(number * BLOCK // 2))
@@ -31,8 +33,9 @@ def make_image(jvm, directory):
     for path in [TOP, f"{TOP}/dir", *(f"{TOP}/dir/{name}" for name in NAMES)]:
         fs.setTimes(path, 1_700_000_000_000, 1_600_000_000_000)
     try:
-        for command in ["-safemode", "enter"], ["-saveNamespace"], ["-fetchImage", str(directory)]:
+        for command in ["-safemode", "enter"], ["-saveNamespace"]:
             assert jvm.run_tool("hdfs.tools.DFSAdmin", *command).code == 0
+        assert fetch("-fetchImage", str(directory)).code == 0
     finally:
         jvm.run_tool("hdfs.tools.DFSAdmin", "-safemode", "leave")
     fs.delete(TOP, True)
@@ -43,7 +46,11 @@ def make_image(jvm, directory):
 @pytest.fixture(scope="module")
 def images(running, apache, tmp_path_factory):
     """Apache's and Staddle's."""
-    return [make_image(jvm, tmp_path_factory.mktemp("image")) for _, jvm in (apache, running)]
+    sides = (
+        (apache[1], partial(apache[1].run_tool, "hdfs.tools.DFSAdmin")),
+        (running[1], partial(run_staddle, running[0].conf_dir, "dfsadmin")),
+    )
+    return [make_image(jvm, fetch, tmp_path_factory.mktemp("image")) for jvm, fetch in sides]
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from drivers import (
 )
 from harness.jvm import JavaError
 from harness.support import wait_for
+from writers import BareWriter, addresses, start_writing
 
 BUFFER = 4096
 
@@ -26,13 +27,6 @@ BUFFER = 4096
 @pytest.fixture
 def path(top):
     return f"{top}/file"
-
-
-def start_writing(fs, path, data):
-    out = fs.create(path)
-    out.write(data)
-    out.hflush()
-    return out
 
 
 def test_create_refusals(fs, top):
@@ -204,29 +198,6 @@ def test_recover_lease_needs_a_file(fs, top):
     for call in (fs.recoverLease, fs.isFileClosed):
         with throws(NOT_FOUND):
             call(f"{top}/missing")
-
-
-class BareWriter:
-    """A writer's calls to the NameNode, without the stream that hides their answers."""
-
-    def __init__(self, namenode, path):
-        flags = namenode.jvm.java_class("Hadoop").createFlags(["CREATE"])
-        versions = ["ENCRYPTION_ZONES"]
-        status = namenode.create(path, 0o644, "holder", flags, False, 3, BLOCK, versions, None, None)
-        self.namenode, self.path, self.inode = namenode, path, status.getFileId()
-
-    def add_block(self, excluded=None, client="holder"):
-        return self.namenode.addBlock(self.path, client, None, excluded, self.inode, None, None)
-
-    def abandon(self, located):
-        self.namenode.abandonBlock(located.getBlock(), self.inode, self.path, "holder")
-
-    def complete(self, client="holder"):
-        return self.namenode.complete(self.path, client, None, self.inode)
-
-
-def addresses(located):
-    return {node.getXferAddr() for node in located.getLocations()}
 
 
 def test_add_block_repeated_gives_the_same_block(namenode, path):

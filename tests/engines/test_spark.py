@@ -120,7 +120,11 @@ def test_a_write_goes_on_when_the_active_is_killed_in_the_middle(spark, cluster,
 def test_tasks_prefer_the_name_that_java_gives_a_datanode_s_machine(spark, cluster, jvm, fs, top):
     machine = jvm.java_class("java.net.InetAddress").getLocalHost().getCanonicalHostName()
     assert machine == "master.staddle.test"
-    with running_with(cluster, "dn1", {"dfs.datanode.address": f"0.0.0.0:{free_port()}"}):
+    everywhere = {
+        "dfs.datanode.address": f"0.0.0.0:{free_port()}",
+        "hadoop.security.authentication": "simple",
+    }
+    with running_with(cluster, "dn1", everywhere):
         wait_for("the DataNode", lambda: machine in [node.getHostName() for node in fs.getDataNodeStats()])
         write(fs, f"{top}/text", b"a")
         wait_until_whole(fs, f"{top}/text", b"a", list(map(cluster.storage, cluster.datanodes)))

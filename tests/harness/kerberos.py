@@ -144,7 +144,12 @@ class Realm:
 def kdc(directory: Path) -> Iterator[Realm]:
     realm = Realm(directory)
     realm._create()
-    process = subprocess.Popen([_find("krb5kdc"), "-n"], env=realm._environment(), stdin=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [_find("krb5kdc"), "-n"],
+        env=realm._environment(),
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
 
     def is_up() -> bool:
         if process.poll() is not None:

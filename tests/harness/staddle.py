@@ -127,7 +127,10 @@ class KerberizedCluster(StaddleCluster):
     def __init__(
         self, directory: Path, realm: Realm, protection: str, settings: dict[str, str], datanodes: int = 3
     ) -> None:
-        own = {"hadoop.security.authorization": "true", "staddle.namenode.audit.dir": str(directory / "audit")}
+        own = {
+            "hadoop.security.authorization": "true",
+            "staddle.namenode.audit.dir": str(directory / "audit"),
+        }
         super().__init__(directory, realm.settings(protection) | own | settings, datanodes=datanodes)
         self.environment = realm.nobody()
 

@@ -2,7 +2,10 @@ module staddle/goclient
 
 go 1.25.0
 
-require github.com/colinmarc/hdfs/v2 v2.9.0
+require (
+	github.com/colinmarc/hdfs/v2 v2.9.0
+	github.com/jcmturner/gokrb5/v8 v8.4.4
+)
 
 require (
 	github.com/hashicorp/go-uuid v1.0.3 // indirect
@@ -10,7 +13,6 @@ require (
 	github.com/jcmturner/dnsutils/v2 v2.0.0 // indirect
 	github.com/jcmturner/gofork v1.7.6 // indirect
 	github.com/jcmturner/goidentity/v6 v6.0.1 // indirect
-	github.com/jcmturner/gokrb5/v8 v8.4.4 // indirect
 	github.com/jcmturner/rpc/v2 v2.0.3 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
 	golang.org/x/crypto v0.52.0 // indirect

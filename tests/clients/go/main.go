@@ -1,4 +1,4 @@
-// Command goclient drives the colinmarc/hdfs client, which knows only HADOOP_CONF_DIR.
+// Command goclient drives the colinmarc/hdfs client, which knows only HADOOP_CONF_DIR and its ticket or token.
 //
 //	goclient [-retry-close] put LOCAL PATH | get PATH LOCAL | range PATH OFFSET LENGTH | ls PATH | mkdir PATH
 package main
@@ -10,9 +10,14 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
+	"github.com/colinmarc/hdfs/v2/hadoopconf"
+	kerberos "github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
 )
 
 // Apache HDFS may answer "not yet" to a close, which this client reports as an error. Staddle waits instead.
@@ -27,7 +32,7 @@ func main() {
 }
 
 func run(command string, args []string) error {
-	client, err := hdfs.New("")
+	client, err := connect()
 	if err != nil {
 		return err
 	}
@@ -45,6 +50,27 @@ func run(command string, args []string) error {
 		return client.MkdirAll(args[0], 0o755)
 	}
 	return fmt.Errorf("unknown command %q", command)
+}
+
+// The library finds a token by itself, but must be handed a ticket.
+func connect() (*hdfs.Client, error) {
+	conf, err := hadoopconf.LoadFromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	options := hdfs.ClientOptionsFromConf(conf)
+	if options.KerberosClient == nil || os.Getenv("HADOOP_TOKEN_FILE_LOCATION") != "" {
+		return hdfs.New("")
+	}
+	realms, realmsErr := config.Load(os.Getenv("KRB5_CONFIG"))
+	tickets, ticketsErr := credentials.LoadCCache(strings.TrimPrefix(os.Getenv("KRB5CCNAME"), "FILE:"))
+	if err := errors.Join(realmsErr, ticketsErr); err != nil {
+		return nil, err
+	}
+	if options.KerberosClient, err = kerberos.NewFromCCache(tickets, realms); err != nil {
+		return nil, err
+	}
+	return hdfs.NewClient(options)
 }
 
 func put(client *hdfs.Client, local, path string) error {
