@@ -10,15 +10,17 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from compare import data, failover, limits, metadata, repair, scale, shapes, takeover
 from compare.bench import Bench
-from compare.figures import APACHE, APACHE_DEFAULTS, STADDLE, Figure, number
+from compare.figures import APACHE, APACHE_DEFAULTS, STADDLE, Figure, Target, number
 from compare.processes import rig
 from compare.results import Results
 from compare.systems import Run, Sizes
+from harness.kerberos import SUPERUSER, Realm, kdc
 from harness.support import TOOLS
 
 ALL, TUNED, ALONE = (STADDLE, APACHE, APACHE_DEFAULTS), (STADDLE, APACHE), (STADDLE,)
@@ -55,6 +57,7 @@ GROUPS = {
     "compare": (*SHARED_ROWS, "restart", "replay", "retry-cache"),
     "stress": ("shapes", "churn", "huge-directory", "growth", "stalls", "slow-journal", "giant"),
 }
+KERBEROS_ROWS = ("metadata", "latency", "java", "small", "large")
 # A tenth of them must be enough for the 256 renames in flight.
 MIN_FILES = 10_000
 
@@ -94,7 +97,7 @@ def record(run: Run, row: str, figures: Iterator[Figure], results: Results) -> b
         for figure in figures:
             cpu = f", {number(figure.cpu_us)} µs of CPU" if figure.cpu_us else ""
             print(f"{name}: {figure.work}: {number(figure.value)} {figure.unit}{cpu}", file=sys.stderr)
-            results.add(run.system, figure)
+            results.add(run.system, under_kerberos(figure) if run.realm else figure)
     except Exception as error:
         traceback.print_exc()
         results.failures[name] = " ".join(str(error).split())[:300] or repr(error)
@@ -102,6 +105,19 @@ def record(run: Run, row: str, figures: Iterator[Figure], results: Results) -> b
     results.save()
     print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return name not in results.failures
+
+
+def under_kerberos(figure: Figure) -> Figure:
+    """The targets and the machine's limits are those of plain connections."""
+    return replace(figure, table=f"{figure.table}, Kerberos with privacy", target=Target(), limit="")
+
+
+@contextmanager
+def logged_in() -> Iterator[Realm]:
+    """Starts a KDC. Every program that is started afterwards has the superuser's ticket."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as name, kdc(Path(name) / "kdc") as realm:
+        os.environ.update(realm.ticket(SUPERUSER))
+        yield realm
 
 
 def keep_logs(scratch: Path, directory: Path) -> None:
@@ -142,11 +158,17 @@ def parse_arguments() -> argparse.Namespace:
     option("--files", type=files, default=10_000_000, help="for the rows at scale")
     option("--giant-files", type=files, default=100_000_000, help="for the row giant")
     option("--audit", action="store_true", help="write an audit log, on all systems")
+    option("--kerberos", action="store_true", help=f"with privacy; for the rows {', '.join(KERBEROS_ROWS)}")
     option("--profile", default="release", help="Cargo's, for the programs that the rows need")
     option("--dir", type=Path, default=TOOLS.parent, help="a directory on the disk to measure")
     option("--out", type=Path, default=TOOLS.parent / "bench", help="where the results go")
     option("--resume", action="store_true", help="add to the results that are there")
-    return parser.parse_args()
+    given = parser.parse_args()
+    if given.kerberos and given.rows == ["compare"]:
+        given.rows = KERBEROS_ROWS
+    if given.kerberos and (others := set(given.rows) - set(KERBEROS_ROWS)):
+        parser.error(f"--kerberos does not measure {', '.join(sorted(others))}")
+    return given
 
 
 def main() -> None:
@@ -159,12 +181,15 @@ def main() -> None:
     results.note_command(shlex.join(["scripts/bench", *sys.argv[1:]]))
     # The clusters are stopped on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=given.dir.resolve()) as name:
+    with (
+        logged_in() if given.kerberos else nullcontext() as realm,
+        tempfile.TemporaryDirectory(prefix="bench-", dir=given.dir.resolve()) as name,
+    ):
         found = limits.measure(rig(given.profile), Path(name), sizes.mebibytes)
         for figure in found.figures():
             results.add(STADDLE, figure)
         for system in given.systems:
-            measure(Run(system, sizes, found, given.profile, given.audit, Path(name)), rows, results)
+            measure(Run(system, sizes, found, given.profile, given.audit, realm, Path(name)), rows, results)
     print(results.markdown())
     print(f"The tables, results.json and chart.svg are in {given.out}", file=sys.stderr)
     sys.exit(bool(results.failures))

@@ -60,7 +60,7 @@ def _largest_image(directory: Path) -> int:
 class GeneratedStaddle(StaddleCluster, Generated):
     def __init__(self, run: Run, journalnodes: int = 3) -> None:
         super().__init__(run.new_directory(), NO_CHECKPOINTS)
-        self._rig = rig(run.profile)
+        self._rig = [rig(run.profile), "--conf", str(self.conf_dir)]
         self._journalnodes = [f"jn{number + 1}" for number in range(journalnodes)]
 
     def start(self) -> None:
@@ -74,7 +74,7 @@ class GeneratedStaddle(StaddleCluster, Generated):
         self._generate("edits", str(files))
 
     def _generate(self, *arguments: str) -> None:
-        output([self._rig, *arguments, *map(self.rpc_address, self._journalnodes)])
+        output([*self._rig, *arguments, *map(self.rpc_address, self._journalnodes)])
 
     def has_loaded(self, files: int) -> bool:
         # `cluster status` is a process, and polling with it would take CPU from the NameNode.
@@ -83,7 +83,7 @@ class GeneratedStaddle(StaddleCluster, Generated):
 
     @contextmanager
     def simulated_datanodes(self, files: int) -> Iterator[Callable[[], bool]]:
-        command = [self._rig, "datanodes", str(files), self.rpc_address("nn1")]
+        command = [*self._rig, "datanodes", str(files), self.rpc_address("nn1")]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             try:
                 assert process.stdout
@@ -98,7 +98,7 @@ class GeneratedStaddle(StaddleCluster, Generated):
 
     def last_save_seconds(self) -> float:
         """Until the image was synced, before it was verified and copied to the JournalNodes."""
-        log = Path(self._nodes()["nn1"]["log"]).read_text()
+        log = self.log("nn1").read_text()
         return rust_seconds(re.findall(r"saved fsimage_\d+ took=(\S+)", log)[-1])
 
 

@@ -9,6 +9,7 @@ from compare.limits import Limits
 from harness.apache import ApacheCluster
 from harness.cluster import Cluster
 from harness.jvm import LOG_SETTINGS
+from harness.kerberos import Realm
 from harness.staddle import StaddleCluster
 
 # A checkpoint that happened to fall into a few timed seconds would decide the row, on either system.
@@ -70,6 +71,8 @@ class Run:
     limits: Limits
     profile: str
     audit: bool
+    # With one, RPC and data transfer are encrypted.
+    realm: Realm | None
     # For the clusters. It is emptied after each row that has clusters of its own.
     scratch: Path
 
@@ -79,17 +82,33 @@ class Run:
     def cluster(self, settings: dict[str, str] | None = None, datanodes: int = 3) -> Cluster:
         """Not started yet."""
         directory, settings = self.new_directory(), settings or {}
+        if self.realm:
+            settings = self.realm.settings("privacy") | settings
         if self.system == STADDLE:
             audit = {"staddle.namenode.audit.dir": str(directory / "audit")} if self.audit else {}
             return StaddleCluster(directory, NO_CHECKPOINTS | audit | settings, datanodes=datanodes)
         is_tuned = self.system == APACHE
         base = APACHE_TUNING if is_tuned else APACHE_UNTUNING
+        if self.realm:
+            base = base | _apache_kerberos_settings(self.realm)
         options = [*EVERY_JVM, *(_audit_options(directory) if self.audit else ())]
         cluster = ApacheCluster(directory, base | settings, options, datanodes)
         for role, size in TUNED_HEAPS.items() if is_tuned else ():
             touched = ("-XX:+UseTransparentHugePages", "-XX:+AlwaysPreTouch")
             cluster.role_options[role] = (*COLLECTOR, f"-Xms{size}", f"-Xmx{size}", *touched)
         return cluster
+
+
+def _apache_kerberos_settings(realm: Realm) -> dict[str, str]:
+    return {
+        "dfs.journalnode.kerberos.principal": "${dfs.namenode.kerberos.principal}",
+        "dfs.journalnode.keytab.file": str(realm.keytab("daemons")),
+        "dfs.journalnode.kerberos.internal.spnego.principal": "*",
+        # Else a DataNode insists on HTTPS, which no row uses.
+        "ignore.secure.ports.for.testing": "true",
+        # The harness reads the NameNodes' states there.
+        "hadoop.http.authentication.kerberos.endpoint.whitelist": "/jmx",
+    }
 
 
 def _audit_options(directory: Path) -> list[str]:

@@ -62,7 +62,7 @@ impl Callers {
         let (address, settings) = (&client.last_active().rpc, client.settings());
         let mut connections = Vec::new();
         for index in 0..args.connections() {
-            let mut pipeline = Pipeline::open(address, protocol::CLIENT, &settings.user).await?;
+            let mut pipeline = Pipeline::open(address, protocol::CLIENT, client.login()).await?;
             poll_fn(|context| pipeline.poll_send(context)).await?;
             let holder = format!("{}_{index}", client.name());
             connections.push(Connection { pipeline, holder, waiting: VecDeque::new() });
