@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use staddle_config::Config;
+use staddle_config::{Config, keys};
 
 pub const DEFAULT_CLUSTER_DIR: &str = "staddle-cluster";
 
@@ -75,10 +75,11 @@ impl Options {
                 "-fs" if own.is_empty() => {
                     self.overrides.settings.push(("fs.defaultFS".to_owned(), file_system(value()?)))
                 }
-                // They concern jobs and Kerberos, so they change nothing here.
-                "-jt" | "-files" | "-libjars" | "-archives" | "-tokenCacheFile" if own.is_empty() => {
-                    drop(value()?)
+                "-tokenCacheFile" if own.is_empty() => {
+                    self.overrides.settings.push((keys::TOKEN_FILES.name().to_owned(), value()?))
                 }
+                // They concern jobs, so they change nothing here.
+                "-jt" | "-files" | "-libjars" | "-archives" if own.is_empty() => drop(value()?),
                 "-D" if own.is_empty() => self.overrides.settings.push(setting(&value()?)?),
                 joined if own.is_empty() && joined.starts_with("-D") => {
                     self.overrides.settings.push(setting(&joined[2..])?)

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use prost::Message;
 use serde_json::{Value, json};
-use staddle_client::{Client, path::Uri};
+use staddle_client::{Client, command_login, path::Uri};
 use staddle_config::{Config, NameNodeAddress, Nameservice, split_address};
 use staddle_rpc::RpcError;
 use tokio::net::lookup_host;
@@ -48,7 +48,9 @@ impl Admin {
         request: &impl Message,
     ) -> Result<Response> {
         ensure!(split_address(address).is_some(), misuse(format!("{address:?} is not host:port")));
-        let client = Client::new(Nameservice::named(&self.config, address)?, self.client.settings().clone());
+        // A delegation token is good at a NameNode alone.
+        let (node, login) = (Nameservice::named(&self.config, address)?, command_login(&self.config)?);
+        let client = Client::with_login(node, self.client.settings().clone(), login);
         match client.call_other(protocol, method, request).await {
             Err(RpcError::Io(cause)) => Err(RpcError::Io(cause)).context(format!("{address} is unreachable")),
             outcome => Ok(outcome?),
@@ -99,7 +101,7 @@ impl Admin {
         let all = self.client.nameservice();
         let alone = Nameservice { namenodes: vec![namenode.clone()], ..all.clone() };
         Target {
-            client: Client::new(alone, self.client.settings().clone()),
+            client: Client::with_login(alone, self.client.settings().clone(), self.client.login().clone()),
             address: if all.id == namenode.rpc { None } else { Some(java_address(&namenode.rpc).await) },
         }
     }

@@ -136,6 +136,13 @@ pub const COMMANDS: &[Command] = &[
         run: |admin, args| namenodes::refresh_proxies(admin, args).boxed_local(),
     },
     Command {
+        name: "-refreshServiceAcl",
+        operands: "",
+        purpose: "Has each NameNode read its service ACLs again, from hadoop-policy.xml and the site files.",
+        has_json: false,
+        run: |admin, args| namenodes::refresh_service_acls(admin, args).boxed_local(),
+    },
+    Command {
         name: "-reconfig",
         operands: "<namenode|datanode> <host:ipc_port|livenodes|decomnodes> <start|status|properties>",
         purpose: "Applies a node's changed settings, shows how that went, or lists the keys that can change.",
@@ -233,5 +240,4 @@ pub const UNSUPPORTED: &[(&str, &str)] = &[
     ("-provisionSnapshotTrash", "snapshottable directories have no trash of their own; each user's is used"),
     ("-refresh", "there are no refresh handlers; -reconfig applies changed settings"),
     ("-refreshCallQueue", "there is no call queue; each call runs as it arrives"),
-    ("-refreshServiceAcl", "there are no service ACLs, and hadoop-policy.xml is not read"),
 ];

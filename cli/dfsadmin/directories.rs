@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use staddle_config::parse_size;
+use staddle_namenode::ops::{QUOTA_CLEARED, QUOTA_KEPT};
 use staddle_proto::hadoop::{
     AllowSnapshotRequestProto, DisallowSnapshotRequestProto, SetQuotaRequestProto, StorageTypeProto,
 };
@@ -12,10 +13,6 @@ use crate::fs::{
     flags::{Flags, MANY, misuse, take_option},
     glob, storage_type,
 };
-
-/// In the place of a quota.
-const UNCHANGED: i64 = i64::MAX;
-const CLEARED: i64 = -1;
 
 fn parse(args: &[&str], known: &str, min_operands: usize) -> Result<Flags> {
     Ok(Flags::parse(args.iter().map(|arg| arg.to_string()).collect(), known, min_operands..=MANY)?)
@@ -38,11 +35,11 @@ fn take_quota(flags: &mut Flags, no_number: fn(&str, &str) -> String) -> Result<
 pub async fn set_quota(admin: &Admin, args: &[&str]) -> Result<()> {
     let mut flags = parse(args, "", 2)?;
     let quota = take_quota(&mut flags, |_, digits| format!("For input string: \"{digits}\""))?;
-    apply(admin, "setQuota", &flags.operands, quota, UNCHANGED, None).await
+    apply(admin, "setQuota", &flags.operands, quota, QUOTA_KEPT, None).await
 }
 
 pub async fn clear_quota(admin: &Admin, args: &[&str]) -> Result<()> {
-    apply(admin, "clrQuota", &parse(args, "", 1)?.operands, CLEARED, UNCHANGED, None).await
+    apply(admin, "clrQuota", &parse(args, "", 1)?.operands, QUOTA_CLEARED, QUOTA_KEPT, None).await
 }
 
 pub async fn set_space_quota(admin: &Admin, args: &[&str]) -> Result<()> {
@@ -54,13 +51,13 @@ pub async fn set_space_quota(admin: &Admin, args: &[&str]) -> Result<()> {
             misuse(format!("Storage type {name} is not available. Available storage types are [{all}]"))
         })
     });
-    apply(admin, "setSpaceQuota", &flags.operands, UNCHANGED, quota, kind.transpose()?).await
+    apply(admin, "setSpaceQuota", &flags.operands, QUOTA_KEPT, quota, kind.transpose()?).await
 }
 
 pub async fn clear_space_quota(admin: &Admin, args: &[&str]) -> Result<()> {
     let flags = parse(args, "storageType=", 1)?;
     let kind = flags.value("storageType").map(storage_type).transpose()?;
-    apply(admin, "clrSpaceQuota", &flags.operands, UNCHANGED, CLEARED, kind).await
+    apply(admin, "clrSpaceQuota", &flags.operands, QUOTA_KEPT, QUOTA_CLEARED, kind).await
 }
 
 /// A directory that fails is reported, and the command goes on to the next operand.
@@ -72,7 +69,7 @@ async fn apply(
     bytes: i64,
     kind: Option<StorageTypeProto>,
 ) -> Result<()> {
-    let is_valid = |quota, least| quota >= least || quota == CLEARED;
+    let is_valid = |quota, least| quota >= least || quota == QUOTA_CLEARED;
     if let Some(kind) = kind {
         ensure!(is_valid(bytes, 1), misuse(format!("Invalid values for quota :{bytes}")));
         ensure!(

@@ -19,7 +19,7 @@ use staddle_config::Config;
 
 use crate::fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, flags::UsageError};
 use admin::Admin;
-pub use admin::{is_closed_pipe, say};
+pub use admin::{is_closed_pipe, java_date, say};
 use commands::{COMMANDS, Command, UNSUPPORTED};
 pub use datanodes::datanodes;
 

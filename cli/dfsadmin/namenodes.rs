@@ -10,20 +10,25 @@ use staddle_rpc::{RpcError, exception, protocol};
 use super::{Admin, BadArguments};
 
 pub async fn refresh_groups(admin: &Admin, args: &[&str]) -> Result<()> {
-    refresh(admin, args, "refreshUserToGroupsMappings", "Refresh user to groups mapping").await
+    let call = (protocol::REFRESH_USER_MAPPINGS, "refreshUserToGroupsMappings");
+    refresh(admin, args, call, "Refresh user to groups mapping").await
 }
 
 pub async fn refresh_proxies(admin: &Admin, args: &[&str]) -> Result<()> {
-    refresh(admin, args, "refreshSuperUserGroupsConfiguration", "Refresh super user groups configuration")
-        .await
+    let call = (protocol::REFRESH_USER_MAPPINGS, "refreshSuperUserGroupsConfiguration");
+    refresh(admin, args, call, "Refresh super user groups configuration").await
+}
+
+pub async fn refresh_service_acls(admin: &Admin, args: &[&str]) -> Result<()> {
+    refresh(admin, args, (protocol::REFRESH_AUTHORIZATION, "refreshServiceAcl"), "Refresh service acl").await
 }
 
 /// `action` is what Hadoop calls `method` in its output.
-async fn refresh(admin: &Admin, args: &[&str], method: &str, action: &str) -> Result<()> {
+async fn refresh(admin: &Admin, args: &[&str], (protocol, method): (&str, &str), action: &str) -> Result<()> {
     ensure!(args.is_empty(), BadArguments);
     admin
         .on_each_namenode(action, async |target| {
-            target.client.call_other::<_, Empty>(protocol::REFRESH_USER_MAPPINGS, method, &Empty {}).await?;
+            target.client.call_other::<_, Empty>(protocol, method, &Empty {}).await?;
             Ok(target.line(&format!("{action} successful"), "for"))
         })
         .await

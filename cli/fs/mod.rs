@@ -59,6 +59,8 @@ Generic options go before the command:
   -conf FILE      a further file of settings
   -D KEY=VALUE    a setting, which wins over the files
   -fs URI         the file system of paths that name none
+  -tokenCacheFile FILE
+                  a file of delegation tokens
 ";
 
 pub async fn run(config: Config, mut arguments: Vec<String>) -> Result<ExitCode> {

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use staddle_client::{Client, ClientError, path::Uri};
-use staddle_config::{ClientSettings, Config, Nameservice, keys};
+use staddle_config::{Config, Nameservice, keys};
 
 use super::{
     USAGE_EXIT_CODE,
@@ -64,12 +64,10 @@ pub fn client_for(config: &Config, uri: Uri) -> Result<Client> {
     {
         bail!("unsupported file system {other:?}");
     }
-    Ok(match uri.authority.or(default.authority) {
-        Some(authority) => {
-            Client::new(Nameservice::named(config, authority)?, ClientSettings::from_config(config)?)
-        }
-        None => Client::from_config(config)?,
-    })
+    match uri.authority.or(default.authority) {
+        Some(authority) => Client::of(config, Nameservice::named(config, authority)?),
+        None => Client::from_config(config),
+    }
 }
 
 /// Whether every other path would meet this error too.

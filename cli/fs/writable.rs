@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use staddle_codec::{read_array, read_bytes, read_int};
+use staddle_proto::writable::read_number;
 
 pub struct Writable(fn(&mut dyn Read) -> Result<String>);
 
@@ -40,15 +41,8 @@ impl Writable {
     }
 }
 
-/// One byte from -112 up is itself. A lower one gives the sign, and the number of bytes that follow.
 pub fn read_varint(input: &mut dyn Read) -> Result<i64> {
-    let first = i64::from(i8::from_be_bytes(read_array(input)?));
-    let (length, sign) = match first {
-        -112.. => return Ok(first),
-        -120.. => (-112 - first, 0),
-        _ => (-120 - first, -1),
-    };
-    Ok(read_bytes(input, length)?.iter().fold(0, |value, byte| value << 8 | i64::from(*byte)) ^ sign)
+    read_number(|| read_array(input).map(|[byte]| byte))
 }
 
 /// Bytes that follow their number.

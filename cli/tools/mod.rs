@@ -1,5 +1,6 @@
 //! The small commands of Hadoop's `hdfs` script, with their output and exit codes.
 
+pub mod fetchdt;
 pub mod groups;
 pub mod snapshots;
 pub mod storage_policies;

@@ -8,15 +8,15 @@ use std::{
 
 use parking_lot::Mutex;
 use prost::Message;
-use staddle_config::{ClientSettings, Config, ConfigError, NameNodeAddress, Nameservice};
+use staddle_config::{ClientSettings, Config, NameNodeAddress, Nameservice};
 use staddle_proto::hadoop::{Empty, RenewLeaseRequestProto};
-use staddle_rpc::{Connection, RpcError};
+use staddle_rpc::{Connection, Login, RpcError};
 use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
 
-use crate::{ClientError, failover::NameNodes, idle::IdleSockets, path};
+use crate::{ClientError, failover::NameNodes, links::Links, login::login_for, path};
 
 /// A third of the time after which another client may take a file over.
 const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
@@ -27,7 +27,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     namenodes: Arc<NameNodes>,
-    idle_sockets: Arc<IdleSockets>,
+    links: Arc<Links>,
     name: String,
     lease: Mutex<Weak<Lease>>,
 }
@@ -42,25 +42,33 @@ impl Drop for Lease {
 }
 
 impl Client {
-    /// A client of the default file system. It connects at its first call.
-    pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self::new(Nameservice::from_config(config)?, ClientSettings::from_config(config)?))
+    /// A command's client of the default file system. It connects at its first call.
+    pub fn from_config(config: &Config) -> anyhow::Result<Self> {
+        Self::of(config, Nameservice::from_config(config)?)
     }
 
-    pub fn new(nameservice: Nameservice, settings: ClientSettings) -> Self {
-        Self::named_afresh(Arc::new(NameNodes::new(nameservice, settings)), Arc::default())
+    /// A command's client, which uses a delegation token if the process was given one for `nameservice`.
+    pub fn of(config: &Config, nameservice: Nameservice) -> anyhow::Result<Self> {
+        let login = login_for(config, &nameservice)?;
+        Ok(Self::with_login(nameservice, ClientSettings::from_config(config)?, login))
+    }
+
+    /// The login's user replaces that of the settings.
+    pub fn with_login(nameservice: Nameservice, settings: ClientSettings, login: Login) -> Self {
+        let settings = ClientSettings { user: login.user().to_owned(), ..settings };
+        Self::named_afresh(Arc::new(NameNodes::new(nameservice, settings, login)), Arc::default())
     }
 
     /// A client on the same connections, with a lease of its own.
     #[must_use]
     pub fn sibling(&self) -> Self {
-        Self::named_afresh(self.0.namenodes.clone(), self.0.idle_sockets.clone())
+        Self::named_afresh(self.0.namenodes.clone(), self.0.links.clone())
     }
 
-    fn named_afresh(namenodes: Arc<NameNodes>, idle_sockets: Arc<IdleSockets>) -> Self {
+    fn named_afresh(namenodes: Arc<NameNodes>, links: Arc<Links>) -> Self {
         Self(Arc::new(Shared {
             namenodes,
-            idle_sockets,
+            links,
             name: format!("DFSClient_staddle_{:016x}", rand::random::<u64>()),
             lease: Mutex::default(),
         }))
@@ -83,12 +91,7 @@ impl Client {
         request: &Request,
     ) -> Result<Response, RpcError> {
         let settings = self.settings();
-        let open = Connection::open_as(
-            &self.last_active().rpc,
-            protocol,
-            &settings.user,
-            settings.real_user.clone(),
-        );
+        let open = Connection::open_with(&self.last_active().rpc, protocol, self.login());
         let connection = timeout(settings.connect_timeout, open).await.map_err(io::Error::from)??;
         let limit = settings.rpc_timeout.unwrap_or(Duration::MAX);
         timeout(limit, connection.call(method, request)).await.map_err(io::Error::from)?
@@ -96,6 +99,10 @@ impl Client {
 
     pub fn settings(&self) -> &ClientSettings {
         &self.0.namenodes.settings
+    }
+
+    pub fn login(&self) -> &Login {
+        &self.0.namenodes.login
     }
 
     pub fn nameservice(&self) -> &Nameservice {
@@ -117,8 +124,13 @@ impl Client {
         path::resolve("/", &path::join(&self.settings().homes, &self.settings().user))
     }
 
-    pub(crate) fn idle_sockets(&self) -> &IdleSockets {
-        &self.0.idle_sockets
+    pub(crate) fn links(&self) -> &Links {
+        &self.0.links
+    }
+
+    /// Whether the NameNode that served the last call had no Kerberos, though this client has.
+    pub(crate) fn fell_back_to_simple(&self) -> bool {
+        self.0.namenodes.fell_back_to_simple()
     }
 
     pub(crate) fn hold_lease(&self) -> Arc<Lease> {

@@ -9,16 +9,11 @@ use std::{
     time::Duration,
 };
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, Shared},
-    stream::FuturesUnordered,
-};
-use parking_lot::Mutex;
+use futures::{StreamExt, stream::FuturesUnordered};
 use prost::Message;
 use staddle_config::{ClientSettings, NameNodeAddress, Nameservice};
 use staddle_proto::hadoop::{Empty, HaServiceStateProto, HaServiceStateResponseProto};
-use staddle_rpc::{CallTag, Connection, RpcError, exception, protocol};
+use staddle_rpc::{CallTag, Connection, Link, Login, RpcError, exception, protocol};
 use tokio::time::{sleep, timeout};
 
 use crate::{ClientError, backoff::Backoff};
@@ -30,26 +25,31 @@ const TAKEOVER_PROBE_INTERVAL: Duration = Duration::from_millis(50);
 /// While no NameNode has ever been reached, the cluster is more likely stopped than failing over.
 const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(3);
 
-/// One attempt to connect, which all waiting calls share.
-type Opening = Shared<BoxFuture<'static, Result<Connection, String>>>;
-
 pub(crate) struct NameNodes {
     pub nameservice: Nameservice,
     pub settings: ClientSettings,
-    openings: Vec<Mutex<Option<Opening>>>,
+    pub login: Login,
+    links: Vec<Link>,
     /// The one that answered last, and is asked first.
     current: AtomicUsize,
     ever_connected: AtomicBool,
 }
 
 impl NameNodes {
-    pub fn new(nameservice: Nameservice, settings: ClientSettings) -> Self {
-        let openings = nameservice.namenodes.iter().map(|_| Mutex::default()).collect();
-        Self { nameservice, settings, openings, current: 0.into(), ever_connected: false.into() }
+    pub fn new(nameservice: Nameservice, settings: ClientSettings, login: Login) -> Self {
+        let link = |namenode: &NameNodeAddress| {
+            Link::new(&namenode.rpc, protocol::CLIENT, login.clone()).connect_within(settings.connect_timeout)
+        };
+        let links = nameservice.namenodes.iter().map(link).collect();
+        Self { nameservice, settings, login, links, current: 0.into(), ever_connected: false.into() }
     }
 
     pub fn current(&self) -> &NameNodeAddress {
         &self.nameservice.namenodes[self.current.load(Relaxed)]
+    }
+
+    pub fn fell_back_to_simple(&self) -> bool {
+        self.links[self.current.load(Relaxed)].last_connection().is_some_and(|it| it.fell_back_to_simple())
     }
 
     pub async fn call<Request: Message, Response: Message + Default>(
@@ -90,8 +90,8 @@ impl NameNodes {
                 tag = tag.resent();
             }
             causes.push(format!("{}: {error}", self.nameservice.namenodes[index].id));
-            index = (index + 1) % self.openings.len();
-            if causes.len() == self.openings.len() {
+            index = (index + 1) % self.links.len();
+            if causes.len() == self.links.len() {
                 if !backoff.pause(self.patience()).await {
                     let nameservice = self.nameservice.id.clone();
                     return Err(ClientError::Unavailable { nameservice, causes: causes.join("; ") });
@@ -107,30 +107,11 @@ impl NameNodes {
     }
 
     async fn connection(&self, index: usize) -> Result<Connection, RpcError> {
-        let opening = {
-            let mut opening = self.openings[index].lock();
-            match opening.as_ref().and_then(Shared::peek) {
-                Some(Ok(connection)) if !connection.is_closed() => return Ok(connection.clone()),
-                Some(_) => opening.insert(self.open(index)).clone(),
-                None => opening.get_or_insert_with(|| self.open(index)).clone(),
-            }
-        };
-        let connection = opening.await.map_err(io::Error::other)?;
-        self.ever_connected.store(true, Relaxed);
-        Ok(connection)
-    }
-
-    fn open(&self, index: usize) -> Opening {
-        let address = self.nameservice.namenodes[index].rpc.clone();
-        let (user, limit) = (self.settings.user.clone(), self.settings.connect_timeout);
-        let real_user = self.settings.real_user.clone();
-        let open = async move {
-            match timeout(limit, Connection::open_as(&address, protocol::CLIENT, &user, real_user)).await {
-                Ok(outcome) => outcome.map_err(|error| error.to_string()),
-                Err(_) => Err(format!("cannot connect to {address} within {limit:?}")),
-            }
-        };
-        open.boxed().shared()
+        let connection = self.links[index].connection().await;
+        if !self.ever_connected.load(Relaxed) && !matches!(connection, Err(RpcError::Io(_))) {
+            self.ever_connected.store(true, Relaxed);
+        }
+        connection
     }
 
     /// Runs `attempt` until it ends, times out, or another NameNode turns out to be the active.
@@ -151,15 +132,12 @@ impl NameNodes {
             () = Box::pin(self.takeover_from(index)) => "no answer, and another NameNode is active".to_owned(),
             () = Box::pin(sleep(limit - quick)) => format!("no answer within {limit:?}"),
         };
-        // The connection may be dead without its socket knowing.
-        if let Some(Ok(connection)) = self.openings[index].lock().as_ref().and_then(Shared::peek) {
-            connection.close();
-        }
+        self.links[index].close();
         Err(io::Error::new(io::ErrorKind::TimedOut, cause).into())
     }
 
     async fn takeover_from(&self, index: usize) {
-        let others = (0..self.openings.len()).filter(|other| *other != index);
+        let others = (0..self.links.len()).filter(|other| *other != index);
         let mut watches: FuturesUnordered<_> = others.map(|other| self.until_active(other)).collect();
         if watches.next().await.is_none() {
             pending().await

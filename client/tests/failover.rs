@@ -8,7 +8,7 @@ use prost::Message;
 use staddle_client::{Client, ClientError};
 use staddle_config::Config;
 use staddle_proto::hadoop::{DeleteResponseProto, HaServiceStateProto, HaServiceStateResponseProto};
-use staddle_rpc::{Call, CallError, RemoteError, Service, exception};
+use staddle_rpc::{Call, CallError, Gate, RemoteError, Service, exception};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,13 @@ async fn start(scripts: [&[Step]; 2], settings: &[(&str, &str)]) -> (Client, Log
         addresses.push(listener.local_addr().unwrap().to_string());
         let namenode =
             NameNode { number, script: Mutex::new(script.iter().copied().collect()), log: log.clone() };
-        tokio::spawn(staddle_rpc::serve(listener, Arc::new(namenode), None, CancellationToken::new()));
+        tokio::spawn(staddle_rpc::serve(
+            listener,
+            Arc::new(namenode),
+            Gate::simple(),
+            None,
+            CancellationToken::new(),
+        ));
     }
     let cluster = [
         ("dfs.nameservices", "test"),

@@ -4,10 +4,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use staddle_config::{
-    BlockSettings, Config, JournalSettings, NameNodeListeners, NameNodeSettings, Nameservice, WebSettings,
-    journal_addresses,
+    Account, BlockSettings, CheckpointSettings, Config, HttpRole, NameNodeAddress, NameNodeListeners,
+    NameNodeSettings, Nameservice, ServiceRule, WebSettings, split_address,
 };
 use staddle_journalnode::Journal;
+use staddle_rpc::http::HttpServer;
+use staddle_rpc::{Gate, peer};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -42,13 +44,16 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     let nameservice = Nameservice::served(&config)?;
     let is_member = !matches!(mode, Mode::Checkpoint | Mode::Backup);
     let own = is_member.then(|| nameservice.local(&config)).transpose()?;
-    let settings = NameNodeSettings::from_config(&config)?;
-    let audit =
-        settings.audit.as_ref().zip(own).map(|(audit, own)| AuditLog::open(audit, &own.id)).transpose()?;
-    let node = Arc::new(NameNode::new(settings, BlockSettings::from_config(&config)?, audit));
+    let listeners = own.map(|own| NameNodeListeners::from_config(&config, &nameservice, own)).transpose()?;
+    let (http_role, http_address) = match &listeners {
+        Some(listeners) => (HttpRole::NameNode, listeners.http.clone()),
+        None => (HttpRole::BackupNode, CheckpointSettings::node_http(&config)?),
+    };
+    let trust = peer::Trust::from_config(&config)?;
+    let node = Arc::new(new_node(&config, own, own.map_or(&http_address, |own| &own.rpc))?);
     let _closes_audit_log = node.audit.clone().map(AuditLog::closer);
     let settings = node.settings.clone();
-    let journal = Journal::new(journal_addresses(&config)?, JournalSettings::from_config(&config)?);
+    let journal = Journal::from_config(&config, trust.clone())?;
     let images = Arc::new(ImageStore::open(&settings.directory)?);
     let checkpointer =
         Arc::new(Checkpointer { node: node.clone(), journal: journal.clone(), images: images.clone() });
@@ -59,8 +64,7 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
     // Dropping the tasks ends them, after the handover below.
     let (mut tasks, never) = (Tasks(JoinSet::new()), CancellationToken::new());
     let mut pages = web::routes(node.clone(), images.clone(), config.clone());
-    let http_listener = if let Some(own) = own {
-        let listeners = NameNodeListeners::from_config(&config, &nameservice, own)?;
+    if let Some((own, listeners)) = own.zip(listeners) {
         let listener = staddle_rpc::listen(&listeners.rpc, "dfs.namenode.rpc-address").await?;
         let membership = Arc::new(blocks::Membership::load(config.clone()).await?);
         let edge = Arc::new(Edge {
@@ -81,33 +85,29 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         node.audit.iter().for_each(|log| tasks.forever(log.clone(), AuditLog::write_behind));
         if let Some(address) = &listeners.service_rpc {
             let listener = staddle_rpc::listen(address, "dfs.namenode.servicerpc-address").await?;
-            tasks.0.spawn(staddle_rpc::serve(listener, edge.clone(), None, never.clone()));
+            tasks.0.spawn(staddle_rpc::serve(listener, edge.clone(), node.gate.clone(), None, never.clone()));
         }
-        tasks.0.spawn(staddle_rpc::serve(
-            listener,
-            edge,
-            Some(blocks::routes(node.clone(), membership)),
-            never.clone(),
-        ));
+        let datanodes = peer::Server::new(blocks::routes(node.clone(), membership), trust);
+        tasks.0.spawn(staddle_rpc::serve(listener, edge, node.gate.clone(), Some(datanodes), never.clone()));
         let driver = blocks::drive(node.clone(), never.clone());
         tasks.0.spawn(async {
             driver.await;
             Ok(())
         });
         let others: Vec<_> = namenodes.iter().filter(|it| *it != own).map(|it| it.rpc.clone()).collect();
-        let peers = || Peers::new(&others, &settings.permissions.superuser);
+        let peers = || Peers::new(&others, &node.gate.login());
         tasks.forever((node.clone(), peers()), |(node, peers)| async move { node.probe.run(peers).await });
         tasks.forever((node.clone(), peers()), |(node, peers)| async move {
             node.disk.watch(&node.settings, peers).await
         });
-        tasks.forever(node.clone(), housekeeping::expire_leases);
-        staddle_rpc::listen(&listeners.http, "dfs.namenode.http-address").await?
-    } else {
-        staddle_rpc::listen(&settings.checkpoints.node_http, "dfs.namenode.backup.http-address").await?
-    };
-    tasks.0.spawn(staddle_monitor::serve(http_listener, pages, monitor.clone(), never));
+        tasks.forever(node.clone(), housekeeping::expire_leases_and_tokens);
+    }
+    let mut http = HttpServer::bind(&config, http_role, &http_address).await?;
+    web::audit_refusals(&mut http, node.clone());
+    tasks.0.spawn(staddle_monitor::serve(http, pages, monitor.clone(), never));
     tasks.forever(journal.clone(), |journal| monitor.watch(journal));
     tasks.forever(node.clone(), housekeeping::free_deleted_trees);
+    tasks.forever(node.clone(), |node| async move { node.users.keep_own_fresh().await });
     let rank = own.map(|own| namenodes.iter().take_while(|it| *it != own).count() as u32);
     let schedule = Schedule::new(settings.checkpoints.clone(), rank, namenodes.len() as u32);
     tasks.forever(checkpointer.clone(), |checkpointer| async move { checkpointer.scrub().await });
@@ -148,6 +148,18 @@ pub async fn run(config: Config, mode: Mode, shutdown: CancellationToken) -> any
         drop(released.await);
     }
     Ok(())
+}
+
+/// `address` has the host that `_HOST` stands for. Only a member has an audit log.
+fn new_node(config: &Config, own: Option<&NameNodeAddress>, address: &str) -> anyhow::Result<NameNode> {
+    let mut settings = NameNodeSettings::from_config(config)?;
+    let host = split_address(address).map_or(address, |(host, _)| host);
+    let gate = Gate::from_config(config, Account::NameNode, host)?;
+    settings.permissions.superuser = gate.login().user().to_owned();
+    let audit =
+        settings.audit.as_ref().zip(own).map(|(audit, own)| AuditLog::open(audit, &own.id)).transpose()?;
+    let (blocks, services) = (BlockSettings::from_config(config)?, ServiceRule::from_config(config)?);
+    Ok(NameNode::new(settings, blocks, gate, services, audit))
 }
 
 /// The first task to end stops the NameNode.

@@ -1,4 +1,4 @@
-//! The work that no call waits for: freeing deleted trees, and ending lapsed leases.
+//! The work that no call waits for: freeing deleted trees, and ending lapsed leases and tokens.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::node::NameNode;
 
-const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn free_deleted_trees(node: Arc<NameNode>) -> Infallible {
     loop {
@@ -20,9 +20,13 @@ pub async fn free_deleted_trees(node: Arc<NameNode>) -> Infallible {
     }
 }
 
-pub async fn expire_leases(node: Arc<NameNode>) -> Infallible {
+pub async fn expire_leases_and_tokens(node: Arc<NameNode>) -> Infallible {
+    let mut next_token = 0;
     loop {
-        tokio::time::sleep(LEASE_CHECK_INTERVAL).await;
-        node.maintain(|writing| writing.expire_leases());
+        tokio::time::sleep(CHECK_INTERVAL).await;
+        node.maintain(|writing| {
+            writing.expire_leases();
+            next_token = writing.sweep_tokens(next_token);
+        });
     }
 }

@@ -4,12 +4,14 @@
 //! holder a fresh lease.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ahash::{HashMap, HashSet};
 use staddle_proto::InodeId;
 
 use crate::namespace::{Namespace, Writer};
+use crate::ops::{Request, User};
 
 /// After this, another client may take the file. Clients renew at half of it.
 const SOFT_LIMIT: Duration = Duration::from_secs(60);
@@ -31,6 +33,8 @@ struct Lease {
     renewed: Duration,
     /// Where it was last renewed from.
     address: Option<IpAddr>,
+    /// Who opened files under it, if this active saw that, and it was one user.
+    user: Option<Arc<User>>,
     soft_limit: Duration,
     hard_limit: Duration,
 }
@@ -42,8 +46,11 @@ impl Leases {
         leases
     }
 
-    pub fn grant(&mut self, writer: &Writer, address: Option<IpAddr>, now: Duration) {
-        if self.renew(&writer.holder, address, now) {
+    pub fn grant(&mut self, writer: &Writer, request: Option<&Request>, now: Duration) {
+        let (address, user) = (request.and_then(|it| it.address), request.map(|it| &it.user));
+        if let Some(lease) = self.leases.get_mut(&writer.holder) {
+            (lease.renewed, lease.address) = (now, address);
+            lease.user.take_if(|first| user.is_some_and(|user| user.name != first.name));
             return;
         }
         let recovery_limit =
@@ -52,12 +59,21 @@ impl Leases {
             Some(_) => (recovery_limit, recovery_limit),
             None => (SOFT_LIMIT.min(self.hard_limit), self.hard_limit),
         };
-        self.leases.insert(writer.holder.clone(), Lease { renewed: now, address, soft_limit, hard_limit });
+        let lease = Lease { renewed: now, address, user: user.cloned(), soft_limit, hard_limit };
+        self.leases.insert(writer.holder.clone(), lease);
     }
 
-    /// Says whether the holder has a lease.
-    pub fn renew(&mut self, holder: &str, address: Option<IpAddr>, now: Duration) -> bool {
-        self.leases.get_mut(holder).map(|lease| (lease.renewed, lease.address) = (now, address)).is_some()
+    pub fn renew(&mut self, holder: &str, address: Option<IpAddr>, now: Duration) {
+        if let Some(lease) = self.leases.get_mut(holder) {
+            (lease.renewed, lease.address) = (now, address);
+        }
+    }
+
+    pub fn was_granted_to(&self, writer: &Writer, user: &User) -> bool {
+        self.leases
+            .get(&writer.holder)
+            .and_then(|lease| lease.user.as_ref())
+            .is_some_and(|it| it.name == user.name)
     }
 
     pub fn address_of(&self, writer: &Writer) -> Option<IpAddr> {

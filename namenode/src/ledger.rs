@@ -5,10 +5,12 @@ use staddle_proto::TxId;
 use crate::edits::{Edit, Record};
 use crate::namespace::{Namespace, Stored};
 use crate::retry_cache::RetryCache;
+use crate::tokens::{StoredTokens, Tokens};
 
 pub struct Ledger {
     pub namespace: Namespace,
     pub(crate) retry_cache: RetryCache,
+    pub(crate) tokens: Tokens,
     /// The last record applied.
     pub txid: TxId,
 }
@@ -17,18 +19,20 @@ pub struct Ledger {
 pub struct Frozen {
     pub(crate) namespace: Stored,
     pub(crate) retry_cache: RetryCache,
+    pub(crate) tokens: StoredTokens,
     pub txid: TxId,
 }
 
 impl Ledger {
     pub fn new(namespace: Namespace) -> Self {
-        Self { namespace, retry_cache: RetryCache::default(), txid: TxId(0) }
+        Self { namespace, retry_cache: RetryCache::default(), tokens: Tokens::default(), txid: TxId(0) }
     }
 
     pub fn apply(&mut self, txid: TxId, record: &Record<'_>) {
         assert!(txid > self.txid, "edit {txid} is applied after edit {}", self.txid);
         self.txid = txid;
         self.namespace.apply(record);
+        self.tokens.apply(record);
         if let Some(call) = record.call {
             self.retry_cache.remember(call, record.time);
         }
@@ -42,6 +46,7 @@ impl Ledger {
         Frozen {
             namespace: self.namespace.stored().clone(),
             retry_cache: self.retry_cache.clone(),
+            tokens: self.tokens.stored().clone(),
             txid: self.txid,
         }
     }
@@ -52,6 +57,7 @@ impl From<Frozen> for Ledger {
         Self {
             namespace: Namespace::from_stored(frozen.namespace),
             retry_cache: frozen.retry_cache,
+            tokens: frozen.tokens.into(),
             txid: frozen.txid,
         }
     }

@@ -24,6 +24,7 @@ mod serving;
 pub mod state;
 mod store;
 pub mod synthetic;
+mod tokens;
 mod trash;
 mod users;
 pub mod viewer;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
-use staddle_config::{BlockSettings, NameNodeSettings};
+use staddle_config::{BlockSettings, NameNodeSettings, ServiceRule};
 use staddle_proto::{Block, ClusterIdentity, Epoch};
+use staddle_rpc::{Gate, Throttle};
 use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::audit::AuditLog;
+use crate::audit::{AuditLog, Refused, excerpt};
 use crate::blocks::{BlockManager, DiskId, Host};
 use crate::clock;
 use crate::guarded::{Guarded, Role};
@@ -25,6 +26,8 @@ pub struct NameNode {
     pub guarded: RwLock<Guarded>,
     pub phase: watch::Sender<Phase>,
     pub settings: Arc<NameNodeSettings>,
+    /// How callers authenticate, and how this NameNode does when it calls another.
+    pub gate: Gate,
     pub users: Users,
     pub audit: Option<Arc<AuditLog>>,
     pub probe: Probe,
@@ -44,7 +47,13 @@ pub struct NameNode {
 }
 
 impl NameNode {
-    pub fn new(settings: NameNodeSettings, block_settings: BlockSettings, audit: Option<AuditLog>) -> Self {
+    pub fn new(
+        settings: NameNodeSettings,
+        block_settings: BlockSettings,
+        gate: Gate,
+        services: Option<Vec<ServiceRule>>,
+        audit: Option<AuditLog>,
+    ) -> Self {
         let settings = Arc::new(settings);
         let permissions = &settings.permissions;
         let user = Arc::new(User::new(&permissions.superuser, Vec::new(), permissions));
@@ -53,7 +62,8 @@ impl NameNode {
         Self {
             guarded: RwLock::new(Guarded { state, role: Role::Unsettled }),
             phase: watch::Sender::new(Phase::Starting("starting".into())),
-            users: Users::new(permissions.clone(), settings.users.clone()),
+            gate,
+            users: Users::new(permissions.clone(), settings.users.clone(), services),
             audit: audit.map(Arc::new),
             settings,
             probe: Probe::default(),
@@ -85,7 +95,22 @@ impl NameNode {
     pub fn install(&self, mut state: State) -> State {
         let settings = self.block_settings.lock();
         state.blocks.reconfigure(settings.clone());
-        std::mem::replace(&mut *self.guarded.write(), Guarded { state, role: Role::Unsettled }).state
+        let mut guarded = self.guarded.write();
+        state.blocks.inherit_keys(&mut guarded.state.blocks, clock::wall_millis() as u64);
+        std::mem::replace(&mut *guarded, Guarded { state, role: Role::Unsettled }).state
+    }
+
+    pub fn issues_tokens(&self) -> bool {
+        self.gate.uses_kerberos() || self.settings.tokens.always_used
+    }
+
+    /// Tells the audit log and the daemon's own log, each at a bounded rate.
+    pub fn audit_refusal(&self, refused: &Refused<'_>) {
+        static THROTTLE: Throttle = Throttle::new();
+        let Refused { address, user, command, reason, .. } = *refused;
+        let [command, user, reason] = [command, user.unwrap_or_default(), reason].map(excerpt);
+        THROTTLE.warn(format_args!("refused {command:?} to {user:?} at {address}: {reason:?}"));
+        self.audit.iter().for_each(|log| log.record_refusal(refused));
     }
 
     /// Wakes the background work that applied edits have made.

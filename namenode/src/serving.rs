@@ -36,6 +36,13 @@ impl NameNode {
         self.serve(request, |_| self.attempt_read(request, &work)).await
     }
 
+    /// Looks at the state as it is, in any role. It may be stale or uncommitted, so it is no answer to a call.
+    pub fn glance<T>(&self, work: impl FnOnce(Reading<'_>) -> T) -> T {
+        let guarded = self.guarded.read();
+        let (state, request) = (&guarded.state, &self.own_request);
+        work(Reading { state, request, now: clock::now(), is_observer: true, is_changing: false })
+    }
+
     /// Returns on the active alone, and lets the client see its newest state from then on.
     pub async fn sync(&self, request: &Request) -> Result<(), CallError> {
         self.read(&Request { seen: None, ..request.clone() }, |_| Ok(())).await

@@ -38,7 +38,7 @@ pub async fn empty_periodically(edge: Arc<Edge>) -> Infallible {
         return std::future::pending().await;
     }
     let user = node.settings.permissions.superuser.clone();
-    let caller = Arc::new(Caller { user, real_user: None, address: (Ipv4Addr::LOCALHOST, 0).into() });
+    let caller = Arc::new(Caller::simple(user, (Ipv4Addr::LOCALHOST, 0).into()));
     let (emptier, mut phase) = (Emptier { edge, caller }, node.phase.subscribe());
     loop {
         tokio::time::sleep(Duration::from_millis((period - clock::wall_millis() % period) as u64)).await;
@@ -85,7 +85,7 @@ impl Emptier {
     async fn ask(&self, method: &'static str, request: &impl Message) -> Result<Bytes, CallError> {
         tokio::task::yield_now().await;
         let call = Call::local(self.caller.clone(), protocol::CLIENT, method, request);
-        self.edge.answer(&call, Via::Rpc).await
+        self.edge.answer(&call, Via::Internal).await
     }
 }
 

@@ -1,14 +1,15 @@
-//! Turns a caller's name into a user with groups, as this machine's accounts or the settings give them,
-//! and decides who may act for whom.
+//! Turns a caller into a user with groups, as this machine's accounts or the settings give them, if proxy
+//! users' rules and service ACLs let it in.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ahash::HashMap;
 use parking_lot::RwLock;
-use staddle_config::{Allowed, PermissionSettings, ProxyHost, ProxyRule, UserSettings};
-use staddle_rpc::{RemoteError, exception};
+use staddle_config::{Config, ConfigError, PermissionSettings, ServiceRule, UserSettings};
+use staddle_rpc::{Authentication, Caller, RemoteError, exception, unblock};
+use staddle_security::authorization::{Applicant, Denied, ProxyRules, ServiceAcls};
 use tokio::sync::Semaphore;
 
 use crate::clock;
@@ -17,37 +18,45 @@ use crate::ops::{MAX_PRINCIPAL_BYTES, User};
 const MAX_CACHED_USERS: usize = 100_000;
 /// A directory service that hangs must not take every thread that may block.
 const MAX_LOOK_UPS: usize = 16;
+/// Anybody may ask about any name, which must not delay those who call.
+const MAX_INQUIRIES: usize = 2;
+const LEAST_OWN_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Users {
     permissions: PermissionSettings,
     mapping: RwLock<Mapping>,
-    proxies: RwLock<HashMap<String, Proxy>>,
+    proxies: RwLock<ProxyRules>,
+    services: Option<RwLock<ServiceAcls>>,
     look_ups: Arc<Semaphore>,
+    inquiries: Arc<Semaphore>,
 }
 
 struct Mapping {
     settings: Arc<UserSettings>,
+    /// The daemon's own user makes the health checks, so it never waits for a look-up.
+    own: Arc<User>,
     /// Each user, and when it must be looked up again.
     cache: HashMap<Box<str>, (Arc<User>, Duration)>,
 }
 
-struct Proxy {
-    rule: ProxyRule,
-    /// What the rule's host names stood for when it was read.
-    addresses: Vec<IpAddr>,
-}
-
 impl Users {
-    pub fn new(permissions: PermissionSettings, settings: UserSettings) -> Self {
+    /// Blocks while it looks up host names and the daemon's own user.
+    pub fn new(
+        permissions: PermissionSettings,
+        settings: UserSettings,
+        services: Option<Vec<ServiceRule>>,
+    ) -> Self {
         Self {
+            proxies: RwLock::new(ProxyRules::new(&settings)),
+            services: services.map(|rules| RwLock::new(ServiceAcls::new(rules))),
+            mapping: RwLock::new(Mapping::new(settings, &permissions)),
             permissions,
-            proxies: RwLock::new(resolve_proxies(&settings)),
-            mapping: RwLock::new(Mapping::new(settings)),
+            inquiries: Arc::new(Semaphore::new(MAX_INQUIRIES)),
             look_ups: Arc::new(Semaphore::new(MAX_LOOK_UPS)),
         }
     }
 
-    pub async fn get(&self, name: &str, now: Duration) -> Arc<User> {
+    async fn get(&self, name: &str, now: Duration) -> Arc<User> {
         let cached = self.cached(name, now);
         match cached {
             Some(user) => user,
@@ -55,30 +64,82 @@ impl Users {
         }
     }
 
-    /// Whether `proxy`, calling from `address`, may act for `user`.
-    pub fn check_proxy(&self, proxy: &str, user: &User, address: IpAddr) -> Result<(), RemoteError> {
-        let (proxies, address) = (self.proxies.read(), address.to_canonical());
-        let refusal = match proxies.get(proxy).filter(|proxy| proxy.may_act_for(user)) {
-            Some(proxy) if proxy.may_call_from(address) => return Ok(()),
-            Some(_) => format!("Unauthorized connection for super-user: {proxy} from IP /{address}"),
-            None => format!("User: {proxy} is not allowed to impersonate {}", user.name),
-        };
-        Err(RemoteError::new(exception::AUTHORIZATION, refusal))
+    /// It is asked for each call, so a refresh reaches open connections too.
+    pub async fn admit(&self, caller: &Caller, protocol: &str) -> Result<Arc<User>, RemoteError> {
+        let user = self.get(&caller.user, clock::now()).await;
+        match self.check(caller, &user, protocol) {
+            Ok(()) => Ok(user),
+            Err(denied) => Err(RemoteError::new(exception::AUTHORIZATION, denied.to_string())),
+        }
     }
 
-    /// Forgets every user's groups.
+    /// For somebody else's question, so the answer displaces no caller from the cache.
+    pub async fn groups_of(&self, name: &str) -> Vec<String> {
+        match self.cached(name, clock::now()) {
+            Some(user) => user.groups.clone(),
+            None if name.len() > MAX_PRINCIPAL_BYTES => Vec::new(),
+            None => {
+                let turn = self.inquiries.clone().acquire_owned().await;
+                let (name, settings) = (name.to_owned(), self.mapping.read().settings.clone());
+                unblock(move || (settings.groups_of(&name), turn)).await.0
+            }
+        }
+    }
+
+    pub async fn keep_own_fresh(&self) -> Infallible {
+        loop {
+            let settings = self.mapping.read().settings.clone();
+            tokio::time::sleep(settings.groups_cache.max(LEAST_OWN_LIFETIME)).await;
+            let (asked, permissions) = (settings.clone(), self.permissions.clone());
+            let own = unblock(move || own_user(&asked, &permissions)).await;
+            let mut mapping = self.mapping.write();
+            if Arc::ptr_eq(&mapping.settings, &settings) {
+                mapping.own = own;
+            }
+        }
+    }
+
+    /// Forgets every user's groups. Blocks while it looks up the daemon's own.
     pub fn refresh_groups(&self, settings: UserSettings) {
-        *self.mapping.write() = Mapping::new(settings);
+        let mapping = Mapping::new(settings, &self.permissions);
+        *self.mapping.write() = mapping;
     }
 
     /// Blocks while it resolves host names.
     pub fn refresh_proxies(&self, settings: &UserSettings) {
-        let proxies = resolve_proxies(settings);
+        let proxies = ProxyRules::new(settings);
         *self.proxies.write() = proxies;
     }
 
+    pub fn has_service_acls(&self) -> bool {
+        self.services.is_some()
+    }
+
+    /// Blocks while it reads the files and resolves host names.
+    pub fn refresh_service_acls(&self, config: &Config) -> Result<(), ConfigError> {
+        if let Some(services) = &self.services {
+            let acls = ServiceAcls::new(ServiceRule::load(config)?);
+            *services.write() = acls;
+        }
+        Ok(())
+    }
+
+    fn check(&self, caller: &Caller, user: &User, protocol: &str) -> Result<(), Denied> {
+        let (real_user, address) = (caller.real_user.as_deref(), caller.address.ip());
+        let applicant = Applicant { user: &user.name, groups: &user.groups, real_user, address };
+        // A token's proxy user was checked when it asked for the token, and its job runs on other hosts.
+        if real_user.is_some() && !matches!(caller.authentication, Authentication::Token { .. }) {
+            self.proxies.read().check(applicant)?;
+        }
+        self.services.iter().try_for_each(|services| services.read().check(protocol, applicant))
+    }
+
     fn cached(&self, name: &str, now: Duration) -> Option<Arc<User>> {
-        self.mapping.read().cache.get(name).filter(|(_, expiry)| now < *expiry).map(|(user, _)| user.clone())
+        let mapping = self.mapping.read();
+        if name == mapping.own.name {
+            return Some(mapping.own.clone());
+        }
+        mapping.cache.get(name).filter(|(_, expiry)| now < *expiry).map(|(user, _)| user.clone())
     }
 
     async fn look_up(&self, name: &str) -> Arc<User> {
@@ -115,78 +176,46 @@ impl Users {
 }
 
 impl Mapping {
-    fn new(settings: UserSettings) -> Self {
-        Self { settings: Arc::new(settings), cache: HashMap::default() }
-    }
-}
-
-impl Proxy {
-    fn may_act_for(&self, user: &User) -> bool {
-        self.rule.users.includes(|name| *name == user.name)
-            || self.rule.groups.includes(|group| user.is_member(group))
-    }
-
-    fn may_call_from(&self, address: IpAddr) -> bool {
-        let is_in_network = |host: &ProxyHost| match (host, address) {
-            (ProxyHost::Network(network, bits), IpAddr::V4(address)) => {
-                (network.to_bits() ^ address.to_bits()).leading_zeros() >= *bits
-            }
-            _ => false,
-        };
-        self.addresses.contains(&address) || self.rule.hosts.includes(is_in_network)
-    }
-}
-
-fn resolve_proxies(settings: &UserSettings) -> HashMap<String, Proxy> {
-    let proxy = |(name, rule): (&String, &ProxyRule)| {
-        let mut addresses = Vec::new();
-        for host in if let Allowed::Only(hosts) = &rule.hosts { &hosts[..] } else { &[] } {
-            let ProxyHost::Named(host) = host else { continue };
-            match (host.as_str(), 0).to_socket_addrs() {
-                Ok(found) => addresses.extend(found.map(|address| address.ip().to_canonical())),
-                Err(error) => tracing::warn!("hadoop.proxyuser.{name}.hosts names {host:?} in vain: {error}"),
-            }
+    fn new(settings: UserSettings, permissions: &PermissionSettings) -> Self {
+        Self {
+            own: own_user(&settings, permissions),
+            settings: Arc::new(settings),
+            cache: HashMap::default(),
         }
-        (name.clone(), Proxy { rule: rule.clone(), addresses })
-    };
-    settings.proxies.iter().map(proxy).collect()
+    }
+}
+
+fn own_user(settings: &UserSettings, permissions: &PermissionSettings) -> Arc<User> {
+    Arc::new(User::new(&permissions.superuser, settings.groups_of(&permissions.superuser), permissions))
 }
 
 #[cfg(test)]
 mod tests {
-    use staddle_config::{Config, NameNodeSettings};
+    use futures::FutureExt;
+    use staddle_config::NameNodeSettings;
 
     use super::*;
 
     fn users(pairs: &[(&str, &str)]) -> Users {
         let settings = NameNodeSettings::from_config(&Config::from_pairs(pairs.iter().copied())).unwrap();
-        Users::new(settings.permissions, settings.users)
+        Users::new(settings.permissions, settings.users, None)
     }
 
     #[tokio::test]
-    async fn a_proxy_needs_both_the_user_and_the_host() {
-        let users = users(&[
-            ("hadoop.user.group.static.mapping.overrides", "ann=staff;bob=;eve=guests"),
-            ("hadoop.proxyuser.hive.server.groups", "staff"),
-            ("hadoop.proxyuser.hive.server.users", "bob"),
-            ("hadoop.proxyuser.hive.server.hosts", "10.1.0.0/16, 192.0.2.7"),
-            ("hadoop.proxyuser.oozie.groups", "*"),
-            ("hadoop.proxyuser.oozie.hosts", "*"),
-            ("hadoop.proxyuser.nowhere.users", "*"),
-        ]);
-        for (proxy, user, address, refusal) in [
-            ("hive.server", "ann", "10.1.255.3", None),
-            ("hive.server", "bob", "::ffff:192.0.2.7", None),
-            ("hive.server", "eve", "10.1.0.1", Some("User: hive.server is not allowed to impersonate eve")),
-            ("hive.server", "ann", "10.0.0.1", Some("Unauthorized connection for super-user: hive.server")),
-            ("oozie", "bob", "2001:db8::1", None),
-            ("nowhere", "ann", "10.1.0.1", Some("Unauthorized connection for super-user: nowhere")),
-            ("eve", "ann", "10.1.0.1", Some("User: eve is not allowed to impersonate ann")),
-        ] {
-            let user = users.get(user, clock::now()).await;
-            let error = users.check_proxy(proxy, &user, address.parse().unwrap()).err();
-            assert_eq!(error.as_ref().and_then(|error| error.message.split(" from IP").next()), refusal);
-        }
+    async fn a_tokens_proxy_user_is_not_checked_again() {
+        let address = ([192, 0, 2, 1], 7).into();
+        let mut caller = Caller { real_user: Some("hive".into()), ..Caller::simple("dr.who", address) };
+        assert_eq!(users(&[]).admit(&caller, "").await.unwrap_err().class, exception::AUTHORIZATION);
+        caller.authentication = Authentication::Token { identifier: Default::default() };
+        assert_eq!(users(&[]).admit(&caller, "").await.unwrap().name, "dr.who");
+    }
+
+    #[tokio::test]
+    async fn the_daemons_own_user_waits_for_no_look_up() {
+        let users = users(&[("hadoop.security.groups.cache.secs", "0")]);
+        let _all_taken = users.look_ups.acquire_many(MAX_LOOK_UPS as u32).await;
+        let caller = Caller::simple(staddle_config::login_name(), ([192, 0, 2, 1], 7).into());
+        assert!(users.admit(&caller, "").now_or_never().unwrap().unwrap().is_superuser);
     }
 
     #[tokio::test]

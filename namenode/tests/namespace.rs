@@ -1,6 +1,8 @@
 //! The operations, run with no socket or journal: against a plain model, a follower and images.
 
+mod leases;
 mod snapshots;
+mod tokens;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -34,12 +36,17 @@ impl Active {
     }
 
     fn with_directory_limits(ledger: Ledger, items: &str, page: &str) -> Self {
-        let config = Config::from_pairs([
+        let pairs = [
             ("dfs.namenode.fs-limits.max-directory-items", items),
             ("dfs.ls.limit", page),
             ("dfs.namenode.snapshot.max.limit", "6"),
             ("dfs.namenode.snapshot.filesystem.limit", "7"),
-        ]);
+        ];
+        Self::with_settings(ledger, &pairs)
+    }
+
+    fn with_settings(ledger: Ledger, pairs: &[(&str, &str)]) -> Self {
+        let config = Config::from_pairs(pairs.iter().copied());
         let settings = Arc::new(NameNodeSettings::from_config(&config).unwrap());
         let blocks = BlockSettings::from_config(&config).unwrap();
         let mut state =

@@ -8,6 +8,7 @@ mod mode;
 pub mod packet;
 mod policy;
 mod wire;
+pub mod writable;
 
 pub use ids::{Block, BlockId, ClusterIdentity, Epoch, GenStamp, InodeId, TxId};
 pub use mode::mode_string;

@@ -75,6 +75,11 @@ impl Wire {
         self.0.len()
     }
 
+    /// What has been written from `position` on.
+    pub fn since(&self, position: usize) -> &[u8] {
+        &self.0[position..]
+    }
+
     /// Writes again, under another number, the field that lies at `range`. Both numbers must be below 16.
     pub fn repeat_as(&mut self, field: u32, range: Range<usize>) {
         self.0.push((field << 3) as u8 | self.0[range.start] & 7);

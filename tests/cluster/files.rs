@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use staddle_client::{Client, ClientError, CreateOptions};
+use staddle_rpc::Login;
 
 use crate::harness::{Cluster, block_on};
 
@@ -35,6 +36,11 @@ pub fn paths(dir: &str, numbers: Range<usize>) -> Vec<String> {
 impl Cluster {
     pub fn client(&self) -> Client {
         block_on(async { Client::from_config(&self.config()) }).unwrap()
+    }
+
+    pub fn client_of(&self, user: &str) -> Client {
+        let own = self.client();
+        Client::with_login(own.nameservice().clone(), own.settings().clone(), Login::simple(user))
     }
 
     pub fn write(&self, paths: &[String]) {

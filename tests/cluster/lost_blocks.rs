@@ -81,7 +81,10 @@ fn a_restart_waits_for_blocks_and_fsck_salvages_what_is_left() {
     }
     for flag in ["delete", "move"] {
         let denied = get(&http, &format!("ugi=stranger&{flag}=1&path=/"), "");
-        assert!(denied.contains("/file is left as it was: ") && denied.contains("user=stranger"), "{denied}");
+        assert!(
+            denied.contains("Access denied for user stranger. Superuser privilege is required"),
+            "{denied}"
+        );
     }
     assert!(cluster.exists("/file") && !cluster.exists("/lost+found"));
 

@@ -3,7 +3,6 @@
 use futures::{StreamExt, stream};
 use prost::Message;
 use staddle_client::{Client, ClientError};
-use staddle_config::{ClientSettings, Nameservice};
 use staddle_proto::hadoop::*;
 use staddle_rpc::exception;
 
@@ -60,9 +59,7 @@ fn no_cursor_spares_a_difference_the_check_of_its_tree() {
     for command in ["fs -mkdir /closed", "fs -chmod 700 /closed", "fs -createSnapshot / s"] {
         cluster.staddle(command).success();
     }
-    let config = cluster.config();
-    let settings = ClientSettings { user: "ann".into(), ..ClientSettings::from_config(&config).unwrap() };
-    let ann = block_on(async { Client::new(Nameservice::from_config(&config).unwrap(), settings) });
+    let ann = cluster.client_of("ann");
     for index in -1..3 {
         let error = diff_page(&ann, index).unwrap_err();
         assert!(error.is(exception::ACCESS_CONTROL) && error.to_string().contains("closed"), "{error}");

@@ -20,7 +20,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 const OPTIONS: &str = "-D dfs.blocksize=1m -D dfs.ls.limit=3";
 
 /// The DataNode at `position` among the block's locations.
-fn holder(cluster: &Cluster, block: &LocatedBlockProto, position: usize) -> Node {
+pub fn holder(cluster: &Cluster, block: &LocatedBlockProto, position: usize) -> Node {
     let http = Some(format!("127.0.0.1:{}", block.locs[position].id.info_port));
     cluster.nodes().into_iter().find(|node| node.http == http).unwrap()
 }
@@ -37,13 +37,13 @@ pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
-fn content(length: usize) -> Bytes {
+pub fn content(length: usize) -> Bytes {
     let mut bytes = vec![0; length];
     StdRng::seed_from_u64(length as u64).fill(&mut bytes[..]);
     bytes.into()
 }
 
-fn read(client: &Client, path: &str, range: Range<usize>) -> Vec<u8> {
+pub fn read(client: &Client, path: &str, range: Range<usize>) -> Vec<u8> {
     let mut reader = block_on(client.open(path)).unwrap();
     reader.set_range(range.start as u64..range.end as u64);
     let mut all = Vec::new();
@@ -53,7 +53,7 @@ fn read(client: &Client, path: &str, range: Range<usize>) -> Vec<u8> {
     all
 }
 
-fn last_block(client: &Client, path: &str) -> LocatedBlockProto {
+pub fn last_block(client: &Client, path: &str) -> LocatedBlockProto {
     let request = GetBlockLocationsRequestProto { src: path.into(), offset: 0, length: 1 };
     let response: GetBlockLocationsResponseProto =
         block_on(client.call("getBlockLocations", &request)).unwrap();

@@ -2,13 +2,12 @@
 
 use std::{env, time::Duration};
 
-use crate::{Config, ConfigError, keys, login_name};
+use crate::{Config, ConfigError, TransferSettings, keys, login_name};
 
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
+    /// Who the client says it is under simple authentication. A client replaces it with its login's user.
     pub user: String,
-    /// The proxy user who acts on behalf of `user`, if any.
-    pub real_user: Option<String>,
     /// The directory that holds users' home directories.
     pub homes: String,
     /// The mode bits that new files and directories do not get.
@@ -27,6 +26,7 @@ pub struct ClientSettings {
     /// How long a DataNode may stay silent.
     pub datanode_timeout: Duration,
     pub use_datanode_hostname: bool,
+    pub transfer: TransferSettings,
     pub replacement: ReplacementSettings,
     /// Whether a file's checksum is the CRC of its bytes, instead of an MD5 of MD5s.
     pub composite_checksums: bool,
@@ -84,7 +84,6 @@ impl ClientSettings {
                 .ok()
                 .filter(|name| !name.is_empty())
                 .unwrap_or_else(login_name),
-            real_user: None,
             homes: config.read(keys::USER_HOME_DIR_PREFIX)?,
             umask: config.setting(keys::PERMISSIONS_UMASK)?.parse(umask)?,
             replication: config.read(keys::REPLICATION)?,
@@ -97,6 +96,7 @@ impl ClientSettings {
             connect_timeout: config.read(keys::CLIENT_CONNECT_TIMEOUT)?,
             datanode_timeout: config.read(keys::CLIENT_SOCKET_TIMEOUT)?,
             use_datanode_hostname: config.read(keys::CLIENT_USE_DATANODE_HOSTNAME)?,
+            transfer: TransferSettings::from_config(config)?,
             replacement: ReplacementSettings::from_config(config)?,
             composite_checksums: config.read(keys::CHECKSUM_COMBINE_MODE)? == "COMPOSITE_CRC",
         })

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::SnapshotSettings;
-use crate::{AuditSettings, Config, ConfigError, TrashSettings, UserSettings, keys, login_name};
+use crate::{
+    AuditSettings, Config, ConfigError, TokenSettings, TrashSettings, UserSettings, keys, login_name,
+};
 
 #[derive(Clone, Debug)]
 pub struct NameNodeSettings {
     pub directory: PathBuf,
     pub permissions: PermissionSettings,
     pub users: UserSettings,
+    pub tokens: TokenSettings,
     pub audit: Option<AuditSettings>,
     pub trash: TrashSettings,
     pub limits: NamespaceLimits,
@@ -36,6 +39,7 @@ pub struct NameNodeSettings {
 #[derive(Clone, Debug)]
 pub struct PermissionSettings {
     pub enabled: bool,
+    /// The daemon's account. Under Kerberos the daemon puts its principal's short name here.
     pub superuser: String,
     pub supergroup: String,
 }
@@ -65,9 +69,7 @@ pub struct CheckpointSettings {
     pub period: Duration,
     /// `None` leaves it to the size of the journal.
     pub edits: Option<u64>,
-    /// The HTTP address of a checkpoint node or a backup node.
-    pub node_http: String,
-    /// Whether one is configured, in which case the NameNodes give it the first turn.
+    /// Whether a checkpoint node or a backup node is configured, in which case the NameNodes give it the first turn.
     pub has_node: bool,
     /// The backup that `-importCheckpoint` reads.
     pub import_directory: PathBuf,
@@ -75,13 +77,13 @@ pub struct CheckpointSettings {
 
 impl NameNodeSettings {
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let node_http = config.setting(keys::NAMENODE_BACKUP_HTTP_ADDRESS)?;
         Ok(Self {
             // The JournalNodes hold every image, so a second copy on this machine adds nothing.
             directory: config.read(keys::NAMENODE_NAME_DIR)?.swap_remove(0),
             permissions: PermissionSettings::from_config(config)?,
             attributes: super::AttributeSettings::from_config(config)?,
             users: UserSettings::from_config(config)?,
+            tokens: TokenSettings::from_config(config)?,
             audit: AuditSettings::from_config(config)?,
             trash: TrashSettings::from_config(config)?,
             limits: NamespaceLimits::from_config(config)?,
@@ -90,8 +92,7 @@ impl NameNodeSettings {
             checkpoints: CheckpointSettings {
                 period: config.read(keys::NAMENODE_CHECKPOINT_PERIOD)?,
                 edits: config.given(keys::NAMENODE_CHECKPOINT_TXNS)?,
-                node_http: node_http.read()?,
-                has_node: node_http.is_set(),
+                has_node: config.setting(keys::NAMENODE_BACKUP_HTTP_ADDRESS)?.is_set(),
                 import_directory: config.read(keys::NAMENODE_CHECKPOINT_DIR)?.swap_remove(0),
             },
             lease_hard_limit: config.read(keys::NAMENODE_LEASE_HARD_LIMIT)?,
@@ -104,6 +105,13 @@ impl NameNodeSettings {
             log_directory: config.given(keys::HADOOP_LOG_DIR)?,
             corrupt_blocks_per_call: config.read(keys::NAMENODE_MAX_CORRUPT_BLOCKS_RETURNED)?,
         })
+    }
+}
+
+impl CheckpointSettings {
+    /// Where a checkpoint node or a backup node serves its pages.
+    pub fn node_http(config: &Config) -> Result<String, ConfigError> {
+        super::listening::listen_address(config, keys::NAMENODE_BACKUP_HTTP_ADDRESS, None)
     }
 }
 

@@ -27,7 +27,7 @@ pub struct UserSettings {
 pub struct ProxyRule {
     pub users: Allowed<String>,
     pub groups: Allowed<String>,
-    pub hosts: Allowed<ProxyHost>,
+    pub hosts: Allowed<HostRule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub enum Allowed<T> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ProxyHost {
+pub enum HostRule {
     /// A host's name or address.
     Named(String),
     /// An address, and how many of its leading bits count.
@@ -66,18 +66,28 @@ impl<T> Allowed<T> {
         }
     }
 
+    pub(super) fn parse(text: &str, item: impl Fn(&str) -> Option<T>) -> Option<Self> {
+        match text {
+            "*" => Some(Self::All),
+            _ => items(text).map(item).collect::<Option<_>>().map(Self::Only),
+        }
+    }
+
     fn read(
         config: &Config,
         key: Key<String>,
         proxy: &str,
         item: impl Fn(&str) -> Option<T>,
     ) -> Result<Self, ConfigError> {
-        let parse = |text: &str| match text {
-            "*" => Some(Self::All),
-            _ => items(text).map(item).collect::<Option<_>>().map(Self::Only),
-        };
         let setting = config.setting_named(key, key.name().replace('*', proxy));
-        Ok(setting.parse_given(parse)?.unwrap_or(Self::Only(Vec::new())))
+        Ok(setting.parse_given(|text| Self::parse(text, item))?.unwrap_or(Self::Only(Vec::new())))
+    }
+}
+
+impl HostRule {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let Some((address, bits)) = text.split_once('/') else { return Some(Self::Named(text.into())) };
+        Some(Self::Network(address.parse().ok()?, bits.parse().ok().filter(|bits| *bits <= 32)?))
     }
 }
 
@@ -96,15 +106,10 @@ fn proxies(config: &Config) -> Result<BTreeMap<String, ProxyRule>, ConfigError> 
     let rule = |(proxy, _): (&str, &str)| {
         let names = |key| Allowed::read(config, key, proxy, |name| Some(name.to_owned()));
         let (users, groups) = (names(keys::PROXY_USERS)?, names(keys::PROXY_GROUPS)?);
-        let hosts = Allowed::read(config, keys::PROXY_HOSTS, proxy, proxy_host)?;
+        let hosts = Allowed::read(config, keys::PROXY_HOSTS, proxy, HostRule::parse)?;
         Ok((proxy.to_owned(), ProxyRule { users, groups, hosts }))
     };
     named.map(rule).collect()
-}
-
-fn proxy_host(text: &str) -> Option<ProxyHost> {
-    let Some((address, bits)) = text.split_once('/') else { return Some(ProxyHost::Named(text.into())) };
-    Some(ProxyHost::Network(address.parse().ok()?, bits.parse().ok().filter(|bits| *bits <= 32)?))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Which calls are audited, and under which of HDFS's names.
 //!
-//! As in HDFS, a call is logged if it succeeds or is denied, and not if it fails for another reason.
+//! As in HDFS, a call is logged if it succeeds or is denied, and not if it fails for another reason. Every
+//! denial is logged, also of a call whose success is not.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,11 +9,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use staddle_proto::hadoop::*;
-use staddle_rpc::{Call, CallError, exception};
+use staddle_rpc::{Call, CallError, exception, protocol};
+use staddle_security::delegation::Identifier;
 
-use super::{AuditLog, Entry, Via};
-use crate::ops::Effect;
-use crate::ops::{QUOTA_CLEARED, QUOTA_KEPT};
+use super::{AuditLog, Entry, Via, excerpt};
+use crate::ops::{Effect, quota_command};
 
 /// A call under way. If it takes effect, it is logged even when its caller hangs up before the answer.
 pub struct Audited<'a> {
@@ -42,6 +43,12 @@ impl<'a> Audited<'a> {
             (Ok(answer), "delete") => self.write(!said_no(&answer[..]), None),
             (Ok(answer), _) => self.write(true, Some(answer)),
             (Err(CallError::Remote(error)), _) if is_denial(&error.class) => self.write(false, None),
+            // Hadoop's refusal of a caller without Kerberos.
+            (Err(CallError::Remote(error)), "getDelegationToken" | "renewDelegationToken")
+                if error.class == exception::IO =>
+            {
+                self.write(false, None)
+            }
             _ => {}
         }
     }
@@ -49,6 +56,11 @@ impl<'a> Audited<'a> {
     fn write(&mut self, allowed: bool, answer: Option<&[u8]>) {
         self.is_logged = true;
         let Self { log, call, via, effect, .. } = &*self;
+        // Only ClientProtocol's calls wait for room in the log, since failover must not.
+        if !allowed && &*call.protocol != protocol::CLIENT && !log.allows_refusal_of(call.caller.address.ip())
+        {
+            return;
+        }
         let record = |allowed, command: Command| {
             log.record(&Entry {
                 allowed,
@@ -67,6 +79,8 @@ impl<'a> Audited<'a> {
             }
         } else if let Ok(Some(command)) = describe(call, answer) {
             record(allowed, command);
+        } else if !allowed {
+            record(allowed, Command::new(excerpt(&call.method).to_owned()));
         }
     }
 }
@@ -88,6 +102,10 @@ impl Command {
         Self { source: Some(source), ..self }
     }
 
+    fn on_token(self, token: &TokenProto) -> Self {
+        Self { source: Identifier::decode(&token.identifier).ok().map(|it| it.to_string()), ..self }
+    }
+
     fn to(self, destination: String) -> Self {
         Self { destination: Some(destination), ..self }
     }
@@ -98,7 +116,7 @@ impl Command {
 }
 
 fn is_denial(class: &str) -> bool {
-    [exception::ACCESS_CONTROL, exception::AUTHORIZATION].contains(&class)
+    [exception::ACCESS_CONTROL, exception::AUTHORIZATION, exception::INVALID_TOKEN].contains(&class)
 }
 
 /// The paths that one page of a batched listing showed or denied. A call that was denied as a whole has
@@ -114,7 +132,7 @@ fn listed_paths(call: &Call, answer: Option<&[u8]>) -> Vec<(bool, String)> {
         .collect()
 }
 
-/// `None` for a call that HDFS does not audit.
+/// `None` for a call whose success HDFS does not audit.
 fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallError> {
     let method = &*call.method;
     // Every request about one path has it as its first field.
@@ -181,12 +199,7 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
         }
         "setQuota" => {
             let asked: SetQuotaRequestProto = call.decode()?;
-            let name = match (asked.namespace_quota as i64, asked.storagespace_quota as i64) {
-                (QUOTA_CLEARED, QUOTA_KEPT) => "clearQuota",
-                (QUOTA_KEPT, QUOTA_CLEARED) => "clearSpaceQuota",
-                (_, QUOTA_KEPT) => "setQuota",
-                _ => "setSpaceQuota",
-            };
+            let name = quota_command(asked.namespace_quota as i64, asked.storagespace_quota as i64);
             Command::new(name).on(asked.path)
         }
         "createSnapshot" => {
@@ -204,6 +217,18 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
                 if method == "renameSnapshot" { own_name() } else { Command::new("computeSnapshotDiff") };
             let path = |name| in_snapshot(&asked.snapshot_root, name);
             command.on(path(&asked.snapshot_old_name)).to(path(&asked.snapshot_new_name))
+        }
+        "getDelegationToken" => {
+            let issued =
+                answer.and_then(|answer| GetDelegationTokenResponseProto::decode(answer).ok()?.token);
+            match (issued, answer) {
+                (Some(token), _) => own_name().on_token(&token),
+                (None, Some(_)) => return Ok(None),
+                (None, None) => own_name(),
+            }
+        }
+        "renewDelegationToken" | "cancelDelegationToken" => {
+            own_name().on_token(&call.decode::<CancelDelegationTokenRequestProto>()?.token)
         }
         "getSnapshottableDirListing" => Command::new("listSnapshottableDirectory"),
         "getDatanodeReport" => Command::new("datanodeReport"),
@@ -229,6 +254,7 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
         | "reportBadBlocks"
         | "refreshUserToGroupsMappings"
         | "refreshSuperUserGroupsConfiguration"
+        | "refreshServiceAcl"
         | "listCachePools"
         | "listCacheDirectives"
         | "listEncryptionZones"
@@ -236,18 +262,7 @@ fn describe(call: &Call, answer: Option<&[u8]>) -> Result<Option<Command>, CallE
         | "getErasureCodingPolicies"
         | "getErasureCodingCodecs"
         | "getECTopologyResultForPolicies" => own_name(),
-        // Only a denial of these is logged.
         "listCorruptFileBlocks" if answer.is_none() => own_name().on(path()?),
-        "getCurrentEditLogTxid"
-        | "getEditsFromTxid"
-        | "transitionToActive"
-        | "transitionToStandby"
-        | "transitionToObserver"
-        | "rollingUpgrade"
-            if answer.is_none() =>
-        {
-            own_name()
-        }
         _ => return Ok(None),
     }))
 }

@@ -9,8 +9,9 @@ use jiff::tz::TimeZone;
 use prost::Message;
 use staddle_config::AuditSettings;
 use staddle_proto::hadoop::RpcCallerContextProto;
-use staddle_rpc::Caller;
+use staddle_rpc::{Authentication, Caller};
 
+use super::{Refused, excerpt};
 use crate::clock;
 
 /// What a thread keeps of its buffer after a long line.
@@ -23,6 +24,10 @@ pub enum Via {
     WebHdfs,
     /// A page of the NameNode's own, such as fsck.
     Page,
+    /// A daemon's connection.
+    Peer,
+    /// The NameNode's own call, which no rule for callers concerns.
+    Internal,
 }
 
 pub struct Entry<'a> {
@@ -46,7 +51,7 @@ struct Scratch {
     date_bytes: usize,
 }
 
-pub fn with_line<T>(entry: &Entry<'_>, settings: &AuditSettings, take: impl FnOnce(&str) -> T) -> T {
+pub fn with_line<T>(fields: impl FnOnce(&mut String), take: impl FnOnce(&str) -> T) -> T {
     thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
     SCRATCH.with_borrow_mut(|Scratch { line, second, date_bytes }| {
         let now = clock::wall_millis();
@@ -58,39 +63,64 @@ pub fn with_line<T>(entry: &Entry<'_>, settings: &AuditSettings, take: impl FnOn
         line.truncate(*date_bytes);
         line.shrink_to(KEPT_LINE_BYTES);
         let _ = write!(line, ",{:03} INFO FSNamesystem.audit: ", now % 1_000);
-        push_fields(entry, settings, line);
+        fields(line);
         line.push('\n');
         take(line)
     })
 }
 
-fn push_fields(entry: &Entry<'_>, settings: &AuditSettings, line: &mut String) {
-    let Caller { user, real_user, address } = entry.caller;
+pub fn push_entry(entry: &Entry<'_>, settings: &AuditSettings, line: &mut String) {
+    let Caller { user, real_user, address, authentication } = entry.caller;
     line.push_str(if entry.allowed { "allowed=true\tugi=" } else { "allowed=false\tugi=" });
-    push_escaped(user, line);
-    if let Some(proxy) = real_user {
+    if real_user.is_some() {
+        push_escaped(user, line);
         line.push_str(" (auth:PROXY) via ");
-        push_escaped(proxy, line);
     }
-    let _ = write!(line, " (auth:SIMPLE)\tip=/{}", address.ip().to_canonical());
-    let protocol = match entry.via {
-        Via::Rpc => Some("rpc"),
+    match authentication {
+        Authentication::Kerberos { principal } => push_escaped(principal, line),
+        _ => push_escaped(real_user.as_ref().unwrap_or(user), line),
+    }
+    let subject = [Some(entry.command), entry.source, entry.destination, entry.permissions];
+    push_rest(authentication.name(), *address, subject, entry.via, line);
+    if settings.with_caller_context {
+        let context = entry.context.and_then(|encoded| RpcCallerContextProto::decode(encoded).ok());
+        push_context(&context.unwrap_or_default(), *address, settings, line);
+    }
+}
+
+pub fn push_refusal(refused: &Refused<'_>, line: &mut String) {
+    line.push_str("allowed=false\tugi=");
+    push_escaped(refused.user.map_or("null", excerpt), line);
+    let subject = [Some(excerpt(refused.command)), refused.path.map(excerpt), None, None];
+    push_rest(refused.method, refused.address, subject, refused.via, line);
+    line.push_str("\treason=");
+    push_escaped(excerpt(refused.reason), line);
+}
+
+/// What every line has after the user's name.
+fn push_rest(
+    method: &str,
+    address: SocketAddr,
+    [command, source, destination, permissions]: [Option<&str>; 4],
+    via: Via,
+    line: &mut String,
+) {
+    let _ = write!(line, " (auth:{method})\tip=/{}", address.ip().to_canonical());
+    let protocol = match via {
+        Via::Rpc | Via::Internal => Some("rpc"),
         Via::WebHdfs => Some("webhdfs"),
+        Via::Peer => Some("peer"),
         Via::Page => None,
     };
     for (label, value) in [
-        ("\tcmd=", Some(entry.command)),
-        ("\tsrc=", entry.source),
-        ("\tdst=", entry.destination),
-        ("\tperm=", entry.permissions),
+        ("\tcmd=", command),
+        ("\tsrc=", source),
+        ("\tdst=", destination),
+        ("\tperm=", permissions),
         ("\tproto=", protocol),
     ] {
         line.push_str(label);
         push_escaped(value.unwrap_or("null"), line);
-    }
-    if settings.with_caller_context {
-        let context = entry.context.and_then(|encoded| RpcCallerContextProto::decode(encoded).ok());
-        push_context(&context.unwrap_or_default(), *address, settings, line);
     }
 }
 
@@ -152,7 +182,7 @@ mod tests {
             ("hadoop.caller.context.max.size", "6"),
         ]);
         let address = "[::ffff:192.0.2.1]:7".parse().unwrap();
-        let caller = Caller { user: "a\tb".into(), real_user: Some("c\r".into()), address };
+        let caller = Caller { real_user: Some("c\r".into()), ..Caller::simple("a\tb", address) };
         let context = RpcCallerContextProto { context: "job\n12345".into(), signature: Some("s\t".into()) };
         let entry = Entry {
             allowed: false,
@@ -165,7 +195,7 @@ mod tests {
             context: Some(&context.encode_to_vec()),
         };
         let mut line = String::new();
-        push_fields(&entry, &AuditSettings::from_config(&config).unwrap().unwrap(), &mut line);
+        push_entry(&entry, &AuditSettings::from_config(&config).unwrap().unwrap(), &mut line);
         let expected = [
             "allowed=false",
             r"ugi=a\tb (auth:PROXY) via c\r (auth:SIMPLE)",
@@ -178,5 +208,18 @@ mod tests {
             r"callerContext=job\n1:s\t",
         ];
         assert_eq!(line, expected.join("\t"));
+    }
+
+    #[test]
+    fn a_strangers_words_are_escaped_and_cut() {
+        let (address, user) = ("192.0.2.1:7".parse().unwrap(), "u".repeat(100_000));
+        let (method, command, reason) = ("TOKEN", "authenticate", "no\nway");
+        let refused =
+            Refused { address, user: Some(&user), method, command, path: None, reason, via: Via::Rpc };
+        let mut line = String::new();
+        push_refusal(&refused, &mut line);
+        let rest =
+            "ip=/192.0.2.1\tcmd=authenticate\tsrc=null\tdst=null\tperm=null\tproto=rpc\treason=no\\nway";
+        assert_eq!(line, format!("allowed=false\tugi={} (auth:TOKEN)\t{rest}", &user[..512]));
     }
 }

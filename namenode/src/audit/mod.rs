@@ -6,8 +6,10 @@
 mod commands;
 mod file;
 mod line;
+mod refusals;
 
 use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -20,6 +22,10 @@ use tokio::sync::Notify;
 pub use commands::Audited;
 use file::LogFile;
 pub use line::{Entry, Via};
+use refusals::Allowance;
+pub use refusals::{Refused, excerpt};
+
+use crate::clock;
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// Lines gather for this long, so that a busy NameNode writes in large pieces.
@@ -34,6 +40,7 @@ pub struct AuditLog {
     is_full: AtomicBool,
     drained: Notify,
     is_closed: AtomicBool,
+    allowance: Mutex<Allowance>,
 }
 
 impl AuditLog {
@@ -49,6 +56,7 @@ impl AuditLog {
             is_full: AtomicBool::new(false),
             drained: Notify::new(),
             is_closed: AtomicBool::new(false),
+            allowance: Mutex::default(),
         })
     }
 
@@ -63,10 +71,45 @@ impl AuditLog {
     }
 
     pub fn record(&self, entry: &Entry<'_>) {
-        if self.settings.omitted_commands.iter().any(|omitted| omitted == entry.command) {
-            return;
+        if !self.settings.omitted_commands.iter().any(|omitted| omitted == entry.command) {
+            self.push(|line| line::push_entry(entry, &self.settings, line));
         }
-        let was_empty = line::with_line(entry, &self.settings, |line| {
+    }
+
+    /// Within the allowance.
+    pub fn record_refusal(&self, refused: &Refused<'_>) {
+        if self.allows_refusal_of(refused.address.ip()) {
+            self.push(|line| line::push_refusal(refused, line));
+        }
+    }
+
+    fn allows_refusal_of(&self, address: IpAddr) -> bool {
+        let mut allowance = self.allowance.lock();
+        let had_omitted = allowance.has_omitted();
+        let is_allowed = allowance.take(address, clock::now(), !self.is_full.load(Ordering::SeqCst));
+        if allowance.has_omitted() && !had_omitted {
+            self.queued.notify_one();
+        }
+        is_allowed
+    }
+
+    /// Writes how many refusals got no line, if that is due at `now`.
+    fn report_omitted(&self, now: Duration) {
+        let Some(count) = self.allowance.lock().take_omitted(now) else { return };
+        let refused = Refused {
+            address: (Ipv4Addr::UNSPECIFIED, 0).into(),
+            user: None,
+            method: "NONE",
+            command: "omittedRefusals",
+            path: None,
+            reason: &format!("{count} more were refused"),
+            via: Via::Page,
+        };
+        self.push(|line| line::push_refusal(&refused, line));
+    }
+
+    fn push(&self, fields: impl FnOnce(&mut String)) {
+        let was_empty = line::with_line(fields, |line| {
             let mut queue = self.queue.lock();
             queue.extend_from_slice(line.as_bytes());
             if queue.len() >= MAX_QUEUED_BYTES {
@@ -84,6 +127,10 @@ impl AuditLog {
     pub async fn write_behind(self: Arc<Self>) -> Infallible {
         loop {
             self.queued.notified().await;
+            self.report_omitted(clock::now());
+            if self.allowance.lock().has_omitted() {
+                self.queued.notify_one();
+            }
             let log = self.clone();
             drop(tokio::task::spawn_blocking(move || log.flush()).await);
             tokio::time::sleep(WRITE_PAUSE).await;
@@ -114,6 +161,7 @@ pub struct Closer(Arc<AuditLog>);
 impl Drop for Closer {
     fn drop(&mut self) {
         self.0.is_closed.store(true, Ordering::SeqCst);
+        self.0.report_omitted(Duration::MAX);
         self.0.flush();
     }
 }

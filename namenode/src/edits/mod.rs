@@ -9,6 +9,7 @@ mod scene;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use staddle_proto::{BlockId, GenStamp, InodeId};
+use staddle_security::delegation::{Identifier, MasterKey};
 
 pub use scene::Scene;
 
@@ -188,6 +189,25 @@ pub enum Edit<'a> {
     NoEffect {
         call: CallKey,
         retry_count: u32,
+    },
+    /// This key signs delegation tokens from now on. Those that no token can need any more are dropped.
+    RollTokenKey {
+        id: i32,
+        secret: MasterKey,
+    },
+    IssueToken {
+        identifier: Box<Identifier>,
+        expires: i64,
+    },
+    RenewToken {
+        sequence: i32,
+        expires: i64,
+    },
+    CancelToken {
+        sequence: i32,
+    },
+    ExpireTokens {
+        sequences: Vec<i32>,
     },
 }
 

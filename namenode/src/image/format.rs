@@ -4,6 +4,7 @@
 //! |---|---|
 //! | header | `STADDLEI`, and the format version as a little-endian u32 |
 //! | sections | one for each container, in postcard's encoding, with arena chunks and leaves as raw bytes |
+//! | tokens | one more section, once a delegation token has been issued. It holds the master keys |
 //! | summary | the txid, and each section's length and CRC32 |
 //! | trailer | the summary's length and CRC32, as little-endian u32s |
 
@@ -16,6 +17,7 @@ use staddle_proto::TxId;
 
 use crate::ledger::Frozen;
 use crate::namespace::Stored;
+use crate::tokens::StoredTokens;
 
 const MAGIC: &[u8; 8] = b"STADDLEI";
 const FORMAT_VERSION: u32 = 1;
@@ -55,10 +57,13 @@ macro_rules! sections {
         pub fn encode(ledger: &Frozen, out: &mut dyn Write) -> io::Result<()> {
             out.write_all(MAGIC)?;
             out.write_all(&FORMAT_VERSION.to_le_bytes())?;
-            let sections = vec![
+            let mut sections = vec![
                 $(write_section(&ledger.namespace.$section, out)?,)*
                 write_section(&ledger.retry_cache, out)?,
             ];
+            if !ledger.tokens.is_empty() {
+                sections.push(write_section(&ledger.tokens, out)?);
+            }
             let summary = write_section(&Summary { txid: ledger.txid, sections }, out)?;
             out.write_all(bytemuck::bytes_of(&[summary.length as u32, summary.checksum]))
         }
@@ -70,8 +75,10 @@ macro_rules! sections {
             std::thread::scope(|scope| {
                 $(let $section = reader.next(stringify!($section))?.start(scope);)*
                 let retry_cache = reader.next("retry_cache")?.start(scope);
+                let tokens = reader.tokens()?.map(Section::read::<StoredTokens>).transpose();
                 let namespace = Stored { $($section: finish($section)?,)* };
-                Ok(Frozen { namespace, retry_cache: finish(retry_cache)?, txid: summary.txid })
+                let (retry_cache, tokens) = (finish(retry_cache)?, tokens?.unwrap_or_default());
+                Ok(Frozen { namespace, retry_cache, tokens, txid: summary.txid })
             })
         }
     };
@@ -95,7 +102,8 @@ sections!(
 pub fn verify(image: &[u8]) -> Result<(), ImageError> {
     let (summary, body) = split(image)?;
     let mut reader = SectionReader { extents: summary.sections.into_iter(), body };
-    SECTION_NAMES.iter().try_for_each(|name| reader.next(name)?.verified().map(drop))
+    SECTION_NAMES.iter().try_for_each(|name| reader.next(name)?.verified().map(drop))?;
+    reader.tokens()?.map(Section::verified).transpose().map(drop)
 }
 
 fn write_section(value: &impl Serialize, out: &mut dyn Write) -> io::Result<Extent> {
@@ -157,6 +165,10 @@ impl<'a> SectionReader<'a> {
         let extent = self.extents.next().ok_or(ImageError::Damaged(name))?;
         let bytes = self.body.split_off(..extent.length as usize).ok_or(ImageError::Damaged(name))?;
         Ok(Section { name, bytes, checksum: extent.checksum })
+    }
+
+    fn tokens(&mut self) -> Result<Option<Section<'a>>, ImageError> {
+        (!self.extents.as_slice().is_empty()).then(|| self.next("tokens")).transpose()
     }
 }
 

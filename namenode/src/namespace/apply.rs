@@ -159,7 +159,12 @@ impl Namespace {
                 let file = self.add_path(path, time, Some((replication, block_size)));
                 self.open(file, Writer::new(holder, record));
             }
-            Edit::NoEffect { .. } => {}
+            Edit::NoEffect { .. }
+            | Edit::RollTokenKey { .. }
+            | Edit::IssueToken { .. }
+            | Edit::RenewToken { .. }
+            | Edit::CancelToken { .. }
+            | Edit::ExpireTokens { .. } => {}
             Edit::IssueStamp(stamp) => self.issue_stamp(stamp),
             Edit::Rename { inode, parent, name, replaced } => {
                 replaced.into_iter().for_each(|old| self.delete(self.edited(old), time));

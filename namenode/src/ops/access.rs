@@ -149,7 +149,7 @@ impl User {
         is_other && access.is_within(profile.mode)
     }
 
-    fn owns(&self, inode: Inode<'_>) -> bool {
+    pub(super) fn owns(&self, inode: Inode<'_>) -> bool {
         inode.profile().owner == self.name
     }
 }

@@ -2,12 +2,13 @@
 
 use staddle_proto::hadoop::{HdfsFileStatusProto, LocatedBlockProto};
 use staddle_proto::{Block, Encoded, InodeId};
+use staddle_security::block_token::Modes;
 
 use super::access::{MODE_BITS, check_principal};
 use super::path::Resolved;
 use super::quotas::space_of;
 use super::reserved::check_creatable;
-use super::{Access, CreateMode, Failure, Fault, Outcome, Reading, Writing};
+use super::{Access, CreateMode, Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode, MAX_BLOCK_BYTES};
 
@@ -123,7 +124,7 @@ impl Writing<'_> {
         if inode.writer().is_none() && !inode.is_directory() && same_version(stored, last) {
             return Ok(());
         }
-        check_holder(inode, file.holder)?;
+        view.check_holder(inode, file.holder)?;
         let last_block =
             view.finished_length(inode, last)?.zip(stored).map(|(length, block)| (block.stamp, length));
         self.apply(Edit::Close { file: inode.id(), last_block });
@@ -138,7 +139,7 @@ impl Writing<'_> {
     fn grant_lease(&mut self, file: InodeId) {
         let writer =
             self.state.ledger.namespace.find(file).and_then(Inode::writer).expect("the file is open");
-        self.state.leases.grant(writer, self.request.address, self.now);
+        self.state.leases.grant(writer, Some(self.request), self.now);
     }
 
     pub(super) fn machine(&self) -> String {
@@ -147,7 +148,7 @@ impl Writing<'_> {
 }
 
 /// The file's status, and its last block if that has room.
-pub type Appended = (Encoded<HdfsFileStatusProto>, Option<LocatedBlockProto>);
+pub type Appended = (Encoded<HdfsFileStatusProto>, Option<Encoded<LocatedBlockProto>>);
 
 impl<'a> Reading<'a> {
     /// The answer to a `create` or an `append` that took effect when it was first sent.
@@ -156,7 +157,8 @@ impl<'a> Reading<'a> {
             |inode: &Inode<'_>| inode.writer().is_some_and(|writer| writer.opened_by == self.request.call);
         let at_path = self.resolve(path).ok().and_then(|resolved| resolved.target()).filter(is_ours);
         match at_path.or_else(|| self.namespace().open_files().map(|(inode, _)| inode).find(is_ours)) {
-            Some(inode) => Ok(self.appended(inode)),
+            // A call's id is no secret either, and the answer has a token to write.
+            Some(inode) => self.check_may_go_on_writing(inode).map(|()| self.appended(inode)),
             None => Err(Failure::LeaseExpired
                 .because(format!("This call opened {path}, which has since been deleted or closed"))),
         }
@@ -167,7 +169,7 @@ impl<'a> Reading<'a> {
         let block = partial.map(|(slot, info)| {
             let offset = file.length() - info.block.length;
             match info.state {
-                BlockState::Complete => self.located(info.block, offset, &[]),
+                BlockState::Complete => self.located(info.block, offset, &[], Modes::NONE),
                 _ => self.locate(slot, &info, offset),
             }
         });
@@ -181,7 +183,29 @@ impl<'a> Reading<'a> {
 
     pub(super) fn held_file(self, file: FileRef<'_>) -> Outcome<Inode<'a>> {
         let inode = self.find_file(file)?;
-        check_holder(inode, file.holder).map(|()| inode)
+        self.check_holder(inode, file.holder).map(|()| inode)
+    }
+
+    pub(super) fn check_holder(self, file: Inode<'_>, holder: &str) -> Outcome<()> {
+        let problem = match file.writer() {
+            Some(writer) if *writer.holder == *holder && writer.recovery.is_none() => {
+                return self.check_may_go_on_writing(file);
+            }
+            Some(_) => format!("Client (={holder}) is not the lease owner"),
+            None => "File is not open for writing".into(),
+        };
+        // Anybody can name a file by its id, or by a block's.
+        let path = self.user().check_way_to(file).map(|()| file.path() + " ").unwrap_or_default();
+        Err(Failure::LeaseExpired.because(format!("{problem}: {path}(inode {})", file.id())))
+    }
+
+    /// A holder's name is no secret, so the caller must also be the user who opened the file, or one who could.
+    fn check_may_go_on_writing(self, file: Inode<'_>) -> Outcome<()> {
+        let user = self.user();
+        if user.owns(file) || file.writer().is_some_and(|it| self.state.leases.was_granted_to(it, user)) {
+            return Ok(());
+        }
+        user.check_way_to(file).and_then(|()| user.check(file, Access::WRITE))
     }
 
     fn find_file(self, FileRef { path, id, .. }: FileRef<'_>) -> Outcome<Inode<'a>> {
@@ -234,15 +258,6 @@ impl<'a> Reading<'a> {
 /// The last block, if it has room.
 fn partial_block(file: Inode<'_>) -> Option<(BlockSlot, BlockInfo)> {
     file.blocks().next_back().filter(|(_, info)| info.block.length < file.profile().block_size)
-}
-
-pub(super) fn check_holder(file: Inode<'_>, holder: &str) -> Result<(), Fault> {
-    let problem = match file.writer() {
-        Some(writer) if *writer.holder == *holder && writer.recovery.is_none() => return Ok(()),
-        Some(writer) => format!("Client (={holder}) is not the lease owner (={})", writer.holder),
-        None => "File is not open for writing".into(),
-    };
-    Err(Failure::LeaseExpired.because(format!("{problem}: {} (inode {})", file.path(), file.id())))
 }
 
 pub(super) fn same_version(one: Option<Block>, other: Option<Block>) -> bool {

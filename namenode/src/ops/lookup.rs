@@ -1,11 +1,12 @@
 //! Finding one entry, and listing a directory.
 
 use staddle_proto::hadoop::{GetFileInfoResponseProto, GetListingResponseProto};
-use staddle_proto::{Encoded, Wire};
+use staddle_proto::{BlockId, Encoded, Wire};
+use staddle_security::block_token::Modes;
 
 use super::status::{Entry, STATUS_BYTES, Template};
 use super::{Access, Failure, Fault, Outcome, Reading, Scans};
-use crate::namespace::Inode;
+use crate::namespace::{BlockCatalog, Inode};
 
 /// What one page of a listing came to.
 #[derive(Default)]
@@ -35,6 +36,22 @@ impl<'a> Reading<'a> {
         Ok(wire.finish())
     }
 
+    /// With the tokens to read the blocks, so only for whoever may open the file.
+    pub fn readable_file_info(self, path: &str) -> Outcome<Encoded<GetFileInfoResponseProto>> {
+        match self.entry(path)? {
+            Some(entry @ Entry::Inode(file, _)) if !file.is_directory() => {
+                self.check_may_read(file)?;
+                let mut wire = Wire::with_capacity(STATUS_BYTES);
+                wire.nested(1, |wire| {
+                    self.write_status(entry, b"", false, wire)?;
+                    self.write_locations(file, Modes::READ, wire)
+                })?;
+                Ok(wire.finish())
+            }
+            _ => self.file_info(path, false),
+        }
+    }
+
     pub fn listing(
         self,
         path: &str,
@@ -56,6 +73,21 @@ impl<'a> Reading<'a> {
             .target()
             .ok_or_else(|| Failure::NotFound.because(format!("Path not found: {path}")))?;
         self.user().check(inode, access)
+    }
+
+    /// Whether the user may call a block bad, which keeps readers from a replica until its DataNode has checked it.
+    /// That takes the right to read its file. A block of no file passes, since nothing is done about it.
+    pub fn check_may_report(self, block: BlockId) -> Outcome<()> {
+        let (namespace, user) = (self.namespace(), self.user());
+        let file = namespace
+            .find_block(block)
+            .and_then(|slot| namespace.file_of(slot).or_else(|| namespace.visible_file_of(slot)));
+        let Some(file) = file else { return Ok(()) };
+        let denied = |_| {
+            Failure::AccessDenied
+                .because(format!("Permission denied: user={} may not read blk_{block}", user.name))
+        };
+        user.check_way_to(file).and_then(|()| user.check(file, Access::READ)).map_err(denied)
     }
 
     /// Writes, as field 1, one page of a directory, or a file alone under an empty name. `None` if there is neither.

@@ -25,6 +25,7 @@ mod scans;
 mod snapshot_diff;
 mod snapshots;
 mod status;
+mod tokens;
 mod tree;
 mod xattrs;
 
@@ -38,10 +39,11 @@ pub use access::{Access, MAX_PRINCIPAL_BYTES, User};
 pub use acls::{AclChange, CreateMode};
 pub use fault::{Failure, Fault};
 pub use files::{FileRef, NewFile};
-pub use quotas::{QUOTA_CLEARED, QUOTA_KEPT};
+pub use quotas::{QUOTA_CLEARED, QUOTA_KEPT, quota_command};
 pub use rename::RenameOptions;
 pub use scans::Scans;
 pub use snapshot_diff::{Comparison, DIFF_START, diff_report, extend_diff};
+pub use tokens::TokenNames;
 
 use crate::edits::{CallKey, Edit, Record, Scene};
 use crate::namespace::{Inode, Namespace};

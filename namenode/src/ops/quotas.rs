@@ -13,6 +13,16 @@ use crate::namespace::{Inode, QUOTA_TYPES, ROOT_ID, Tally, Usage};
 pub const QUOTA_KEPT: i64 = i64::MAX;
 pub const QUOTA_CLEARED: i64 = -1;
 
+/// What HDFS calls this use of `setQuota`, in refusals and in the audit log.
+pub fn quota_command(names: i64, space: i64) -> &'static str {
+    match (names, space) {
+        (QUOTA_CLEARED, QUOTA_KEPT) => "clearQuota",
+        (QUOTA_KEPT, QUOTA_CLEARED) => "clearSpaceQuota",
+        (_, QUOTA_KEPT) => "setQuota",
+        _ => "setSpaceQuota",
+    }
+}
+
 impl Writing<'_> {
     /// With a storage type, `space` is the quota of that type.
     pub fn set_quota(
@@ -22,12 +32,7 @@ impl Writing<'_> {
         space: i64,
         kind: Option<StorageTypeProto>,
     ) -> Outcome<()> {
-        self.request.user.check_superuser_for(match (names, space) {
-            (QUOTA_CLEARED, QUOTA_KEPT) => "clearQuota",
-            (QUOTA_KEPT, QUOTA_CLEARED) => "clearSpaceQuota",
-            (_, QUOTA_KEPT) => "setQuota",
-            _ => "setSpaceQuota",
-        })?;
+        self.request.user.check_superuser_for(quota_command(names, space))?;
         let resolved = self.read().resolve(path)?;
         if names.min(space) < QUOTA_CLEARED {
             let message = format!("Illegal value for nsQuota or ssQuota : {names} and {space}");

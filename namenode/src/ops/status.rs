@@ -3,6 +3,7 @@
 use staddle_proto::hadoop::HdfsFileStatusProto;
 use staddle_proto::hadoop::hdfs_file_status_proto::{FileType, Flags};
 use staddle_proto::{Encoded, Wire};
+use staddle_security::block_token::Modes;
 
 use super::{Outcome, Reading};
 use crate::namespace::{Inode, Likeness};
@@ -122,9 +123,14 @@ impl Reading<'_> {
     ) -> Outcome<()> {
         Particular::of(inode, name).write(wire);
         if with_locations && !inode.is_directory() {
-            wire.nested(12, |wire| self.write_blocks(inode, 0, u64::MAX, wire))?;
+            self.write_locations(inode, Modes::NONE, wire)?;
         }
         Ok(())
+    }
+
+    /// A status's last field, with tokens that allow `modes`.
+    pub(super) fn write_locations(self, file: Inode<'_>, modes: Modes, wire: &mut Wire) -> Outcome<()> {
+        wire.nested(12, |wire| self.write_blocks(file, 0, u64::MAX, modes, wire)).map(drop)
     }
 }
 

@@ -14,10 +14,7 @@ const NO_ERASURE_CODING: &str = "Erasure coding is unsupported: Staddle replicat
 impl Exchange<'_> {
     pub(super) async fn absent_feature(&self, method: &str) -> Reply {
         let refusal = match method {
-            "getDelegationToken"
-            | "getDataEncryptionKey"
-            | "getErasureCodingPolicies"
-            | "getErasureCodingCodecs" => {
+            "getErasureCodingPolicies" | "getErasureCodingCodecs" => {
                 return empty(self.node.read(self.request, |_| Ok(())).await?);
             }
             "getEZForPath" => return self.nothing_on_path(|_| Ok(())).await,
@@ -57,9 +54,6 @@ impl Exchange<'_> {
             | "addCachePool"
             | "modifyCachePool"
             | "removeCachePool" => "Cache pools and directives are unsupported by Staddle",
-            "renewDelegationToken" | "cancelDelegationToken" => {
-                "Delegation tokens are unsupported: Staddle has only simple authentication"
-            }
             _ => return Err(CallError::NoSuchMethod),
         };
         self.node.sync(self.request).await?;

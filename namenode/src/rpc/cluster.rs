@@ -8,11 +8,13 @@ use staddle_rpc::{CallError, RemoteError, exception};
 
 use super::{Exchange, Reply, check_datanodes, empty, reply};
 use crate::image::Staleness;
+use crate::ops::Outcome;
 
 impl Exchange<'_> {
     pub(super) async fn server_defaults(&self) -> Reply {
         // Some clients find the active with this call, so a standby must not answer it.
-        self.node.read(self.request, |_| Ok(())).await?;
+        let encrypts =
+            self.node.read(self.request, |view| Ok(view.state.blocks.encrypts_transfers())).await?;
         let defaults = &self.node.settings.defaults;
         let server_defaults = FsServerDefaultsProto {
             block_size: defaults.block_size,
@@ -20,7 +22,7 @@ impl Exchange<'_> {
             write_packet_size: defaults.packet_size,
             replication: defaults.replication.into(),
             file_buffer_size: defaults.buffer_size,
-            encrypt_data_transfer: Some(false),
+            encrypt_data_transfer: Some(encrypts),
             trash_interval: Some(self.node.settings.trash.interval.as_secs().div_ceil(60)),
             checksum_type: Some(ChecksumTypeProto::ChecksumCrc32c.into()),
             // Absent, Java would look for a key provider in its own settings.
@@ -59,6 +61,7 @@ impl Exchange<'_> {
         check_datanodes(asked.blocks.iter().map(|block| block.locs.len().max(1)).sum())?;
         let report = self.node.adjust(self.request, |tx| {
             for located in &asked.blocks {
+                tx.read().check_may_report(Block::from(&located.b).id)?;
                 for node in &located.locs {
                     tx.state.blocks.report_bad(
                         Block::from(&located.b),
@@ -67,8 +70,9 @@ impl Exchange<'_> {
                     );
                 }
             }
+            Outcome::Ok(())
         });
-        empty(report.await?)
+        empty(report.await??)
     }
 
     /// Unlike HDFS's, it needs no safe mode. Every NameNode saves its own image.

@@ -1,4 +1,5 @@
-//! HAServiceProtocol, which ZKFC and `haadmin` speak. None of these calls is ever held.
+//! HAServiceProtocol, which ZKFC and `haadmin` speak, and the NameNodes' questions to each other. None of these
+//! calls is ever held. All need the superuser but that for the role, which any client learns by calling.
 
 use staddle_journalnode::Refusal;
 use staddle_proto::hadoop::*;
@@ -6,17 +7,30 @@ use staddle_rpc::{CallError, RemoteError, exception};
 use tokio::sync::oneshot;
 
 use super::{Exchange, Reply, empty, reply};
-use crate::ha::{Order, Phase, Target};
+use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, Phase, Target, VITALS};
 use crate::monitor::Chooser;
 
 impl Exchange<'_> {
     pub(super) async fn ha_protocol(&self, method: &str) -> Reply {
+        if method == "getServiceStatus" {
+            return reply(self.service_status());
+        }
+        self.request.user.check_superuser()?;
         match method {
             "monitorHealth" => self.monitor_health(),
-            "getServiceStatus" => reply(self.service_status()),
             "transitionToActive" => self.transition(Target::Active).await,
             "transitionToStandby" => self.transition(Target::Standby).await,
             "transitionToObserver" => self.transition(Target::Observer).await,
+            _ => Err(CallError::NoSuchMethod),
+        }
+    }
+
+    pub(super) async fn probe_protocol(&self, method: &str) -> Reply {
+        self.request.user.check_superuser()?;
+        match method {
+            HOLDS_LEASE => self.holds_lease(),
+            COULD_LEAD => self.could_lead(),
+            VITALS => self.vitals().await,
             _ => Err(CallError::NoSuchMethod),
         }
     }
@@ -25,18 +39,18 @@ impl Exchange<'_> {
         reply(HaServiceStateResponseProto { state: self.service_status().state })
     }
 
-    pub(super) fn holds_lease(&self) -> Reply {
+    fn holds_lease(&self) -> Reply {
         match self.node.guarded.read().role.writer() {
             Some(writer) if writer.has_lease() => empty(()),
             _ => Err(RemoteError::new(exception::STANDBY, "This NameNode holds no lease").into()),
         }
     }
 
-    pub(super) async fn vitals(&self) -> Reply {
+    async fn vitals(&self) -> Reply {
         reply(serde_json::to_vec(&self.edge.monitor.vitals().await).expect("every key is a string"))
     }
 
-    pub(super) fn could_lead(&self) -> Reply {
+    fn could_lead(&self) -> Reply {
         match matches!(*self.node.phase.borrow(), Phase::Standby | Phase::Active)
             && self.node.disk.fault().is_none()
         {
@@ -72,7 +86,6 @@ impl Exchange<'_> {
     async fn transition(&self, target: Target) -> Reply {
         // Every transition's request has this layout.
         let asked: TransitionToActiveRequestProto = self.call.decode()?;
-        self.request.user.check_superuser()?;
         let denied = |message| Err(RemoteError::new(exception::ACCESS_CONTROL, message).into());
         match (asked.req_info.req_source(), self.edge.automatic_failover) {
             (HaRequestSource::RequestByUser, true) => {

@@ -13,7 +13,7 @@ const PACKAGE: &str = "org.apache.hadoop.";
 
 /// A protocol's Java interface, the class that holds some of its messages, and their methods. A command that
 /// is always refused is left out.
-const METHODS: [(&str, &str, &str); 11] = [
+const METHODS: [(&str, &str, &str); 12] = [
     (
         CLIENT,
         "hdfs.protocol.proto.ClientNamenodeProtocolProtos",
@@ -30,7 +30,11 @@ const METHODS: [(&str, &str, &str); 11] = [
          setPermission setQuota setReplication setSafeMode setStoragePolicy setTimes truncate unsetStoragePolicy \
          updateBlockForPipeline updatePipeline upgradeStatus",
     ),
-    (CLIENT, "security.proto.SecurityProtos", "getDelegationToken"),
+    (
+        CLIENT,
+        "security.proto.SecurityProtos",
+        "cancelDelegationToken getDelegationToken renewDelegationToken",
+    ),
     (
         CLIENT,
         "hdfs.protocol.proto.AclProtos",
@@ -62,6 +66,11 @@ const METHODS: [(&str, &str, &str); 11] = [
         "security.protocolPB.RefreshUserMappingsProtocolPB",
         "security.proto.RefreshUserMappingsProtocolProtos",
         "refreshSuperUserGroupsConfiguration refreshUserToGroupsMappings",
+    ),
+    (
+        "security.protocolPB.RefreshAuthorizationPolicyProtocolPB",
+        "security.proto.RefreshAuthorizationPolicyProtocolProtos",
+        "refreshServiceAcl",
     ),
     (
         "hdfs.protocolPB.ReconfigurationProtocolPB",

@@ -11,6 +11,7 @@ mod meta_info;
 mod namespace;
 mod reconfiguration;
 mod snapshots;
+mod tokens;
 mod upkeep;
 mod users;
 mod writes;
@@ -24,16 +25,19 @@ use prost::Message;
 pub use reconfiguration::reconfiguration;
 use staddle_config::{BlockSettings, Config, Reconfiguration};
 use staddle_proto::TxId;
-use staddle_proto::hadoop::Empty;
-use staddle_rpc::{Call, CallError, Service, Upcoming, protocol};
+use staddle_proto::fields::Fields;
+use staddle_proto::hadoop::{DatanodeInfoProto, Empty};
+use staddle_rpc::{
+    Authentication, Call, CallError, Caller, Refusal, RemoteError, Service, TokenHolder, Upcoming, exception,
+    protocol,
+};
 use tokio::sync::{Mutex, mpsc};
 
-use crate::audit::{Audited, Via};
+use crate::audit::{Audited, Refused, Via};
 use crate::blocks::Membership;
-use crate::clock;
 use crate::edits::CallKey;
 use crate::events::Events;
-use crate::ha::{COULD_LEAD, HOLDS_LEASE, Order, PROBE_PROTOCOL, VITALS};
+use crate::ha::{Order, PROBE_PROTOCOL};
 use crate::image::Checkpointer;
 use crate::monitor::{Metered, Monitor};
 use crate::node::NameNode;
@@ -80,6 +84,35 @@ impl Service for Edge {
     fn state_id(&self) -> Option<i64> {
         Some(self.node.shown.load(Ordering::SeqCst) as i64)
     }
+
+    fn takes_tokens(&self) -> bool {
+        self.node.issues_tokens()
+    }
+
+    /// Each call is admitted by itself.
+    async fn admit(&self, _: &Caller, _: &str) -> Result<(), RemoteError> {
+        Ok(())
+    }
+
+    async fn token(&self, identifier: &[u8]) -> Result<TokenHolder, RemoteError> {
+        self.token_holder(identifier).await
+    }
+
+    fn refused(&self, refusal: &Refusal) {
+        // These only send the client on.
+        let is_referral = [exception::STANDBY, exception::RETRIABLE].contains(&&*refusal.error.class);
+        let Some(log) = self.node.audit.as_ref().filter(|_| !is_referral) else { return };
+        let is_peer = matches!(refusal.method, "CERTIFICATE" | "SECRET");
+        log.record_refusal(&Refused {
+            address: refusal.address,
+            user: refusal.user.as_deref(),
+            method: refusal.method,
+            command: "authenticate",
+            path: None,
+            reason: &refusal.error.message,
+            via: if is_peer { Via::Peer } else { Via::Rpc },
+        });
+    }
 }
 
 impl Edge {
@@ -92,43 +125,51 @@ impl Edge {
             }
             audited = Some(Audited::new(log, call, via));
         }
-        let reply = self.dispatch(call, audited.as_ref().map(|it| it.effect.clone())).await;
+        let reply = self.dispatch(call, via, audited.as_ref().map(|it| it.effect.clone())).await;
         audited.iter_mut().for_each(|audited| audited.finish(&reply));
         reply
     }
 
-    async fn dispatch(&self, call: &Call, effect: Option<Arc<Effect>>) -> Reply {
+    async fn dispatch(&self, call: &Call, via: Via, effect: Option<Arc<Effect>>) -> Reply {
         let limit = if &*call.method == "concat" { MAX_CONCAT_BYTES } else { MAX_ARGUMENT_BYTES };
         check_limit(call.arguments.len(), limit, "bytes of arguments")?;
         let id = u32::try_from(call.call_id).ok().filter(|_| call.retry_count >= 0);
+        let user = match via {
+            Via::Internal => self.node.own_request.user.clone(),
+            _ => self.node.users.admit(&call.caller, &call.protocol).await?,
+        };
         let request = Request {
-            user: self.node.users.get(&call.caller.user, clock::now()).await,
+            user,
             address: Some(call.caller.address.ip()),
             call: call.client_id.zip(id).map(|(client, id)| CallKey { client, id }),
             retry_count: call.retry_count.try_into().unwrap_or(0),
             seen: call.state_id.map(|id| TxId(id.max(0) as u64)),
-            bytes: call.arguments.len(),
+            bytes: held_bytes(call),
             effect,
         };
-        if let Some(proxy) = &call.caller.real_user {
-            self.node.users.check_proxy(proxy, &request.user, call.caller.address.ip())?;
-        }
         let exchange = Exchange { edge: self, node: &self.node, call, request: &request };
         match (&*call.protocol, &*call.method) {
             (protocol::CLIENT, method) => Metered::begin(method).end(exchange.client_protocol(method).await),
-            (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
             (protocol::GET_USER_MAPPINGS, "getGroupsForUser") => Box::pin(exchange.groups()).await,
-            (protocol::REFRESH_USER_MAPPINGS, method) => Box::pin(exchange.refresh_protocol(method)).await,
+            (protocol::META_INFO, _) => meta_info::answer(call),
+            // A job's token is no credential for failover, least of all at a standby that may not know it is cancelled.
+            (other, _) if matches!(call.caller.authentication, Authentication::Token { .. }) => {
+                Err(Failure::AccessDenied.because(format!("{other} takes no delegation token")).into())
+            }
+            (protocol::HA_SERVICE, method) => Box::pin(exchange.ha_protocol(method)).await,
+            (protocol::REFRESH_USER_MAPPINGS, method) => Box::pin(exchange.refresh_mappings(method)).await,
+            (protocol::REFRESH_AUTHORIZATION, "refreshServiceAcl") => {
+                Box::pin(exchange.refresh_service_acls()).await
+            }
             (protocol::RECONFIGURATION, method) => Box::pin(exchange.reconfiguration_protocol(method)).await,
             (protocol::NAMENODE, "versionRequest") => exchange.version(),
-            (protocol::META_INFO, _) => meta_info::answer(call),
-            (PROBE_PROTOCOL, HOLDS_LEASE) => exchange.holds_lease(),
-            (PROBE_PROTOCOL, COULD_LEAD) => exchange.could_lead(),
-            (PROBE_PROTOCOL, VITALS) => Box::pin(exchange.vitals()).await,
-            (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | PROBE_PROTOCOL, _) => {
+            (PROBE_PROTOCOL, method) => Box::pin(exchange.probe_protocol(method)).await,
+            (protocol::REFRESH_CALL_QUEUE, _) => exchange.refresh_call_queue(),
+            (protocol::GENERIC_REFRESH, _) => exchange.generic_refresh(),
+            (protocol::GET_USER_MAPPINGS | protocol::NAMENODE | protocol::REFRESH_AUTHORIZATION, _) => {
                 Err(CallError::NoSuchMethod)
             }
-            (other, _) => reconfiguration::refuse(other),
+            _ => Err(CallError::NoSuchProtocol),
         }
     }
 }
@@ -137,8 +178,8 @@ impl Exchange<'_> {
     /// Each method has a future of its own size, so the common calls do not copy the largest one.
     fn client_protocol<'a>(&'a self, method: &'a str) -> BoxFuture<'a, Reply> {
         match method {
-            "getFileInfo" | "getFileLinkInfo" => self.file_info(false).boxed(),
-            "getLocatedFileInfo" => self.file_info(true).boxed(),
+            "getFileInfo" | "getFileLinkInfo" => self.file_info().boxed(),
+            "getLocatedFileInfo" => self.located_file_info().boxed(),
             "getBlockLocations" => self.block_locations().boxed(),
             "getListing" => self.listing().boxed(),
             "getContentSummary" => self.content_summary().boxed(),
@@ -201,6 +242,11 @@ impl Exchange<'_> {
             "deleteHeldFile" => self.delete_held_file().boxed(),
             "isFileClosed" => self.is_file_closed().boxed(),
 
+            "getDelegationToken" => self.get_token().boxed(),
+            "renewDelegationToken" => self.renew_token().boxed(),
+            "cancelDelegationToken" => self.cancel_token().boxed(),
+            "getDataEncryptionKey" => self.data_encryption_key().boxed(),
+
             "getServerDefaults" => self.server_defaults().boxed(),
             "getFsStats" => self.fs_stats().boxed(),
             "getDatanodeReport" => self.datanode_report().boxed(),
@@ -239,6 +285,32 @@ fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), CallError> 
             .because(format!("The call has {count} {what}, and the limit is {limit}"))
             .into()),
     }
+}
+
+/// What a call may occupy while it waits. An entry of a list takes two bytes to send, and hundreds once decoded.
+fn held_bytes(call: &Call) -> usize {
+    let most_entries = call.arguments.len() / 2;
+    let entries = match &*call.method {
+        "addBlock"
+        | "getAdditionalDatanode"
+        | "updatePipeline"
+        | "concat"
+        | "getBatchedListing"
+        | "getXAttrs"
+        | "setAcl"
+        | "modifyAclEntries"
+        | "removeAclEntries"
+        | "removeDefaultAcl"
+        | "removeAcl" => {
+            let mut fields = Fields(&call.arguments);
+            let mut each = std::iter::from_fn(|| fields.read().transpose());
+            each.try_fold(0, |count, field| field.map(|_| count + 1)).unwrap_or(most_entries)
+        }
+        // Its lists are nested.
+        "reportBadBlocks" => most_entries,
+        _ => 0,
+    };
+    call.arguments.len() + entries * size_of::<DatanodeInfoProto>()
 }
 
 fn check_datanodes(count: usize) -> Result<(), CallError> {

@@ -7,13 +7,20 @@ use crate::clock;
 use crate::ops::{Access, CreateMode, RenameOptions, Scans};
 
 impl Exchange<'_> {
-    /// The three calls that ask this share their messages' layout.
-    pub(super) async fn file_info(&self, with_locations: bool) -> Reply {
-        let asked: GetFileInfoRequestProto = self.call.decode()?;
-        if with_locations {
-            self.place_caller().await;
-        }
-        Ok(self.node.read(self.request, |view| view.file_info(&asked.src, with_locations)).await?.into())
+    /// `getFileLinkInfo` shares its messages' layout.
+    pub(super) async fn file_info(&self) -> Reply {
+        let GetFileInfoRequestProto { src } = self.call.decode()?;
+        Ok(self.node.read(self.request, |view| view.file_info(&src, false)).await?.into())
+    }
+
+    pub(super) async fn located_file_info(&self) -> Reply {
+        let asked: GetLocatedFileInfoRequestProto = self.call.decode()?;
+        self.place_caller().await;
+        let status = self.node.read(self.request, |view| match asked.need_block_token() {
+            true => view.readable_file_info(asked.src()),
+            false => view.file_info(asked.src(), true),
+        });
+        Ok(status.await?.into())
     }
 
     pub(super) async fn block_locations(&self) -> Reply {

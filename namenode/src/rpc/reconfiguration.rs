@@ -2,9 +2,9 @@
 //! settings, so a standby answers too.
 
 use staddle_config::{BlockSettings, Config, Reconfiguration, keys};
+use staddle_proto::Wire;
 use staddle_proto::hadoop::Empty;
-use staddle_proto::{Encoded, Wire};
-use staddle_rpc::{CallError, protocol};
+use staddle_rpc::CallError;
 
 use super::absent::unsupported;
 use super::{Exchange, Reply, empty, reply};
@@ -47,29 +47,21 @@ impl Exchange<'_> {
             _ => Err(CallError::NoSuchMethod),
         }
     }
-}
 
-/// The answer to a protocol that the NameNode does not serve.
-pub(super) fn refuse(name: &str) -> Reply {
-    Err(match name {
-        protocol::REFRESH_AUTHORIZATION => {
-            unsupported("Service ACLs are unsupported: Staddle does not read hadoop-policy.xml")
-        }
-        protocol::REFRESH_CALL_QUEUE => {
-            unsupported("Call queues are unsupported: Staddle runs each call as it arrives")
-        }
-        protocol::GENERIC_REFRESH => return Ok(failed_refresh().into()),
-        _ => CallError::NoSuchProtocol,
-    })
-}
+    pub(super) fn refresh_call_queue(&self) -> Reply {
+        self.request.user.check_superuser()?;
+        Err(unsupported("Call queues are unsupported: Staddle runs each call as it arrives"))
+    }
 
-/// A GenericRefreshResponseCollectionProto, since Hadoop's tool would hide an exception's message.
-fn failed_refresh() -> Encoded<Empty> {
-    let mut collection = Wire::with_capacity(0);
-    collection.nested(1, |response| {
-        response.number(1, FAILED_EXIT_STATUS);
-        response.bytes(2, "Refresh handlers are unsupported: use dfsadmin -reconfig");
-        response.bytes(3, "Staddle");
-    });
-    collection.finish()
+    /// Fails in a GenericRefreshResponseCollectionProto, since Hadoop's tool would hide an exception's message.
+    pub(super) fn generic_refresh(&self) -> Reply {
+        self.request.user.check_superuser()?;
+        let mut collection = Wire::with_capacity(0);
+        collection.nested(1, |response| {
+            response.number(1, FAILED_EXIT_STATUS);
+            response.bytes(2, "Refresh handlers are unsupported: use dfsadmin -reconfig");
+            response.bytes(3, "Staddle");
+        });
+        Ok(collection.finish::<Empty>().into())
+    }
 }

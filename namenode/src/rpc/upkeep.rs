@@ -1,10 +1,11 @@
 //! The calls about damage, storage and versions that operators' tools make.
 
 use std::fmt::Write;
+use std::io;
 
 use staddle_proto::hadoop::rolling_upgrade_request_proto::Action;
 use staddle_proto::hadoop::*;
-use staddle_rpc::CallError;
+use staddle_rpc::{CallError, unblock};
 
 use super::absent::unsupported;
 use super::{Exchange, Reply, empty, reply};
@@ -72,12 +73,15 @@ impl Exchange<'_> {
             .log_directory
             .clone()
             .unwrap_or_else(|| staddle_disk::storage_path(&settings.directory).join("logs"));
-        let path = directory.join(filename);
-        let written = async {
-            tokio::fs::create_dir_all(&directory).await?;
-            tokio::fs::write(&path, report).await
-        };
-        empty(written.await.map_err(|error| Failure::Io.because(format!("Cannot write {path:?}: {error}")))?)
+        let written = unblock(move || {
+            let path = directory.join(filename);
+            let write = || {
+                staddle_disk::create_private_directory(&directory)?;
+                io::Write::write_all(&mut staddle_disk::create_file(&path)?, report.as_bytes())
+            };
+            write().map_err(|error: io::Error| Failure::Io.because(format!("Cannot write {path:?}: {error}")))
+        });
+        empty(written.await?)
     }
 
     /// A NameNode always goes back to a directory that works again.
@@ -92,10 +96,10 @@ impl Exchange<'_> {
 
     /// No upgrade is ever under way, so there is none to show or to finalize.
     pub(super) async fn upgrade(&self, method: &str) -> Reply {
+        self.request.user.check_superuser()?;
         if method == "upgradeStatus" {
             return reply(UpgradeStatusResponseProto { upgrade_finalized: true });
         }
-        self.request.user.check_superuser()?;
         if method == "rollingUpgrade" {
             self.node.sync(self.request).await?;
             if self.call.decode::<RollingUpgradeRequestProto>()?.action() == Action::Start {
@@ -109,6 +113,7 @@ impl Exchange<'_> {
     }
 
     pub(super) fn version(&self) -> Reply {
+        self.request.user.check_superuser()?;
         if let Phase::Starting(activity) = &*self.node.phase.borrow() {
             return Err(Failure::Retriable.because(format!("This NameNode is starting: {activity}")).into());
         }

@@ -1,6 +1,7 @@
 //! What each edit is called, and its fields: by Hadoop's names where Hadoop has the same thing.
 
 use staddle_proto::{GenStamp, InodeId};
+use staddle_security::delegation::HDFS_KIND;
 
 use super::value::{Fields, Value, fields, hex, limit, namespace_name, type_quotas};
 use crate::edits::{CallKey, Edit, NewPath, Record, Scene};
@@ -32,6 +33,10 @@ opcodes! {
     SetQuota "OP_SET_QUOTA" 14,
     Rename "OP_RENAME" 15,
     Concat "OP_CONCAT_DELETE" 16,
+    GetToken "OP_GET_DELEGATION_TOKEN" 18,
+    RenewToken "OP_RENEW_DELEGATION_TOKEN" 19,
+    CancelToken "OP_CANCEL_DELEGATION_TOKEN" 20,
+    UpdateMasterKey "OP_UPDATE_MASTER_KEY" 21,
     ReassignLease "OP_REASSIGN_LEASE" 22,
     StartLogSegment "OP_START_LOG_SEGMENT" 24,
     UpdateBlocks "OP_UPDATE_BLOCKS" 25,
@@ -54,6 +59,7 @@ opcodes! {
     StartEpoch "OP_START_EPOCH" 103,
     EndEpoch "OP_END_EPOCH" 104,
     SetMembers "OP_SET_MEMBERS" 105,
+    ExpireTokens "OP_EXPIRE_DELEGATION_TOKENS" 106,
 }
 
 pub fn describe(record: &Record<'_>) -> (Opcode, Fields) {
@@ -184,6 +190,30 @@ fn own_fields(edit: &Edit<'_>, scene: &Scene<'_>) -> (Opcode, Option<InodeId>, F
             return (Opcode::DeleteSnapshot, Some(directory), fields! { "SNAPSHOTNAME": name });
         }
         Edit::NoEffect { retry_count, .. } => (Opcode::NoEffect, fields! { "RETRY_COUNT": retry_count }),
+        // The key itself is never shown.
+        Edit::RollTokenKey { id, .. } => {
+            (Opcode::UpdateMasterKey, fields! { "DELEGATION_KEY": fields! { "KEY_ID": id } })
+        }
+        Edit::IssueToken { ref identifier, expires } => {
+            let identifier = fields! {
+                "KIND": HDFS_KIND,
+                "SEQUENCE_NUMBER": identifier.sequence,
+                "OWNER": &*identifier.owner,
+                "RENEWER": &*identifier.renewer,
+                "REALUSER": &*identifier.real_user,
+                "ISSUE_DATE": identifier.issued,
+                "MAX_DATE": identifier.max_date,
+                "MASTER_KEY_ID": identifier.key_id,
+            };
+            (Opcode::GetToken, fields! { "DELEGATION_TOKEN_IDENTIFIER": identifier, "EXPIRY_TIME": expires })
+        }
+        Edit::RenewToken { sequence, expires } => {
+            (Opcode::RenewToken, fields! { "SEQUENCE_NUMBER": sequence, "EXPIRY_TIME": expires })
+        }
+        Edit::CancelToken { sequence } => (Opcode::CancelToken, fields! { "SEQUENCE_NUMBER": sequence }),
+        Edit::ExpireTokens { ref sequences } => {
+            (Opcode::ExpireTokens, fields! { "SEQUENCE_NUMBER": Value::from_iter(sequences.iter().copied()) })
+        }
     };
     (opcode, subject, fields)
 }

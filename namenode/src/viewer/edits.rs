@@ -57,7 +57,7 @@ impl Edits {
                             Record::decode(&mut rest).map_err(|cause| Unreadable::Edit(txid, cause))?;
                         let (opcode, fields) = describe(&record);
                         printer.record(txid, opcode, fields)?;
-                        txid = txid.next();
+                        txid = TxId(txid.0.saturating_add(1));
                     }
                 }
                 Err(fault @ SegmentError::Torn(_)) => warn(fault),

@@ -6,6 +6,7 @@ use super::Image;
 use super::image::hadoop_quotas;
 use super::value::{Fields, Value, fields, hex, namespace_name, type_quotas};
 use crate::namespace::{BlockCatalog, Inode, XAttr};
+use crate::tokens::Issued;
 
 pub fn print(image: &Image, out: &mut dyn Write) -> io::Result<()> {
     let namespace = &image.ledger.namespace;
@@ -32,7 +33,37 @@ pub fn print(image: &Image, out: &mut dyn Write) -> io::Result<()> {
     for (file, _) in namespace.open_files() {
         line("inode", fields! { "id": file.id(), "path": file.path() }, out)?;
     }
-    writeln!(out, "</FileUnderConstructionSection>\n</fsimage>")
+    writeln!(out, "</FileUnderConstructionSection>")?;
+    print_tokens(image, out)?;
+    writeln!(out, "</fsimage>")
+}
+
+/// Without the keys themselves, with which anybody could work out every token's password.
+fn print_tokens(image: &Image, out: &mut dyn Write) -> io::Result<()> {
+    let tokens = &image.ledger.tokens;
+    let Some((current, _)) = tokens.keys().next_back() else { return Ok(()) };
+    let sequence = tokens.last_sequence();
+    writeln!(
+        out,
+        "<SecretManagerSection><currentId>{current}</currentId><tokenSequenceNumber>{sequence}</tokenSequenceNumber>"
+    )?;
+    for (id, key) in tokens.keys() {
+        line("delegationKey", fields! { "id": id, "expiry": key.needed_until }, out)?;
+    }
+    for Issued { identifier, expires } in tokens.starting_at(0) {
+        let token = fields! {
+            "owner": &*identifier.owner,
+            "renewer": &*identifier.renewer,
+            "realUser": &*identifier.real_user,
+            "issueDate": identifier.issued,
+            "maxDate": identifier.max_date,
+            "sequenceNumber": identifier.sequence,
+            "masterKeyId": identifier.key_id,
+            "expiryDate": *expires,
+        };
+        line("token", token, out)?;
+    }
+    writeln!(out, "</SecretManagerSection>")
 }
 
 fn print_snapshots(image: &Image, out: &mut dyn Write) -> io::Result<()> {

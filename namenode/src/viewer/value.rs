@@ -39,7 +39,7 @@ macro_rules! values {
     };
 }
 
-values!(u8, u16, u32, u64, i64, usize => |number| Self::Number(number as i128));
+values!(u8, u16, u32, u64, i32, i64, usize => |number| Self::Number(number as i128));
 values!(BlockId, Epoch, GenStamp, InodeId, TxId => |id| Self::Number(id.0.into()));
 values!(bool => Self::Flag);
 values!(String => Self::Text);

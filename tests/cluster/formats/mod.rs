@@ -12,6 +12,7 @@ use std::{
 };
 
 use serde_json::Value;
+use staddle_security::delegation::Token;
 use table::{FORMATS, Format, PARTS, is_listed, stored_files};
 
 use crate::{
@@ -93,6 +94,9 @@ impl Cluster {
         found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected));
         assert_eq!(found.len(), expected.len());
         self.staddle("fsck / -includeSnapshots -openforwrite").success();
+        let attribute = self.staddle("fs -getfattr -n user.token /").success();
+        let token = Token::from_url_string(attribute.split('"').nth(1).unwrap()).unwrap();
+        scenario::renew_token(self, token.into());
     }
 }
 

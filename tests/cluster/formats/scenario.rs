@@ -6,6 +6,7 @@ use bytes::Bytes;
 use staddle_client::{Client, CreateOptions, FileWriter};
 use staddle_proto::hadoop::*;
 use staddle_rpc::{CallTag, Connection, protocol};
+use staddle_security::delegation::Token;
 
 use super::{CONTENTS, contents};
 use crate::{
@@ -16,7 +17,11 @@ use crate::{
 /// Blocks and segments are tiny, and no read moves an access time.
 pub const SHAPE: &str = "--namenodes 1 --journalnodes 1 --datanodes 1 -D dfs.blocksize=1k \
     -D dfs.namenode.fs-limits.min-block-size=1k -D staddle.journalnode.segment.size=24k \
-    -D dfs.namenode.accesstime.precision=36500d -D dfs.namenode.backup.http-address=127.0.0.1:0";
+    -D dfs.namenode.accesstime.precision=36500d -D dfs.namenode.backup.http-address=127.0.0.1:0 \
+    -D dfs.namenode.delegation.token.always-use=true -D dfs.namenode.delegation.token.renew-interval=30000d \
+    -D dfs.namenode.delegation.token.max-lifetime=30000d";
+/// The owner and the renewer of the delegation token that the root's one attribute holds.
+const TOKEN_OWNER: &str = "ann";
 /// In both trees.
 pub const AWKWARD_NAME: &str = "tab\t line\n return\r, \"<b>&amp;\\ %x0A \u{1b}é";
 
@@ -57,6 +62,7 @@ pub fn run() -> Cluster {
     let client = cluster.client();
     block_on(client.set_owner("/", "hdfs", "hadoop")).unwrap();
     let _open_in_image = fill(&cluster, &client, "/image");
+    keep_one_token_and_cancel_another(&cluster);
     cluster.staddle("dfsadmin -saveNamespace").success();
 
     // The journal's own records: an epoch that ends, one that starts, a member's new address, and a roll.
@@ -64,8 +70,11 @@ pub fn run() -> Cluster {
     let journalnode = cluster.node("jn1");
     let moved = format!("qjournal://{}/local", journalnode.rpc().replace("127.0.0.1", "localhost"));
     cluster.command("stop nn1").success();
-    cluster.command(&format!("start -D dfs.namenode.shared.edits.dir={moved}")).success();
+    let brief_tokens = "dfs.namenode.delegation.token.renew-interval=1";
+    cluster.command(&format!("start -D dfs.namenode.shared.edits.dir={moved} -D {brief_tokens}")).success();
     wait_until("the new address", || super::counts(&cluster, &journalnode.dir)["OP_SET_MEMBERS"] > 0);
+    new_token(&client);
+    wait_until("the expiry", || super::counts(&cluster, &journalnode.dir)["OP_EXPIRE_DELEGATION_TOKENS"] > 0);
     cluster.staddle("dfsadmin -rollEdits").success();
 
     let backup = Extra::start(&cluster, "backup", "-backup");
@@ -128,6 +137,29 @@ fn synced(client: &Client, path: &str, lengths: &[usize]) -> FileWriter {
         block_on(writer.hsync()).unwrap();
     }
     writer
+}
+
+fn new_token(client: &Client) -> TokenProto {
+    let request = GetDelegationTokenRequestProto { renewer: TOKEN_OWNER.into() };
+    let GetDelegationTokenResponseProto { token } =
+        block_on(client.call("getDelegationToken", &request)).unwrap();
+    token.unwrap()
+}
+
+pub fn renew_token(cluster: &Cluster, token: TokenProto) {
+    let (owner, request) = (cluster.client_of(TOKEN_OWNER), RenewDelegationTokenRequestProto { token });
+    let _: RenewDelegationTokenResponseProto =
+        block_on(owner.call("renewDelegationToken", &request)).unwrap();
+}
+
+fn keep_one_token_and_cancel_another(cluster: &Cluster) {
+    let owner = cluster.client_of(TOKEN_OWNER);
+    let (kept, request) = (new_token(&owner), CancelDelegationTokenRequestProto { token: new_token(&owner) });
+    let Empty {} = block_on(owner.call("cancelDelegationToken", &request)).unwrap();
+    renew_token(cluster, kept.clone());
+    cluster
+        .staddle(&format!("fs -setfattr -n user.token -v {} /", Token::from(kept).to_url_string()))
+        .success();
 }
 
 fn await_closing(client: &Client, path: &str) {

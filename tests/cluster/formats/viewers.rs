@@ -105,6 +105,17 @@ fn an_image_as_json_is_what_clients_saw() {
 }
 
 #[test]
+fn tokens_are_shown_without_their_keys() {
+    let files = Files::new();
+    let image = files.view("oiv", &files.image()).success();
+    assert!(image.contains("<token><owner>ann</owner><renewer>ann</renewer>"), "{image}");
+    assert!(image.contains("<delegationKey><id>1</id><expiry>"), "{image}");
+    let records = files.records("", &files_in(&files.0.dir().join("jn1"), "edits_")[0]);
+    let roll = records.iter().find(|record| record["opcode"] == "OP_UPDATE_MASTER_KEY").unwrap();
+    assert_eq!(roll["delegation_key"], json!({ "key_id": 1 }));
+}
+
+#[test]
 fn file_sizes_are_counted_in_hadoops_ranges() {
     let files = Files::new();
     let totals =

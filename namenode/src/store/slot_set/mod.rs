@@ -6,7 +6,9 @@
 mod key;
 mod leaf;
 
-use serde::{Deserialize, Serialize};
+use std::cell::Cell;
+
+use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 use triomphe::Arc;
 
@@ -16,6 +18,8 @@ pub use key::{id_key, order};
 use leaf::{Leaf, LeafSlots};
 
 const BRANCH_CAPACITY: usize = 64;
+/// Far beyond what 32-bit slots can fill.
+const MAX_DEPTH: u32 = 32;
 
 type Separator = SmallVec<[u8; 16]>;
 
@@ -33,7 +37,21 @@ enum Node {
 struct Branch {
     len: usize,
     separators: Vec<Separator>,
+    #[serde(deserialize_with = "shallow_nodes")]
     nodes: Vec<Node>,
+}
+
+/// Reading recurses, so an image that nests branches without end would overflow the stack.
+fn shallow_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Node>, D::Error> {
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth >= MAX_DEPTH {
+        return Err(serde::de::Error::custom("a tree is too deep"));
+    }
+    DEPTH.set(depth + 1);
+    let nodes = Vec::deserialize(deserializer);
+    DEPTH.set(depth);
+    nodes
 }
 
 impl SlotSet {
