@@ -8,8 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
-use staddle_client::path::{self, Uri};
+use staddle_client::{
+    command_login,
+    path::{self, Uri},
+};
 use staddle_config::Config;
+use staddle_rpc::http::{HttpClient, escape};
 use tokio::time::timeout;
 
 use crate::fs::{USAGE_EXIT_CODE, client_for};
@@ -71,6 +75,9 @@ const NO_VERDICT_EXIT_CODE: u8 = 255;
 /// A healthy tree gives no output until its summary, so this allows for a large one.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The active NameNode's HTTP address, and the client for it.
+type Site<'a> = (&'a HttpClient, &'a str);
+
 pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
     if arguments.iter().any(|word| matches!(word.as_str(), "-help" | "--help" | "-h")) {
         println!("{USAGE}");
@@ -104,13 +111,14 @@ async fn check(
     // Only the active answers, so this finds it too.
     ensure!(client.status(&path).await?.is_some() || is_json, "Path '{path}' does not exist");
     let address = &client.last_active().http;
-    let page = format!("/fsck?ugi={}{parameters}&path={}", encode(&client.settings().user), encode(&path));
-    eprintln!("Connecting to namenode via http://{address}{page}");
+    let http = HttpClient::new(config, command_login(config)?)?;
+    let (site, page) = ((&http, address.as_str()), format!("/fsck?path={}{parameters}", escape(&path)));
+    eprintln!("Connecting to namenode via {}://{address}{page}", http.scheme());
     if lists_corrupt && !is_json {
-        return list_corrupt(address, &page, operand).await;
+        return list_corrupt(site, &page, operand).await;
     }
     let mut exit_code = NO_VERDICT_EXIT_CODE;
-    for_each_line(address, &page, |line| {
+    for_each_line(site, &page, |line| {
         let verdict = VERDICTS.iter().find(|(ending, _)| line.ends_with(ending));
         exit_code = verdict.map_or(NO_VERDICT_EXIT_CODE, |(_, code)| *code);
         Ok(writeln!(io::stdout(), "{line}")?)
@@ -131,7 +139,7 @@ fn parse(arguments: &[String]) -> Result<(&str, String), String> {
             if ids.is_empty() {
                 return Err("-blockId needs a block, such as blk_1073741825".into());
             }
-            parameters += &format!("&blockId={}", encode(&ids.join(" ")));
+            parameters += &format!("&blockId={}", escape(&ids.join(" ")));
         } else if word.starts_with('-') || word.is_empty() {
             return Err(format!("Illegal option '{word}'"));
         } else if operand.replace(word).is_some() {
@@ -142,14 +150,14 @@ fn parse(arguments: &[String]) -> Result<(&str, String), String> {
 }
 
 /// The NameNode lists corrupt blocks a page at a time, each with a cookie that asks for the next.
-async fn list_corrupt(address: &str, page: &str, operand: &str) -> Result<ExitCode> {
+async fn list_corrupt(site: Site<'_>, page: &str, operand: &str) -> Result<ExitCode> {
     const FRAMING: [&str; 3] = ["FSCK started by", "FSCK ended at", "The filesystem under path"];
     let (mut blocks, mut cookie, mut finished) = (0, 0u64, false);
     while !finished {
         let asked = cookie;
         let page = if cookie == 0 { page.into() } else { format!("{page}&startblockafter={cookie}") };
         let mut lines = Vec::new();
-        for_each_line(address, &page, |line| {
+        for_each_line(site, &page, |line| {
             if let Some(next) = line.strip_prefix("Cookie:") {
                 cookie = next.trim().parse().unwrap_or(cookie);
             } else if line.ends_with("has no CORRUPT files") || line.ends_with("has no more CORRUPT files") {
@@ -177,10 +185,13 @@ async fn list_corrupt(address: &str, page: &str, operand: &str) -> Result<ExitCo
     Ok(if blocks == 0 { ExitCode::SUCCESS } else { NO_VERDICT_EXIT_CODE.into() })
 }
 
-async fn for_each_line(address: &str, page: &str, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+async fn for_each_line(
+    (http, address): Site<'_>,
+    page: &str,
+    mut take: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
     let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
-    let mut body =
-        timeout(SILENCE_TIMEOUT, staddle_rpc::http::get(address, page)).await.with_context(silent)??;
+    let (_, mut body) = timeout(SILENCE_TIMEOUT, http.get(address, page)).await.with_context(silent)??;
     let mut unread = Vec::new();
     while let Some(piece) = timeout(SILENCE_TIMEOUT, body.try_next()).await.with_context(silent)?? {
         unread.extend_from_slice(&piece);
@@ -189,12 +200,4 @@ async fn for_each_line(address: &str, page: &str, mut take: impl FnMut(&str) -> 
         unread.drain(..whole);
     }
     String::from_utf8_lossy(&unread).lines().try_for_each(take)
-}
-
-fn encode(text: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encode).collect()
 }

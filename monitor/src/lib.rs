@@ -1,4 +1,4 @@
-//! What every daemon tells a monitoring system: `/metrics`, `/jmx`, `/health` and `/ready`.
+//! What every daemon tells a monitoring system: `/metrics`, `/jmx`, `/status`, `/health` and `/ready`.
 //! Knows the formats, and nothing of what a daemon does. Figures are read when they are asked for.
 
 mod histogram;
@@ -10,27 +10,28 @@ mod process;
 use std::{collections::HashMap, sync::Arc};
 
 use axum::{
-    Router,
+    Json, Router,
     extract::{Query, State},
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::get,
 };
-use staddle_rpc::{
-    status::{self, Status},
-    unblock,
-};
-use tokio::net::TcpListener;
+use staddle_rpc::{http::HttpServer, status::Status, unblock};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use histogram::{Distribution, Histogram};
 pub use jmx::{Attributes, Beans};
 pub use metrics::{Metrics, Number};
 use process::Process;
-pub use process::{started_millis, wall_millis};
+pub use process::started_millis;
 pub use serde_json::Value;
+pub use staddle_rpc::wall_millis;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Further requests for figures wait, since the threads that they would take also sync the journal and the replicas.
+static SCRAPES: Semaphore = Semaphore::const_new(2);
 
 pub trait Daemon: Send + Sync + 'static {
     /// Its `service` in the names of Hadoop's beans.
@@ -47,21 +48,27 @@ pub trait Daemon: Send + Sync + 'static {
     fn beans(&self, out: &mut Beans) -> impl Future<Output = ()> + Send;
 }
 
-/// Serves these pages, `/status` and the daemon's `extra` ones, until `shutdown`.
+/// Serves these pages and the daemon's `extra` ones, until `shutdown`.
 pub async fn serve<D: Daemon>(
-    listener: TcpListener,
+    server: HttpServer,
     extra: Router,
     daemon: Arc<D>,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
     started_millis();
     let own: Router = Router::new()
+        .route("/status", get(status::<D>))
         .route("/health", get(health::<D>))
         .route("/ready", get(ready::<D>))
         .route("/metrics", get(scrape::<D>))
         .route("/jmx", get(query_beans::<D>))
-        .with_state(daemon.clone());
-    status::serve(listener, extra.merge(own), move || daemon.status(), shutdown).await
+        .with_state(daemon);
+    server.serve(extra.merge(own), shutdown).await;
+    Ok(())
+}
+
+async fn status<D: Daemon>(State(daemon): State<Arc<D>>) -> Json<Status> {
+    Json(daemon.status())
 }
 
 async fn health<D: Daemon>(State(daemon): State<Arc<D>>) -> String {
@@ -76,11 +83,14 @@ async fn ready<D: Daemon>(State(daemon): State<Arc<D>>) -> (StatusCode, String) 
 }
 
 async fn scrape<D: Daemon>(State(daemon): State<Arc<D>>) -> Response {
+    let turn = SCRAPES.acquire().await;
     let (mut out, role) = (Metrics::default(), D::SERVICE.to_lowercase());
     out.family("staddle_build_info", "gauge", "Always 1, with the daemon's role and version.");
     out.sample("staddle_build_info", &[("role", role.as_str()), ("version", VERSION)], 1u64);
     out.gauge("staddle_ready", "Whether /ready answers 200.", daemon.obstacle().is_none());
-    unblock(Process::read).await.metrics(&mut out);
+    // The thread keeps the turn, since it runs on when its client hangs up.
+    let (process, _turn) = unblock(move || (Process::read(), turn)).await;
+    process.metrics(&mut out);
     daemon.metrics(&mut out).await;
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], out.finish()).into_response()
 }
@@ -91,8 +101,10 @@ async fn query_beans<D: Daemon>(
 ) -> Response {
     let answer = match Beans::asked_for(D::SERVICE, &query) {
         Ok(mut out) => {
+            let turn = SCRAPES.acquire().await;
             daemon.beans(&mut out).await;
             unblock(move || {
+                let _turn = turn;
                 Process::read().beans(&mut out);
                 out.finish()
             })

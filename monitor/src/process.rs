@@ -1,21 +1,17 @@
 //! What the kernel knows of this process, under the names that Prometheus and Java use for it.
 
-use std::{fs, sync::LazyLock, time::SystemTime};
+use std::{fs, sync::LazyLock};
 
 use rustix::{
     process::{Resource, getrlimit},
     time::{ClockId, clock_gettime},
 };
 use serde_json::json;
+use staddle_rpc::wall_millis;
 
 use crate::{Beans, Metrics, attributes};
 
 const MIB: f64 = 1_048_576.0;
-
-/// Milliseconds since 1970.
-pub fn wall_millis() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
-}
 
 /// When this daemon opened its HTTP port.
 pub fn started_millis() -> u64 {

@@ -1,4 +1,4 @@
-// The file browser. It asks WebHDFS as the user that the visitor names, so it sees what that user may see.
+// The file browser. It asks WebHDFS as the user that the visitor names, or has a ticket of, and sees no more.
 
 /** @import { Child } from "./dom.js" */
 /** @import { BlockLocation, FileStatus, Overview } from "./types.js" */
@@ -65,6 +65,7 @@ export function browse(query) {
 export function noteRoles(latest) {
   const hasChanged = overview === null || activeOf(overview)?.id !== activeOf(latest)?.id;
   overview = latest;
+  byId("file-user-field", HTMLElement).hidden = latest.uses_kerberos;
   if (wasSentAway && hasChanged) load();
 }
 
@@ -101,7 +102,9 @@ function explain(error) {
   }
   const active = overview && activeOf(overview);
   const elsewhere =
-    active && !active.is_own && link(`http://${active.http}/${address(place)}`, `Browse on ${active.id}`);
+    active &&
+    !active.is_own &&
+    link(`${overview?.scheme}://${active.http}/${address(place)}`, `Browse on ${active.id}`);
   return [
     el("strong", "Only the active NameNode serves files."),
     el("p", elsewhere || "None is known to be serving."),

@@ -130,8 +130,8 @@ function row(title, note, figure, figureNote) {
 }
 
 /** @param {Member} member @param {Overview} overview */
-function nameNode({ id, rpc, http, is_own, vitals, silence, heard_millis }, { terms, now_millis }) {
-  const name = el("b", is_own ? id : link(`http://${http}/`, id));
+function nameNode({ id, rpc, http, is_own, vitals, silence, heard_millis }, { terms, now_millis, scheme }) {
+  const name = el("b", is_own ? id : link(`${scheme}://${http}/`, id));
   const title = [name, " ", stateBadge(vitals), " ", el("span.address", rpc)];
   if (!vitals)
     return row(title, silence, heard_millis !== null && `heard ${span(now_millis - heard_millis)} ago`, null);

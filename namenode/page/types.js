@@ -10,6 +10,8 @@
  * @typedef {object} Overview
  * @property {number} now_millis
  * @property {string} nameservice
+ * @property {"http" | "https"} scheme
+ * @property {boolean} uses_kerberos
  * @property {{answer: Answer, findings: Finding[]}} verdict
  * @property {string} source
  * @property {Member[]} namenodes

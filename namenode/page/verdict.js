@@ -48,7 +48,7 @@ export function showSilence(last, receivedAt) {
   const others = last?.namenodes.filter((member) => !member.is_own) ?? [];
   const links = others.flatMap(({ id, http }) => [
     " ",
-    link(`http://${http}/${location.hash}`, `Ask ${id}.`),
+    link(`${last?.scheme}://${http}/${location.hash}`, `Ask ${id}.`),
   ]);
   const age = last && `The figures here are from ${moment(receivedAt)}, and may be out of date.`;
   show(

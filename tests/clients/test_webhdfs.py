@@ -221,10 +221,9 @@ class TestRedirects:
         created = web.follow("PUT", f"{path}?op=CREATE", b"<script>")
         assert created.headers["Location"] == f"hdfs://local{path}"
         headers = web.follow("GET", f"{path}?op=OPEN").headers
-        assert (headers["Content-Type"], headers["X-Content-Type-Options"]) == (
-            "application/octet-stream",
-            "nosniff",
-        )
+        shown = [headers[name] for name in ("Content-Type", "X-Content-Type-Options", "Content-Disposition")]
+        assert shown == ["application/octet-stream", "nosniff", "attachment"]
+        assert "sandbox" in headers["Content-Security-Policy"]
 
     def test_another_sites_page_changes_nothing(self, web, fs, top):
         write(fs, f"{top}/file", b"kept")

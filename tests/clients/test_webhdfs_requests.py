@@ -4,6 +4,7 @@ A row is a request, its answer, and maybe its body. `~` is the test's directory.
 """
 
 import json
+import re
 from typing import NamedTuple
 from unittest.mock import ANY
 
@@ -14,6 +15,7 @@ from web import SUPERUSER, Web, address
 
 ILLEGAL = "java.lang.IllegalArgumentException"
 HADOOP_ILLEGAL = "org.apache.hadoop.HadoopIllegalArgumentException"
+INVALID_TOKEN = "org.apache.hadoop.security.token.SecretManager$InvalidToken"
 UNSUPPORTED = "java.lang.UnsupportedOperationException"
 
 
@@ -27,7 +29,7 @@ def ok(content):
 
 
 def refused(status, name):
-    exception = {"exception": name.rpartition(".")[2], "javaClassName": name, "message": ANY}
+    exception = {"exception": re.split("[.$]", name)[-1], "javaClassName": name, "message": ANY}
     return Answer(status, {"RemoteException": exception})
 
 
@@ -368,7 +370,7 @@ OWN = [
     ],
     ("POST ~?op=UNSETECPOLICY", refused(400, UNSUPPORTED)),
     *[
-        (f"PUT /?op={op}DELEGATIONTOKEN&token=AAAAAA", refused(400, UNSUPPORTED))
+        (f"PUT /?op={op}DELEGATIONTOKEN&token=AAAAAA", refused(403, INVALID_TOKEN))
         for op in ("RENEW", "CANCEL")
     ],
     (

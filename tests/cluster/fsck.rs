@@ -2,6 +2,7 @@
 
 use futures::TryStreamExt;
 use staddle_client::CreateOptions;
+use staddle_config::login_name;
 
 use crate::files::write;
 use crate::harness::{Cluster, block_on, wait_until};
@@ -47,13 +48,17 @@ fn it_lists_files_blocks_and_locations_and_refuses_what_it_must() {
     assert!(refused.code != Some(0) && format!("{refused:?}").contains("is unsupported"), "{refused:?}");
 
     let (active, standby) = (cluster.in_state("active"), cluster.in_state("standby"));
-    block_on(client.set_mode("/d", 0o700)).unwrap();
     let denied = page(active.http(), "ugi=stranger&files=1&path=/").unwrap();
-    assert_has(&denied, &["Permission denied: user=stranger", "Fsck on path '/' FAILED\n"]);
+    assert_has(&denied, &["user stranger. Superuser privilege is required", "Fsck on path '/' FAILED\n"]);
     assert!(!denied.contains("closed"), "{denied}");
-    assert_has(&page(active.http(), "ugi=stranger&path=/none").unwrap(), &["Path '/none' does not exist\n"]);
+    let absent = format!("ugi={},group&path=/none", login_name());
+    assert_has(&page(active.http(), &absent).unwrap(), &["Path '/none' does not exist\n"]);
     assert_has(&page(active.http(), "other=1&path=/").unwrap(), &["\"other\" is unsupported", "FAILED\n"]);
     assert_has(&format!("{:#}", page(standby.http(), "path=/").unwrap_err()), &["403"]);
+
+    let image = format!("/imagetransfer?getimage=1&txid=latest&user.name={}", login_name());
+    let refusal = block_on(staddle_rpc::http::get(active.http(), &image)).err().unwrap();
+    assert_has(&refusal.to_string(), &["403", "or to a superuser under Kerberos"]);
 }
 
 #[test]

@@ -2,12 +2,15 @@
 
 import os
 import shutil
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
-from harness.support import PATIENCE_SECONDS
+from harness.support import HOST, PATIENCE_SECONDS
 from watched import SUPERUSER
 
 # No name holds a slash, but a path can spell the whole tag.
@@ -21,7 +24,8 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-proxy-server"])
+        options = ["--no-proxy-server", f"--host-resolver-rules=MAP *.test {HOST}"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options)
 
 
 @pytest.fixture
@@ -37,6 +41,20 @@ def page(browser, cluster):
         page.on("dialog", faults.append)
         yield page
         assert faults == []
+
+
+@contextmanager
+def another_site():
+    """The address of an empty page."""
+
+    class Empty(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<title>Another site</title>")
+
+    with ThreadingHTTPServer((HOST, 0), Empty) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://site.test:{server.server_port}/"
+        server.shutdown()
 
 
 def look(page, name):
@@ -145,3 +163,30 @@ def test_a_large_directory_and_thousands_of_datanodes_are_paged(cluster, page):
     expect(page.locator("#node-table tbody tr")).to_have_count(1)
     page.set_viewport_size({"width": 360, "height": 740})
     look(page, "narrow-datanodes")
+
+
+def test_another_site_can_neither_read_nor_change_files(cluster, browser):
+    active, _ = cluster.roles()
+    cluster.put("/file", "window.stolen = 1")
+    query = f"user.name={SUPERUSER}&namenoderpcaddress=local"
+    namenode, datanode = (f"{cluster.urls[node]}/webhdfs/v1/file?{query}" for node in (active, "dn1"))
+    with browser.new_context() as context, another_site() as site:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.goto(site)
+        for method, url in [("POST", f"{namenode}&op=TRUNCATE&newlength=0"), ("POST", f"{datanode}&op=APPEND")]:
+            send = "([method, url]) => fetch(url, {method, mode: 'no-cors', body: 'more'}).catch(() => {})"
+            page.evaluate(send, [method, url])
+        for url in (namenode, datanode):
+            with pytest.raises(Error):
+                page.add_script_tag(url=f"{url}&op=OPEN")
+        page.evaluate("url => { location = url }", f"{namenode}&op=OPEN")
+        expect(page.locator("body")).to_contain_text("A page of another site may not use this address")
+
+        # A site that has pointed its own name at the NameNode.
+        for target in (namenode + "&op=GETFILESTATUS", cluster.urls[active]):
+            assert page.goto(target.replace(HOST, "rebound.test")).status == 403
+            expect(page.locator("body")).to_contain_text("staddle.http.allowed-hosts")
+    assert cluster.run("fs", "-cat", "/file") == "window.stolen = 1"
+    for node in (active, "dn1"):
+        assert "another site" in cluster.log(node).read_text()

@@ -1,8 +1,8 @@
-//! Responses, and the status and JSON of each exception.
+//! WebHDFS's responses and its own exceptions.
 
 use axum::{
     body::Body,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -41,19 +41,4 @@ pub fn unsupported(message: impl Into<String>) -> RemoteError {
 
 pub fn not_found(message: String) -> RemoteError {
     RemoteError::new(exception::FILE_NOT_FOUND, message)
-}
-
-/// Clients go by the class. The status follows Java's hierarchy, in which the rest are IOExceptions.
-pub fn refusal(error: &RemoteError) -> Response {
-    let status = match &*error.class {
-        exception::FILE_NOT_FOUND => StatusCode::NOT_FOUND,
-        exception::ILLEGAL_ARGUMENT
-        | exception::HADOOP_ILLEGAL_ARGUMENT
-        | exception::INVALID_PATH
-        | exception::UNSUPPORTED_OPERATION => StatusCode::BAD_REQUEST,
-        _ => StatusCode::FORBIDDEN,
-    };
-    let name = error.class.rsplit(['.', '$']).next();
-    let exception = json!({ "exception": name, "javaClassName": error.class, "message": error.message });
-    (status, json(&json!({ "RemoteException": exception }))).into_response()
 }

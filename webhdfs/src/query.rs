@@ -4,14 +4,12 @@
 use std::ops::RangeInclusive;
 
 use axum::http::{Method, Uri};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use staddle_proto::hadoop::FsPermissionProto;
-use staddle_rpc::RemoteError;
+use staddle_rpc::{RemoteError, exception, http::WEBHDFS_PREFIX};
+use staddle_security::delegation::Token;
 
 use crate::answer::{Outcome, illegal};
-
-pub const PREFIX: &str = "/webhdfs/v1";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
 pub struct Query {
     pub method: Method,
@@ -21,45 +19,32 @@ pub struct Query {
     parameters: Vec<(String, String)>,
 }
 
-/// Who a request acts as, by its own word.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
-    pub user: String,
-    /// The proxy user who acts on behalf of `user`, if any.
-    pub real_user: Option<String>,
-}
-
-/// Makes a path or a parameter's value safe in a URL, and so in a header.
-pub fn escape(text: &str) -> String {
-    utf8_percent_encode(text, ESCAPED).to_string()
-}
-
-fn unescape(text: &str) -> Outcome<String> {
+/// `what` names the text in an error, which must not quote a token.
+fn unescape(text: &str, what: &str) -> Outcome<String> {
     let is_escape =
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit));
     let decoded =
         percent_decode_str(text).decode_utf8().ok().filter(|_| text.split('%').skip(1).all(is_escape));
-    Ok(decoded.ok_or_else(|| illegal(format!("{text} is not percent-encoded UTF-8")))?.into_owned())
+    Ok(decoded.ok_or_else(|| illegal(format!("{what} is not percent-encoded UTF-8")))?.into_owned())
 }
 
 impl Query {
     pub fn parse(method: Method, uri: &Uri) -> Outcome<Self> {
-        let path = unescape(uri.path().strip_prefix(PREFIX).filter(|path| !path.is_empty()).unwrap_or("/"))?;
+        let path = uri.path().strip_prefix(WEBHDFS_PREFIX).filter(|path| !path.is_empty()).unwrap_or("/");
+        let path = unescape(path, path)?;
         let query = uri.query().unwrap_or_default().replace('+', " ");
         let pairs =
             query.split('&').filter_map(|pair| pair.split_once('=')).filter(|(_, value)| !value.is_empty());
-        let parameters =
-            pairs.map(|(name, value)| Ok((unescape(name)?.to_ascii_lowercase(), unescape(value)?)));
+        let parameters = pairs
+            .map(|(name, value)| Ok((unescape(name, name)?.to_ascii_lowercase(), unescape(value, name)?)));
         let query = Self { method, op: String::new(), path, parameters: parameters.collect::<Outcome<_>>()? };
         Ok(Self { op: query.text("op").unwrap_or("NULL").to_ascii_uppercase(), ..query })
     }
 
-    pub fn identity(&self, anonymous_user: &str) -> Identity {
-        let caller = self.text("user.name").unwrap_or(anonymous_user);
-        match self.text("doas").filter(|user| *user != caller) {
-            Some(user) => Identity { user: user.into(), real_user: Some(caller.into()) },
-            None => Identity { user: caller.into(), real_user: None },
-        }
+    /// Unlike other bad values, a bad token is not quoted.
+    pub fn token(&self, name: &'static str) -> Outcome<Option<Token>> {
+        let malformed = |error| RemoteError::new(exception::INVALID_TOKEN, format!("In {name}, {error}"));
+        self.text(name).map(Token::from_url_string).transpose().map_err(malformed)
     }
 
     pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
@@ -145,6 +130,8 @@ impl Query {
 
 #[cfg(test)]
 mod tests {
+    use staddle_rpc::http::escape;
+
     use super::*;
 
     fn parse(target: &str) -> Outcome<Query> {
@@ -154,7 +141,7 @@ mod tests {
     #[test]
     fn any_text_survives_a_url() {
         for text in ["a b", "100%", "%41", "a+b", "#?;&=", "é𝄞", "\r\nSet-Cookie: a", "\"\\"] {
-            let query = parse(&format!("{PREFIX}/{0}?op=open&Owner={0}", escape(text))).unwrap();
+            let query = parse(&format!("{WEBHDFS_PREFIX}/{0}?op=open&Owner={0}", escape(text))).unwrap();
             assert_eq!((query.path.as_str(), query.op.as_str()), (format!("/{text}").as_str(), "OPEN"));
             assert_eq!(query.text("owner"), Some(text));
         }
@@ -167,9 +154,18 @@ mod tests {
     }
 
     #[test]
+    fn no_error_quotes_a_token() {
+        let broken_escape = parse("/webhdfs/v1/?delegation=password%zz").err().unwrap();
+        let malformed = parse("/webhdfs/v1/?delegation=password!").unwrap().token("delegation").unwrap_err();
+        assert_eq!(broken_escape, illegal("delegation is not percent-encoded UTF-8"));
+        assert_eq!(malformed.class, exception::INVALID_TOKEN);
+        assert!(!malformed.message.contains("password"), "{malformed}");
+    }
+
+    #[test]
     fn broken_escapes_are_refused() {
         for path in ["/100%", "/%4", "/%zz", "/%ff"] {
-            let refusal = parse(&format!("{PREFIX}{path}")).err();
+            let refusal = parse(&format!("{WEBHDFS_PREFIX}{path}")).err();
             assert_eq!(refusal, Some(illegal(format!("{path} is not percent-encoded UTF-8"))));
         }
     }

@@ -5,10 +5,8 @@ use staddle_proto::hadoop::{CreateFlagProto, CreateRequestProto, FsPermissionPro
 
 use crate::{answer::Outcome, query::Query};
 
-/// The parameters that a redirect passes on.
-pub const PARAMETERS: [&str; 11] = [
-    "user.name",
-    "doas",
+/// The parameters that a redirect passes on, apart from those that say who asks.
+pub const PARAMETERS: [&str; 9] = [
     "blocksize",
     "createflag",
     "createparent",

@@ -28,7 +28,7 @@ impl Monitor {
             "State" => state,
             "NNRole" => "NameNode",
             "HostAndPort" => address,
-            "SecurityEnabled" => false,
+            "SecurityEnabled" => self.node.gate.uses_kerberos(),
             "LastHATransitionTime" => vitals.transition_millis,
         ];
         out.add("NameNodeStatus", "org.apache.hadoop.hdfs.server.namenode.NameNode", status);
@@ -228,6 +228,7 @@ fn describe(row: &DataNodeRow) -> Value {
     json!({
         "uuid": row.uuid,
         "infoAddr": format!("{}:{}", row.ip, row.http_port),
+        "infoSecureAddr": format!("{}:{}", row.ip, row.https_port),
         "xferaddr": format!("{}:{}", row.ip, row.transfer_port),
         "location": row.rack,
         "lastContact": row.silence_seconds,

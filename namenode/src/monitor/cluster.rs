@@ -122,12 +122,11 @@ impl Monitor {
     }
 
     async fn watch_peer(&self, address: &NameNodeAddress) -> Infallible {
-        let (mut peer, mut pace) = (Peer::new(&address.rpc), Pace::default());
+        let (peer, mut pace) = (Peer::new(&address.rpc, self.node.gate.login()), Pace::default());
         let mut phase = self.node.phase.subscribe();
         loop {
             let is_active = *phase.borrow() == Phase::Active;
-            let answer =
-                peer.ask::<Vec<u8>>(VITALS, &self.node.settings.permissions.superuser, PATIENCE).await;
+            let answer = peer.ask::<Vec<u8>>(VITALS, PATIENCE).await;
             let read = |json: Vec<u8>| {
                 serde_json::from_slice::<Vitals>(&json)
                     .map_err(|_| "it runs another version of Staddle".to_owned())

@@ -1,25 +1,26 @@
-//! `GET /fsck?ugi=USER&path=PATH`, which Hadoop's DFSck prints. It goes by the end of the last line.
+//! `GET /fsck?path=PATH`, which Hadoop's DFSck prints for a superuser. It goes by the end of the last line.
 //!
 //! The page is made a slice at a time, as fast as it is read, and each slice is a read like any other.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::mem;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, Query, State};
+use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use futures::stream;
 use parking_lot::Mutex;
 use serde_json::json;
-use staddle_config::{Config, keys};
+use staddle_config::Config;
 use staddle_proto::InodeId;
+use staddle_rpc::http::{Visit, exception_response};
 use staddle_rpc::{CallError, Caller, exception};
 
 use super::fsck_check::{Check, Flags};
@@ -67,13 +68,18 @@ impl Drop for Page {
 pub async fn page(
     State((node, config)): State<(Arc<NameNode>, Arc<Config>)>,
     Query(mut query): Query<BTreeMap<String, String>>,
-    ConnectInfo(address): ConnectInfo<SocketAddr>,
+    Extension(visit): Extension<Visit>,
     headers: HeaderMap,
 ) -> Response {
     let flags = Flags::take_from(&mut query);
+    let (caller, user) = match super::admit(&node, &visit).await {
+        Ok(admitted) => admitted,
+        Err(error) => return exception_response(&error),
+    };
     if flags.changes_data() && !is_deliberate(&headers) {
-        let refusal = "move and delete need an X-XSRF-HEADER, which a link in a web page cannot send.\n";
-        return (StatusCode::FORBIDDEN, refusal).into_response();
+        let refusal = "move and delete need an X-XSRF-HEADER, which a link in a web page cannot send.";
+        visit.report(Some(&caller.user), caller.authentication.name(), refusal);
+        return (StatusCode::FORBIDDEN, format!("{refusal}\n")).into_response();
     }
     if *node.phase.borrow() != Phase::Active {
         return (StatusCode::FORBIDDEN, "This NameNode is not the active: ask the one that is.\n")
@@ -83,11 +89,8 @@ pub async fn page(
         return (StatusCode::BAD_REQUEST, "The list of corrupt blocks has only one page.\n").into_response();
     }
     let path = query.remove("path").unwrap_or_else(|| "/".into());
-    let anonymous = || config.read(keys::HTTP_STATIC_USER).unwrap_or_default();
-    let (ugi, block_names) = (query.remove("ugi").unwrap_or_else(anonymous), query.remove("blockId"));
-    // Older clients append the user's groups.
-    let name = ugi.split(',').next().unwrap_or_default();
-    let request = Request::new(node.users.get(name, clock::now()).await);
+    query.retain(|name, _| !["ugi", "user.name", "doas"].iter().any(|it| it.eq_ignore_ascii_case(name)));
+    let (name, request, block_names) = (&caller.user, Request::new(user), query.remove("blockId"));
     let (content_type, opening) = match flags.json {
         true => ("application/json", format!("{{\"path\":{},\n\"files\":[", json!(path))),
         false => {
@@ -99,7 +102,7 @@ pub async fn page(
     }
     let blocks = |names: &String| format!("blocksIds=[{}]", names.replace(' ', ", "));
     let page = Arc::new(Page {
-        caller: Caller { user: name.into(), real_user: None, address },
+        caller: caller.clone(),
         subject: block_names.as_ref().map_or_else(|| path.clone(), blocks),
         is_denied: AtomicBool::new(false),
         node,
@@ -113,6 +116,8 @@ pub async fn page(
 
     let only_lists = flags.list_corrupt || block_names.is_some();
     let objection = match query.keys().next() {
+        // The check refuses such a user before anything else.
+        _ if page.request.user.check_superuser().is_err() => None,
         Some(flag) => Some(format!("The fsck option {flag:?} is unsupported.")),
         None if only_lists && flags.changes_data() => {
             Some("-move and -delete go with neither -list-corruptfileblocks nor -blockId.".into())
@@ -131,8 +136,7 @@ pub async fn page(
         }
     };
     let body = Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>));
-    ([(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
-        .into_response()
+    ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
 /// DFSck changes data with a plain GET, which any web page could make a browser send. A browser
@@ -177,7 +181,7 @@ impl Page {
     async fn dispose_of(&self, id: InodeId, path: &str) -> anyhow::Result<()> {
         let (node, request) = (&self.node, &self.request);
         if self.flags.moves {
-            let client = fsck_salvage::client_for(&request.user.name, &self.config)?;
+            let client = fsck_salvage::client(node, &self.config)?;
             fsck_salvage::copy_remains(node, request, &client, id, path).await?;
         }
         if self.flags.deletes {

@@ -10,7 +10,7 @@ use super::fsck_policies::PolicyTally;
 use super::fsck_summary::Summary;
 use super::fsck_text;
 use crate::namespace::{BlockCatalog, DOT_SNAPSHOT, Handle, Inode, Walk};
-use crate::ops::{Access, Failure, Outcome, Reading};
+use crate::ops::{Failure, Outcome, Reading};
 
 /// A slice ends once it has looked at this many files and blocks, or written this much.
 const SLICE_STEPS: usize = 1_024;
@@ -107,8 +107,8 @@ impl Check {
 
     /// Does one slice, and says whether that was the last.
     pub fn advance(&mut self, reading: Reading<'_>) -> Outcome<bool> {
+        reading.user().check_superuser()?;
         if let Some(names) = &mut self.block_names {
-            reading.user().check_superuser()?;
             let Some(name) = names.pop_front() else { return Ok(true) };
             return self.check_named_block(&name, reading).map(|()| false);
         }
@@ -135,8 +135,8 @@ impl Check {
                 if self.flags.snapshots && inode.allows_snapshots() {
                     self.snapshots.extend(inode.snapshots_after(b"").map(Inode::handle));
                 }
-                let access = if inode.is_directory() { Access::LIST } else { Access::READ };
-                reading.user().check(inode, access).map(|()| self.unchecked.push_back(inode.handle()))
+                self.unchecked.push_back(inode.handle());
+                Outcome::Ok(())
             })?;
             self.summary.note_cluster(reading.state);
             if is_finished && let Some(top) = self.snapshots.pop_front() {

@@ -1,4 +1,4 @@
-//! fsck's `-move` and `-delete`. Both act as the user who asked, with that user's permissions.
+//! fsck's `-move` and `-delete`.
 
 use anyhow::{Result, anyhow};
 use staddle_client::{Client, CreateOptions, Rename};
@@ -16,9 +16,13 @@ const UNFINISHED_SUFFIX: &str = "._SALVAGING_";
 /// Who could read the remains depended on the directories above them too, so only the owner may.
 const PRIVATE_MODE: u16 = 0o700;
 
-pub fn client_for(user: &str, config: &Config) -> Result<Client> {
-    let settings = ClientSettings { user: user.into(), ..ClientSettings::from_config(config)? };
-    Ok(Client::new(Nameservice::from_config(config)?, settings))
+/// The NameNode has no credentials of the superuser who asked, so it copies as itself.
+pub fn client(node: &NameNode, config: &Config) -> Result<Client> {
+    Ok(Client::with_login(
+        Nameservice::from_config(config)?,
+        ClientSettings::from_config(config)?,
+        node.gate.login(),
+    ))
 }
 
 /// The file, if it is still where fsck saw it, still closed, and surely short of a block.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderName, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
+use serde::Serialize;
+use staddle_rpc::http::Visit;
 
 use crate::monitor::Monitor;
 
@@ -41,25 +43,28 @@ pub fn routes(monitor: Arc<Monitor>) -> Router {
     router.with_state(monitor)
 }
 
-async fn cluster(State(monitor): State<Arc<Monitor>>) -> Response {
-    answer(JSON, json(&monitor.overview().await))
+#[derive(Serialize)]
+struct Shown<Overview> {
+    #[serde(flatten)]
+    overview: Overview,
+    /// Of the NameNodes' HTTP addresses.
+    scheme: &'static str,
+    uses_kerberos: bool,
+}
+
+async fn cluster(State(monitor): State<Arc<Monitor>>, Extension(visit): Extension<Visit>) -> Response {
+    let (scheme, uses_kerberos) = (visit.policy.scheme(), visit.uses_kerberos);
+    answer(JSON, json(&monitor.overview().await.map(|overview| Shown { overview, scheme, uses_kerberos })))
 }
 
 async fn datanodes(State(monitor): State<Arc<Monitor>>) -> Response {
     answer(JSON, monitor.list_datanodes(|rows| json(&rows)).await)
 }
 
-fn json(value: &impl serde::Serialize) -> Vec<u8> {
+fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("every key is a string")
 }
 
 fn answer(content_type: &'static str, body: impl IntoResponse) -> Response {
-    let headers: [(HeaderName, &str); 5] = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    (headers, body).into_response()
+    ([(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, POLICY)], body).into_response()
 }

@@ -1,6 +1,6 @@
 //! Joins WebHDFS to the edge that RPC calls take, and tells load balancers who is the active.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,7 +10,8 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use staddle_config::WebSettings;
 use staddle_proto::hadoop::DatanodeIdProto;
-use staddle_rpc::{Call, CallError};
+use staddle_rpc::{Call, CallError, Caller};
+use staddle_security::delegation::Token;
 use staddle_webhdfs::namenode::{self, NameNode};
 
 use crate::audit::Via;
@@ -34,6 +35,14 @@ pub fn routes(edge: Arc<Edge>, nameservice: String, settings: WebSettings) -> Ro
 impl NameNode for Edge {
     fn serve(&self, call: Call) -> BoxFuture<'_, Result<Bytes, CallError>> {
         Box::pin(async move { self.answer(&call, Via::WebHdfs).await })
+    }
+
+    fn token_caller<'a>(
+        &'a self,
+        token: &'a Token,
+        address: SocketAddr,
+    ) -> BoxFuture<'a, Result<Caller, CallError>> {
+        Box::pin(self.caller_of_token(token, address))
     }
 
     fn datanode_near(

@@ -2,6 +2,7 @@
 //! NameNodes of its configuration, whatever a request's `namenoderpcaddress` says.
 
 mod clients;
+mod places;
 mod upload;
 
 use std::sync::Arc;
@@ -14,26 +15,29 @@ use axum::{
 };
 use futures::{TryStreamExt, stream};
 use serde_json::json;
-use staddle_client::{ClientError, FileReader};
+use staddle_client::{Client, ClientError, FileReader};
 use staddle_config::{Nameservice, WebSettings};
-use staddle_rpc::{RemoteError, exception};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use staddle_rpc::{
+    RemoteError, exception,
+    http::{Upload, Visit, escape},
+};
+use tokio::sync::watch;
 
-use self::clients::Clients;
+use self::{
+    clients::Clients,
+    places::{Place, Places},
+};
 use crate::{
     answer::{self, Answer, OCTETS, illegal},
-    query::{Query, escape},
-    server::{self, Upload},
+    query::Query,
+    server,
     transfer::Transfer,
 };
-
-/// Further ones are told to try again. An upload holds up to about 6 MiB, and a download 1 MiB.
-const MAX_TRANSFERS: usize = 1_024;
 
 struct Gateway {
     settings: WebSettings,
     clients: Arc<Clients>,
-    places: Arc<Semaphore>,
+    places: Arc<Places>,
 }
 
 /// With a function that says whether no transfer is in progress.
@@ -41,15 +45,16 @@ pub fn routes(
     nameservice: watch::Receiver<Nameservice>,
     settings: WebSettings,
 ) -> (Router, impl Fn() -> bool) {
-    let clients = Arc::new(Clients::new(nameservice, settings.client.clone()));
-    let gateway = Arc::new(Gateway { settings, clients, places: Arc::new(Semaphore::new(MAX_TRANSFERS)) });
-    let (places, idle_timeout) = (gateway.places.clone(), gateway.settings.idle_timeout);
-    let router = server::routes(idle_timeout, move |query, _, body| gateway.clone().serve(query, body));
-    (router, move || places.available_permits() == MAX_TRANSFERS)
+    let clients = Arc::new(Clients::new(nameservice, &settings));
+    let places = Arc::new(Places::new(settings.max_transfers));
+    let gateway = Arc::new(Gateway { settings: settings.clone(), clients, places: places.clone() });
+    let router =
+        server::routes(&settings, move |query, visit, body| gateway.clone().serve(query, visit, body));
+    (router, move || places.are_all_free())
 }
 
 impl Gateway {
-    async fn serve(self: Arc<Self>, query: Query, body: Upload) -> Answer {
+    async fn serve(self: Arc<Self>, query: Query, visit: Visit, body: Upload) -> Answer {
         let transfer = Transfer::parse(&query, &self.settings.client)?.ok_or_else(|| {
             illegal(format!(
                 "Invalid operation {}: a DataNode serves only what a NameNode redirects",
@@ -58,47 +63,51 @@ impl Gateway {
         })?;
         // Every redirect has it, so without it the request has not been to a NameNode.
         query.required("namenoderpcaddress")?;
-        let place = self.places.clone().try_acquire_owned().map_err(|_| {
-            RemoteError::new(
-                exception::RETRIABLE,
-                format!("This DataNode is serving {MAX_TRANSFERS} requests already"),
-            )
-        })?;
-        let client = self.clients.get(query.identity(&self.settings.anonymous_user));
-        match transfer {
-            Transfer::Create(request) => {
-                let location = format!("hdfs://{}{}", client.nameservice().id, escape(&query.path));
-                upload::run(upload::create(client, request, body), place).await?;
-                Ok((StatusCode::CREATED, [(header::LOCATION, location)]).into_response())
+        let client = match visit.caller() {
+            Some(caller) => self.clients.of_user(caller),
+            None => {
+                let client = self.clients.of_token(&server::delegation(&query, &visit)?).await;
+                client.inspect_err(|error| server::note_bad_token(&visit, error))?
             }
-            Transfer::Append => {
-                upload::run(upload::append(client, query.path, body), place).await?;
-                Ok(answer::empty())
-            }
-            Transfer::Open { offset, length } => {
-                download(client.open(&query.path).await.map_err(remote)?, offset, length, place)
-            }
-            Transfer::Checksum => {
-                let checksum =
-                    client.checksum(&query.path, false).await.map_err(remote)?.ok_or_else(|| {
-                        RemoteError::new(
-                            exception::IO,
-                            format!("The blocks of {} share no type of checksum", query.path),
-                        )
-                    })?;
-                // Hadoop shows its whole buffer, of 32 bytes, and scripts compare what it shows.
-                let digits = format!("{:0<64}", checksum.hex());
-                let (algorithm, length) = (&checksum.algorithm, checksum.bytes.len());
-                let checksum = json!({ "algorithm": algorithm, "bytes": digits, "length": length });
-                Ok(answer::json(&json!({ "FileChecksum": checksum })))
-            }
+        };
+        let place = self.places.take(&visit).await?;
+        carry_out(transfer, query, client, body, place).await
+    }
+}
+
+async fn carry_out(transfer: Transfer, query: Query, client: Client, body: Upload, place: Place) -> Answer {
+    match transfer {
+        Transfer::Create(request) => {
+            let location = format!("hdfs://{}{}", client.nameservice().id, escape(&query.path));
+            upload::run(upload::create(client, request, body), place).await?;
+            Ok((StatusCode::CREATED, [(header::LOCATION, location)]).into_response())
+        }
+        Transfer::Append => {
+            upload::run(upload::append(client, query.path, body), place).await?;
+            Ok(answer::empty())
+        }
+        Transfer::Open { offset, length } => {
+            download(client.open(&query.path).await.map_err(remote)?, offset, length, place)
+        }
+        Transfer::Checksum => {
+            let checksum = client.checksum(&query.path, false).await.map_err(remote)?.ok_or_else(|| {
+                RemoteError::new(
+                    exception::IO,
+                    format!("The blocks of {} share no type of checksum", query.path),
+                )
+            })?;
+            // Hadoop shows its whole buffer, of 32 bytes, and scripts compare what it shows.
+            let digits = format!("{:0<64}", checksum.hex());
+            let (algorithm, length) = (&checksum.algorithm, checksum.bytes.len());
+            let checksum = json!({ "algorithm": algorithm, "bytes": digits, "length": length });
+            Ok(answer::json(&json!({ "FileChecksum": checksum })))
         }
     }
 }
 
 /// A failure breaks the connection short of the promised length, even before the first byte: some
 /// clients would take an error's JSON for the file.
-fn download(mut reader: FileReader, offset: u64, length: u64, place: OwnedSemaphorePermit) -> Answer {
+fn download(mut reader: FileReader, offset: u64, length: u64, place: Place) -> Answer {
     let left = reader.length().checked_sub(offset);
     let length = left.ok_or_else(|| RemoteError::new(exception::EOF, "Cannot seek after EOF"))?.min(length);
     reader.set_range(offset..offset + length);
@@ -107,7 +116,11 @@ fn download(mut reader: FileReader, offset: u64, length: u64, place: OwnedSemaph
     });
     let pieces =
         pieces.inspect_err(|error| tracing::warn!("a WebHDFS download failed: {:?}", error.to_string()));
-    Ok(([(header::CONTENT_LENGTH, length)], answer::with_type(OCTETS, Body::from_stream(pieces)))
+    Ok((
+        [(header::CONTENT_LENGTH, length)],
+        [(header::CONTENT_DISPOSITION, "attachment")],
+        answer::with_type(OCTETS, Body::from_stream(pieces)),
+    )
         .into_response())
 }
 

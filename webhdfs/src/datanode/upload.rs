@@ -4,17 +4,13 @@
 
 use staddle_client::{Client, ClientError, FileWriter};
 use staddle_proto::hadoop::{CreateRequestProto, Empty, RecoverLeaseRequestProto};
-use staddle_rpc::{RemoteError, exception};
-use tokio::sync::OwnedSemaphorePermit;
+use staddle_rpc::{RemoteError, exception, http::Upload};
 
-use super::remote;
-use crate::{answer::Outcome, server::Upload};
+use super::{places::Place, remote};
+use crate::answer::Outcome;
 
 /// Runs an upload as a task of its own, since a request's future is dropped when its client hangs up.
-pub async fn run(
-    upload: impl Future<Output = Outcome<()>> + Send + 'static,
-    place: OwnedSemaphorePermit,
-) -> Outcome<()> {
+pub async fn run(upload: impl Future<Output = Outcome<()>> + Send + 'static, place: Place) -> Outcome<()> {
     let task = tokio::spawn(async move {
         let _place = place;
         upload.await

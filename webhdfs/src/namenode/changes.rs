@@ -112,8 +112,8 @@ impl Exchange {
             }
 
             "CREATESYMLINK" => self.unbuilt("createSymlink", "destination").await,
-            "RENEWDELEGATIONTOKEN" => self.unbuilt("renewDelegationToken", "token").await,
-            "CANCELDELEGATIONTOKEN" => self.unbuilt("cancelDelegationToken", "token").await,
+            "RENEWDELEGATIONTOKEN" => self.renew_token().await,
+            "CANCELDELEGATIONTOKEN" => self.cancel_token().await,
             "ENABLEECPOLICY" => self.unbuilt("enableErasureCodingPolicy", "ecpolicy").await,
             "DISABLEECPOLICY" => self.unbuilt("disableErasureCodingPolicy", "ecpolicy").await,
             "SETECPOLICY" => self.unbuilt("setErasureCodingPolicy", "ecpolicy").await,

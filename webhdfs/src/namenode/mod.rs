@@ -6,6 +6,7 @@ mod listing;
 mod reads;
 mod redirect;
 mod shapes;
+mod tokens;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -21,13 +22,19 @@ use staddle_config::WebSettings;
 use staddle_proto::hadoop::{
     DatanodeIdProto, Empty, GetFileInfoRequestProto, GetFileInfoResponseProto, HdfsFileStatusProto,
 };
-use staddle_rpc::{Call, CallError, Caller, RemoteError, exception, protocol};
+use staddle_rpc::{
+    Call, CallError, Caller, RemoteError, exception,
+    http::{Upload, Visit},
+    protocol,
+};
+use staddle_security::delegation::Token;
 use tokio::sync::Semaphore;
 
+use self::tokens::RedirectTokens;
 use crate::{
     answer::{self, Answer, Outcome, unsupported},
-    query::{Identity, Query},
-    server::{self, Upload},
+    query::Query,
+    server,
     transfer::Transfer,
 };
 
@@ -40,6 +47,13 @@ const MAX_RENDERERS: usize = 1;
 pub trait NameNode: Send + Sync + 'static {
     /// Answers as it would over RPC.
     fn serve(&self, call: Call) -> BoxFuture<'_, Result<Bytes, CallError>>;
+
+    /// Who presents `token`, if it is in force.
+    fn token_caller<'a>(
+        &'a self,
+        token: &'a Token,
+        address: SocketAddr,
+    ) -> BoxFuture<'a, Result<Caller, CallError>>;
 
     /// A working DataNode near `client`, among those that `is_allowed`.
     fn datanode_near(
@@ -54,6 +68,7 @@ struct Site {
     nameservice: String,
     settings: WebSettings,
     renderers: Arc<Semaphore>,
+    redirect_tokens: RedirectTokens,
 }
 
 /// One request in progress.
@@ -61,23 +76,34 @@ struct Exchange {
     site: Arc<Site>,
     caller: Arc<Caller>,
     query: Query,
+    /// It came over HTTPS.
+    is_secure: bool,
 }
 
 pub fn routes(namenode: Arc<dyn NameNode>, nameservice: String, settings: WebSettings) -> Router {
     let site = Arc::new(Site {
         namenode,
         nameservice,
-        settings,
+        redirect_tokens: RedirectTokens::new(settings.token_lifetime),
+        settings: settings.clone(),
         renderers: Arc::new(Semaphore::new(MAX_RENDERERS)),
     });
-    server::routes(site.settings.idle_timeout, move |query, address, body| {
-        serve(site.clone(), query, address, body)
-    })
+    server::routes(&settings, move |query, visit, body| serve(site.clone(), query, visit, body))
 }
 
-async fn serve(site: Arc<Site>, query: Query, address: SocketAddr, body: Upload) -> Answer {
-    let Identity { user, real_user } = query.identity(&site.settings.anonymous_user);
-    let exchange = Exchange { site, caller: Arc::new(Caller { user, real_user, address }), query };
+async fn serve(site: Arc<Site>, query: Query, visit: Visit, body: Upload) -> Answer {
+    let caller = match visit.caller() {
+        Some(caller) => caller.clone(),
+        None => {
+            let token = server::delegation(&query, &visit)?;
+            let holder = site.namenode.token_caller(&token, visit.address).await;
+            holder
+                .inspect(|_| visit.prove())
+                .map_err(|error| refusal(error, &query))
+                .inspect_err(|it| server::note_bad_token(&visit, it))?
+        }
+    };
+    let exchange = Exchange { site, caller: Arc::new(caller), query, is_secure: visit.is_secure };
     if let Some(transfer) = Transfer::parse(&exchange.query, &exchange.site.settings.client)? {
         let redirect = exchange.redirect(&transfer).await?;
         body.tolerate();
@@ -89,6 +115,20 @@ async fn serve(site: Arc<Site>, query: Query, address: SocketAddr, body: Upload)
         "POST" => exchange.post().await,
         "DELETE" => exchange.delete().await,
         _ => Err(exchange.query.unknown_op()),
+    }
+}
+
+fn refusal(error: CallError, query: &Query) -> RemoteError {
+    match error {
+        CallError::Remote(error) => error,
+        CallError::NoSuchMethod | CallError::NoSuchProtocol => {
+            unsupported(format!("op={} is unsupported", query.op))
+        }
+        // Not a StandbyException: a client would repeat the change, and HTTP has no retry cache.
+        CallError::Disconnect => RemoteError::new(
+            exception::IO,
+            "This NameNode stopped being the active, and the change may or may not have been made",
+        ),
     }
 }
 
@@ -128,18 +168,7 @@ impl Exchange {
 
     async fn encoded_call(&self, method: &'static str, request: impl Message) -> Outcome<Bytes> {
         let call = Call::local(self.caller.clone(), protocol::CLIENT, method, &request);
-        match self.site.namenode.serve(call).await {
-            Ok(response) => Ok(response),
-            Err(CallError::Remote(error)) => Err(error),
-            Err(CallError::NoSuchMethod | CallError::NoSuchProtocol) => {
-                Err(unsupported(format!("op={} is unsupported", self.query.op)))
-            }
-            // Not a StandbyException: a client would repeat the change, and HTTP has no retry cache.
-            Err(CallError::Disconnect) => Err(RemoteError::new(
-                exception::IO,
-                "This NameNode stopped being the active, and the change may or may not have been made",
-            )),
-        }
+        self.site.namenode.serve(call).await.map_err(|error| refusal(error, &self.query))
     }
 
     /// A call whose success is answered without a body.

@@ -14,7 +14,7 @@ use super::{
     shapes::{self, FileStatus},
 };
 use crate::{
-    answer::{self, Answer, Outcome, illegal, not_found},
+    answer::{self, Answer, Outcome, not_found},
     transfer,
 };
 
@@ -32,6 +32,7 @@ impl Exchange {
             }
             "GET_BLOCK_LOCATIONS" => self.locations(shapes::located_blocks).await,
             "GETFILEBLOCKLOCATIONS" => self.locations(shapes::block_locations).await,
+            "GETDELEGATIONTOKEN" => self.get_token().await,
             "GETTRASHROOTS" => self.trash_roots().await,
             "GETSNAPSHOTDIFF" => self.diff_report().await,
             "GETSNAPSHOTDIFFLISTING" => self.diff_listing().await,
@@ -100,12 +101,6 @@ impl Exchange {
             }
 
             // The NameNode has none of these features, and its calls answer "none".
-            "GETDELEGATIONTOKEN" if query.text("delegation").is_some() => {
-                return Err(illegal("delegation parameter is not null."));
-            }
-            "GETDELEGATIONTOKEN" => {
-                self.run("getDelegationToken", Empty {}).await.map(|_| json!({ "Token": null }))?
-            }
             "GETECPOLICY" => self
                 .run("getErasureCodingPolicy", GetFileInfoRequestProto { src: path })
                 .await

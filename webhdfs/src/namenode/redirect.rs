@@ -7,12 +7,14 @@ use axum::{
 use serde_json::json;
 use staddle_config::split_address;
 use staddle_proto::hadoop::{DatanodeIdProto, LocatedBlockProto, datanode_info_proto::AdminState};
-use staddle_rpc::{RemoteError, exception};
+use staddle_rpc::{
+    RemoteError, exception,
+    http::{WEBHDFS_PREFIX, escape},
+};
 
 use super::Exchange;
 use crate::{
     answer::{self, Answer, Outcome, illegal, not_found},
-    query::{PREFIX, escape},
     transfer::{PARAMETERS, Transfer},
 };
 
@@ -38,17 +40,19 @@ impl Exchange {
                 format!("Invalid path name {}", query.path),
             ));
         }
-        let is_allowed = |node: &DatanodeIdProto| !names.iter().any(|name| is_named(node, name));
+        let is_allowed =
+            |node: &DatanodeIdProto| self.port(node) != 0 && !names.iter().any(|name| is_named(node, name));
         let holders = self.first_block(transfer).await?.map(|block| block.locs).unwrap_or_default();
         let mut holders = holders.into_iter().filter(|node| node.admin_state() != AdminState::Decommissioned);
         let node = holders.find(|node| is_allowed(&node.id)).map(|node| node.id);
         let node = node.or_else(|| self.site.namenode.datanode_near(self.caller.address.ip(), &is_allowed));
-        let location = self.location(&node.ok_or_else(|| {
+        let node = node.ok_or_else(|| {
             let message = format!(
                 "Failed to find datanode, suggest to check cluster health. excludeDatanodes={excluded}"
             );
             RemoteError::new(exception::IO, message)
-        })?);
+        })?;
+        let location = self.location(&node, &self.credentials().await?);
         Ok(match only_names {
             true => answer::json(&json!({ "Location": location })),
             false => {
@@ -86,14 +90,20 @@ impl Exchange {
         Ok(block)
     }
 
-    fn location(&self, node: &DatanodeIdProto) -> String {
+    /// A transfer that began over HTTPS stays there. It is 0 if the DataNode has no such port.
+    fn port(&self, node: &DatanodeIdProto) -> u32 {
+        if self.is_secure { node.info_secure_port() } else { node.info_port }
+    }
+
+    fn location(&self, node: &DatanodeIdProto, credentials: &str) -> String {
         let (query, host) = (&self.query, &node.host_name);
         let host = if host.contains(':') && !host.starts_with('[') { &format!("[{host}]") } else { host };
         let passed =
             PARAMETERS.iter().filter_map(|name| Some(format!("&{name}={}", escape(query.text(name)?))));
         format!(
-            "http://{host}:{}{PREFIX}{}?op={}&namenoderpcaddress={}{}",
-            node.info_port,
+            "{}://{host}:{}{WEBHDFS_PREFIX}{}?op={}&{credentials}&namenoderpcaddress={}{}",
+            if self.is_secure { "https" } else { "http" },
+            self.port(node),
             escape(&query.path),
             query.op,
             escape(&self.site.nameservice),
@@ -107,5 +117,7 @@ fn is_named(node: &DatanodeIdProto, name: &str) -> bool {
     let (host, port) = split_address(name).map_or((name, None), |(host, port)| (host, Some(port)));
     let host = host.trim_matches(['[', ']']);
     [&node.host_name, &node.ip_addr].iter().any(|known| known.eq_ignore_ascii_case(host))
-        && port.is_none_or(|port| [node.xfer_port, node.info_port].contains(&port.into()))
+        && port.is_none_or(|port| {
+            [node.xfer_port, node.info_port, node.info_secure_port()].contains(&port.into())
+        })
 }

@@ -13,7 +13,7 @@ use staddle_proto::{
     },
 };
 
-/// How Hadoop writes a token whose four fields are empty.
+/// How Hadoop writes a token whose four fields are empty. HTTP clients read through DataNodes, and need no other.
 const EMPTY_TOKEN: &str = "AAAAAA";
 
 /// Listings hold millions, so it borrows its text.
@@ -166,7 +166,7 @@ fn datanode(node: &DatanodeInfoProto) -> Value {
         "storageID": id.datanode_uuid,
         "xferPort": id.xfer_port,
         "infoPort": id.info_port,
-        "infoSecurePort": 0,
+        "infoSecurePort": id.info_secure_port(),
         "ipcPort": id.ipc_port,
         "capacity": node.capacity(),
         "dfsUsed": node.dfs_used(),
