@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use staddle_client::Client;
-use staddle_config::{BlockSettings, Config, keys, parse_size};
+use staddle_config::{Config, keys, parse_size};
 use staddle_proto::hadoop::{DatanodeReportTypeProto, Empty, SetBalancerBandwidthRequestProto};
 use staddle_proto::peer::{BalanceRequest, BalanceResponse};
 use tokio::signal::unix::{SignalKind, signal};
@@ -107,7 +107,7 @@ struct Balancer {
 impl Balancer {
     async fn run(&mut self, config: &Config, options: &Options) -> Result<Ending> {
         let most_bytes = config.read(keys::BALANCER_MAX_SIZE_TO_MOVE)?;
-        let heartbeat = BlockSettings::from_config(config)?.heartbeat_interval;
+        let heartbeat = config.read(keys::HEARTBEAT_INTERVAL)?;
         self.call(BalanceRequest::default()).await?;
         if let Some(bandwidth) = &options.bandwidth {
             set_bandwidth(&self.client, bandwidth).await?;

@@ -12,7 +12,6 @@ use staddle_proto::{
 use crate::{
     Client, ClientError,
     datanode::{self, Link, REPLY_READ_BYTES},
-    namespace::not_found,
 };
 
 const MAX_BLOCKS_AT_ONCE: usize = 8;
@@ -44,10 +43,7 @@ impl Client {
     /// bytes. `None` if its blocks have no checksums, or several kinds.
     pub async fn checksum(&self, path: &str, composite: bool) -> Result<Option<FileChecksum>, ClientError> {
         let failure = |cause: &str| ClientError::Read { path: path.into(), cause: cause.into() };
-        let request =
-            GetBlockLocationsRequestProto { src: path.into(), offset: 0, length: i64::MAX.cast_unsigned() };
-        let response: GetBlockLocationsResponseProto = self.call("getBlockLocations", &request).await?;
-        let located = response.locations.ok_or_else(|| not_found(path))?;
+        let located = self.locate(path).await?;
         if located.under_construction {
             return Err(failure("it has no checksum while it is under construction"));
         }
@@ -57,7 +53,7 @@ impl Client {
         let kind =
             if composite { BlockChecksumTypeProto::CompositeCrc } else { BlockChecksumTypeProto::Md5crc };
         let asked =
-            stream::iter(located.blocks).map(|block| self.block_sum(block, located.file_length, kind));
+            stream::iter(located.blocks).map(|block| self.block_sum(path, block, located.file_length, kind));
         let sums: Result<Vec<_>, String> = asked.buffered(MAX_BLOCKS_AT_ONCE).try_collect().await;
         let sums = sums.map_err(|cause| failure(&cause))?;
         let Some(first) = sums.first().map(|sum| sum.checksum) else {
@@ -82,49 +78,56 @@ impl Client {
         Ok(Some(FileChecksum { algorithm: format!("COMPOSITE-{name}"), bytes: crc.to_be_bytes().to_vec() }))
     }
 
-    /// Asks each of the block's DataNodes in turn.
+    /// Asks each of the block's DataNodes in turn, and the first that refuses the token again with a fresh one.
     async fn block_sum(
         &self,
-        located: LocatedBlockProto,
+        path: &str,
+        mut located: LocatedBlockProto,
         file_length: u64,
         kind: BlockChecksumTypeProto,
     ) -> Result<BlockSum, String> {
         // The last block of a file in a snapshot may have grown since.
-        let length = located.b.num_bytes().min(file_length.saturating_sub(located.offset));
-        let block = ExtendedBlockProto { num_bytes: Some(length), ..located.b.clone() };
-        let options =
-            BlockChecksumOptionsProto { block_checksum_type: Some(kind.into()), stripe_length: None };
-        let request =
-            OpBlockChecksumProto { header: BaseHeaderProto { block }, block_checksum_options: Some(options) };
-        let (settings, mut causes) = (self.settings(), Vec::new());
-        for node in &located.locs {
-            let ask = async {
-                let (_, reply) = Link::open(
-                    self,
-                    node,
-                    (Op::BlockChecksum, &request),
-                    REPLY_READ_BYTES,
-                    settings.datanode_timeout,
-                )
-                .await?;
-                let answer =
-                    reply.checksum_response.as_ref().filter(|_| reply.status == Status::Success as i32);
-                let answer = answer.ok_or_else(|| io::Error::other(datanode::refusal(&reply)))?;
-                let checksum = Checksum::new(answer.crc_type().into(), answer.bytes_per_crc);
-                let (chunks, digest) = (answer.crc_per_block, answer.block_checksum.to_vec());
-                io::Result::Ok(BlockSum {
-                    checksum: checksum.map_err(io::Error::other)?,
-                    chunks,
-                    length,
-                    digest,
-                })
-            };
-            match ask.await {
+        located.b.num_bytes = Some(located.b.num_bytes().min(file_length.saturating_sub(located.offset)));
+        let LocatedBlockProto { b: block, locs, block_token: mut token, .. } = located;
+        let (mut causes, mut is_fresh) = (Vec::new(), false);
+        for node in &locs {
+            let mut asked = self.replica_sum(node, &block, &token, kind).await;
+            if asked.as_ref().is_err_and(datanode::is_denial) && !is_fresh {
+                let fresh = self.locate(path).await.map_err(|error| error.to_string())?.blocks;
+                let fresh = fresh.into_iter().find(|fresh| fresh.b.block_id == block.block_id);
+                (token, is_fresh) = (fresh.ok_or("it was replaced or cut meanwhile")?.block_token, true);
+                asked = self.replica_sum(node, &block, &token, kind).await;
+            }
+            match asked {
                 Ok(sum) => return Ok(sum),
                 Err(error) => causes.push(format!("{}: {error}", datanode::name(node))),
             }
         }
-        Err(format!("no DataNode gave the checksum of blk_{} ({})", located.b.block_id, causes.join("; ")))
+        Err(format!("no DataNode gave the checksum of blk_{} ({})", block.block_id, causes.join("; ")))
+    }
+
+    async fn replica_sum(
+        &self,
+        node: &DatanodeInfoProto,
+        block: &ExtendedBlockProto,
+        token: &TokenProto,
+        kind: BlockChecksumTypeProto,
+    ) -> io::Result<BlockSum> {
+        let options =
+            BlockChecksumOptionsProto { block_checksum_type: Some(kind.into()), stripe_length: None };
+        let header = BaseHeaderProto { block: block.clone(), token: Some(token.clone()) };
+        let request = OpBlockChecksumProto { header, block_checksum_options: Some(options) };
+        let (request, limit) = ((Op::BlockChecksum, &request, token), self.settings().datanode_timeout);
+        let (_, reply) = Link::open(self, node, request, REPLY_READ_BYTES, limit).await?;
+        let answer = reply.checksum_response.as_ref().filter(|_| reply.status == Status::Success as i32);
+        let answer = answer.ok_or_else(|| datanode::refusal(&reply))?;
+        Ok(BlockSum {
+            checksum: Checksum::new(answer.crc_type().into(), answer.bytes_per_crc)
+                .map_err(io::Error::other)?,
+            chunks: answer.crc_per_block,
+            length: block.num_bytes(),
+            digest: answer.block_checksum.to_vec(),
+        })
     }
 }
 

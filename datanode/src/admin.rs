@@ -1,4 +1,4 @@
-//! The calls of ClientDatanodeProtocol that `dfsadmin` makes, and who may make them.
+//! The calls of ClientDatanodeProtocol that `dfsadmin` makes.
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
@@ -8,17 +8,14 @@ use std::{
 
 use bytes::Bytes;
 use prost::Message;
-use staddle_config::{
-    Config, ConfigError, DataNodeSettings, Nameservice, PermissionSettings, Reconfiguration, UserSettings,
-    keys,
-};
+use staddle_config::{Config, ConfigError, DataNodeSettings, Nameservice, Reconfiguration, keys};
 use staddle_proto::hadoop::*;
-use staddle_rpc::{Call, CallError, Caller, RemoteError, exception};
-use tokio::{sync::Semaphore, time::sleep};
+use staddle_rpc::{Call, CallError, RemoteError, exception};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::node::{Node, unblock};
+use crate::node::Node;
 
 const RECONFIGURABLE: &[&str] = &[
     keys::DATANODE_BALANCE_BANDWIDTH.name(),
@@ -28,44 +25,32 @@ const RECONFIGURABLE: &[&str] = &[
 ];
 /// Stopping closes every connection, and the answer must get out before.
 const SHUTDOWN_DELAY: Duration = Duration::from_secs(1);
-/// A directory service or a disk that hangs must not take every thread that may block.
-const MAX_BLOCKED_CALLS: usize = 4;
 
-type Reply = Result<Bytes, CallError>;
+pub type Reply = Result<Bytes, CallError>;
+/// Answers one call. It may block.
+pub type Method = fn(&Admin, &Call) -> Reply;
 
 pub struct Admin {
     node: Arc<Node>,
     config: Config,
-    permissions: PermissionSettings,
-    users: UserSettings,
     reconfiguration: Reconfiguration<DataNodeSettings>,
     shutdown: CancellationToken,
     started: Instant,
-    turns: Arc<Semaphore>,
 }
 
 impl Admin {
-    pub fn new(node: Arc<Node>, config: Config, shutdown: CancellationToken) -> Result<Self, ConfigError> {
-        Ok(Self {
-            node,
-            permissions: PermissionSettings::from_config(&config)?,
-            users: UserSettings::from_config(&config)?,
-            reconfiguration: Reconfiguration::new(&config, RECONFIGURABLE, DataNodeSettings::from_config),
-            config,
-            shutdown,
-            started: Instant::now(),
-            turns: Arc::new(Semaphore::new(MAX_BLOCKED_CALLS)),
-        })
+    pub fn new(node: Arc<Node>, config: Config, shutdown: CancellationToken) -> Self {
+        let reconfiguration = Reconfiguration::new(&config, RECONFIGURABLE, DataNodeSettings::from_config);
+        Self { node, config, reconfiguration, shutdown, started: Instant::now() }
     }
 
-    pub async fn answer(self: &Arc<Self>, call: &Call) -> Reply {
-        let privileged: fn(&Self, &Call) -> Reply = match &*call.method {
-            "getDatanodeInfo" => return self.info(),
-            "getBalancerBandwidth" => {
-                let bandwidth = self.node.balance_throttle.rate();
-                return reply(GetBalancerBandwidthResponseProto { bandwidth });
-            }
-            "listReconfigurableProperties" => return reply(self.reconfiguration.keys()),
+    pub fn method(name: &str) -> Option<Method> {
+        let method: Method = match name {
+            "getDatanodeInfo" => |admin, _| admin.info(),
+            "getBalancerBandwidth" => |admin, _| {
+                reply(GetBalancerBandwidthResponseProto { bandwidth: admin.node.balance_throttle.rate() })
+            },
+            "listReconfigurableProperties" => |admin, _| reply(admin.reconfiguration.keys()),
             "getReconfigurationStatus" => |admin, _| reply(admin.reconfiguration.status()),
             "startReconfiguration" => |admin, _| admin.reconfigure(),
             "getVolumeReport" => |admin, _| admin.volumes(),
@@ -73,34 +58,14 @@ impl Admin {
             "triggerBlockReport" => Self::trigger_report,
             "evictWriters" => Self::evict_writers,
             "shutdownDatanode" => Self::shut_down,
-            "deleteBlockPool" => {
+            "deleteBlockPool" => |_, _| {
                 let why = "Deleting a block pool is unsupported: a Staddle DataNode has only one. \
                            Stop it, and remove its data directories";
-                return Err(RemoteError::new(exception::UNSUPPORTED_OPERATION, why).into());
-            }
-            _ => return Err(CallError::NoSuchMethod),
+                Err(RemoteError::new(exception::UNSUPPORTED_OPERATION, why).into())
+            },
+            _ => return None,
         };
-        let (admin, call, turn) = (self.clone(), call.clone(), self.turns.clone().acquire_owned().await);
-        unblock(move || {
-            let _turn = turn;
-            admin.check_superuser(&call.caller)?;
-            privileged(&admin, &call)
-        })
-        .await
-    }
-
-    /// The DataNode's own user and the supergroup, in their own names.
-    fn check_superuser(&self, caller: &Caller) -> Result<(), RemoteError> {
-        if let Some(proxy) = &caller.real_user {
-            let why = format!("User: {proxy} is not allowed to impersonate {} on a DataNode", caller.user);
-            return Err(RemoteError::new(exception::AUTHORIZATION, why));
-        }
-        let Self { permissions, users, .. } = self;
-        if !permissions.enabled || permissions.is_superuser(&caller.user, &users.groups_of(&caller.user)) {
-            return Ok(());
-        }
-        let why = format!("Access denied for user {}. Superuser privilege is required", caller.user);
-        Err(RemoteError::new(exception::ACCESS_CONTROL, why))
+        Some(method)
     }
 
     fn info(&self) -> Reply {

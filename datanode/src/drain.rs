@@ -4,16 +4,14 @@
 //! and readers that are cut off then go on with their other DataNodes. A writer that has no other is told to wait.
 
 use std::{
-    net::TcpStream,
     sync::{
         Arc, Weak,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
-use rustix::net::SendFlags;
 use staddle_proto::{
     hadoop::Status,
     packet::{Ack, UNKNOWN_SEQNO},
@@ -22,6 +20,8 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
+
+use crate::transfer::Outlet;
 
 /// For clients that were sent here just before the NameNodes knew.
 const NOTICE: Duration = Duration::from_millis(250);
@@ -56,14 +56,13 @@ impl Drop for Request<'_> {
 }
 
 /// The connection of a writer whose pipeline has only this DataNode.
-pub struct LoneWriter(Arc<TcpStream>);
+pub struct LoneWriter(Outlet);
 
 impl LoneWriter {
-    /// One small send cannot interleave with the acks of the pipeline's own thread.
-    fn dismiss(&self) {
+    fn dismiss(&self, deadline: Instant) {
         let mut bytes = Vec::new();
         Ack { seqno: UNKNOWN_SEQNO, statuses: vec![Status::OobRestart] }.encode(&mut bytes);
-        _ = rustix::net::send(&*self.0, &bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        self.0.interject(&bytes, deadline);
     }
 }
 
@@ -74,12 +73,12 @@ impl Drain {
     }
 
     /// For as long as the result is kept.
-    pub fn lone_writer(&self, socket: Arc<TcpStream>) -> Arc<LoneWriter> {
-        let (writer, mut writers) = (Arc::new(LoneWriter(socket)), self.lone_writers.lock());
+    pub fn lone_writer(&self, outlet: Outlet) -> Arc<LoneWriter> {
+        let (writer, mut writers) = (Arc::new(LoneWriter(outlet)), self.lone_writers.lock());
         writers.all.retain(|other| other.strong_count() > 0);
         writers.all.push(Arc::downgrade(&writer));
         if writers.are_dismissed {
-            writer.dismiss();
+            writer.dismiss(Instant::now());
         }
         writer
     }
@@ -103,9 +102,9 @@ impl Drain {
     /// The second, once its ports are closed.
     pub async fn dismiss_lone_writers(&self) {
         {
-            let mut writers = self.lone_writers.lock();
+            let (mut writers, deadline) = (self.lone_writers.lock(), Instant::now() + HANG_UP_PATIENCE);
             writers.are_dismissed = true;
-            writers.all.iter().filter_map(Weak::upgrade).for_each(|writer| writer.dismiss());
+            writers.all.iter().filter_map(Weak::upgrade).for_each(|writer| writer.dismiss(deadline));
         }
         until(HANG_UP_PATIENCE, || self.lone_writers.lock().all.iter().all(|it| it.strong_count() == 0))
             .await;

@@ -10,10 +10,7 @@ pub fn host_name(settings: &DataNodeSettings) -> Option<String> {
     if settings.host_name.is_some() {
         return settings.host_name.clone();
     }
-    let host = match &settings.advertised_address {
-        Some((host, _)) => host,
-        None => split_address(&settings.transfer_address)?.0,
-    };
+    let host = own_host(settings);
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Err(_) => Some(host.to_owned()),
         Ok(ip) if ip.is_unspecified() => machine_name()
@@ -24,6 +21,14 @@ pub fn host_name(settings: &DataNodeSettings) -> Option<String> {
             // To every other machine, that would mean itself.
             .filter(|name| name != "localhost"),
         Ok(_) => None,
+    }
+}
+
+/// The host in the address that others reach it at.
+pub fn own_host(settings: &DataNodeSettings) -> &str {
+    match &settings.advertised_address {
+        Some((host, _)) => host,
+        None => split_address(&settings.transfer_address).map_or("", |(host, _)| host),
     }
 }
 

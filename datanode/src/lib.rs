@@ -6,6 +6,7 @@ mod drain;
 pub mod files;
 mod host_name;
 mod import;
+mod keys;
 mod monitor;
 mod namenode;
 mod node;

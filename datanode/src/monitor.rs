@@ -114,7 +114,7 @@ impl Daemon for Monitor {
             "VolumeInfo" => Value::Object(Map::from_iter(volumes.iter().map(describe))).to_string(),
             "XceiverCount" => transfers,
             "ActiveTransferThreadCount" => transfers,
-            "SecurityEnabled" => false,
+            "SecurityEnabled" => node.uses_kerberos,
             "DNStartedTimeInMillis" => started_millis(),
         ];
         out.add("DataNodeInfo", "org.apache.hadoop.hdfs.server.datanode.DataNode", info);

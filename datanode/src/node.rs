@@ -3,10 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use staddle_config::{Config, DataNodeSettings, Nameservice, WebSettings};
+use staddle_config::{Account, Config, DataNodeSettings, HttpRole, Nameservice, WebSettings};
 use staddle_proto::peer::{DataNodeAddress, recovery_service_server::RecoveryServiceServer};
-use staddle_rpc::listen;
-pub use staddle_rpc::unblock;
+use staddle_rpc::{
+    Gate,
+    http::HttpServer,
+    listen,
+    peer::{self, Trust},
+    unblock,
+};
+use staddle_security::block_token::Keyring;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -14,14 +20,14 @@ use crate::{
     admin::Admin,
     controls::Controls,
     drain::Drain,
-    host_name::host_name,
+    host_name::{host_name, own_host},
     monitor::Monitor,
     namenode::{self, Commands, Membership},
     recovery::Holder,
     rpc::ClientService,
     store::{Identity, Store},
     throttle::Throttle,
-    transfer::{self, IdleSockets, Threads},
+    transfer::{self, IdleConnections, Threads},
     upkeep,
 };
 
@@ -31,10 +37,13 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 pub struct Node {
     pub settings: DataNodeSettings,
     pub address: DataNodeAddress,
+    pub trust: Trust,
+    pub uses_kerberos: bool,
+    pub keys: Keyring,
     pub store: Store,
     pub threads: Threads,
     pub drain: Drain,
-    pub idle_sockets: IdleSockets,
+    pub idle_connections: IdleConnections,
     pub repair_throttle: Throttle,
     pub balance_throttle: Throttle,
     pub controls: Controls,
@@ -53,18 +62,23 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let controls = Controls::new(Nameservice::served(&config)?, settings.heartbeat_interval);
     let mut web = WebSettings::from_config(&config)?;
     web.client.use_datanode_hostname = settings.use_host_names;
-    let idle_millis = web.idle_timeout.as_millis().min(i32::MAX as u128) as u32;
     let (webhdfs, is_web_idle) = staddle_webhdfs::datanode::routes(controls.nameservice.subscribe(), web);
-    let (identity, host_name) = unblock({
-        let settings = settings.clone();
-        move || Identity::open(&settings).map(|identity| (identity, host_name(&settings)))
+    let (trust, host_name, gate, identity) = unblock({
+        let (config, settings) = (config.clone(), settings.clone());
+        move || {
+            let (trust, host_name) = (Trust::from_config(&config)?, host_name(&settings));
+            let gate = Gate::from_config(
+                &config,
+                Account::DataNode,
+                host_name.as_deref().unwrap_or(own_host(&settings)),
+            )?;
+            anyhow::Ok((trust, host_name, gate, Identity::open(&settings)?))
+        }
     })
     .await?;
     let transfers = listen(&settings.transfer_address, DataNodeSettings::TRANSFER_ADDRESS_KEY).await?;
     let ipc = listen(&settings.ipc_address, DataNodeSettings::IPC_ADDRESS_KEY).await?;
-    let http = listen(&settings.http_address, DataNodeSettings::HTTP_ADDRESS_KEY).await?;
-    // A download whose client takes nothing is never polled, so the kernel ends it. Connections inherit this.
-    rustix::net::sockopt::set_tcp_user_timeout(&http, idle_millis)?;
+    let http = HttpServer::bind(&config, HttpRole::DataNode, &settings.http_address).await?;
 
     let bound = transfers.local_addr()?;
     let (ip, port) = settings.advertised_address.clone().unwrap_or((bound.ip().to_string(), bound.port()));
@@ -74,7 +88,8 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         host_name: host_name.unwrap_or_default(),
         transfer_port: port.into(),
         ipc_port: ipc.local_addr()?.port().into(),
-        http_port: settings.advertised_http_port.unwrap_or(http.local_addr()?.port()).into(),
+        http_port: http.plain_port().map_or(0, |port| settings.advertised_http_port.unwrap_or(port)).into(),
+        https_port: http.advertised_secure_port().unwrap_or(0).into(),
     };
     let drained = CancellationToken::new();
     let membership = Arc::new(Membership::default());
@@ -82,19 +97,23 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
     let monitor = Arc::new(Monitor { membership: membership.clone(), failures, node });
     let status = staddle_monitor::serve(http, webhdfs, monitor.clone(), drained.clone());
 
+    let uses_kerberos = gate.uses_kerberos();
     let serve = async {
         let node = unblock(move || {
             let store = Store::open(identity, &settings)?;
-            let (threads, idle_sockets) = (Threads::new(settings.max_transfers)?, IdleSockets::default());
+            let threads = Threads::new(settings.max_transfers)?;
             let repair_throttle = Throttle::new(settings.repair_bandwidth);
             let balance_throttle = Throttle::new(settings.balance_bandwidth);
             anyhow::Ok(Arc::new(Node {
                 settings,
                 address,
+                trust,
+                uses_kerberos,
+                keys: Keyring::default(),
                 store,
                 threads,
                 drain: Drain::default(),
-                idle_sockets,
+                idle_connections: IdleConnections::default(),
                 repair_throttle,
                 balance_throttle,
                 controls,
@@ -103,9 +122,10 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
         .await?;
         monitor.node.get_or_init(|| node.clone());
         let peers = Routes::new(RecoveryServiceServer::new(Holder(node.clone())));
-        let admin = Admin::new(node.clone(), config.clone(), shutdown.clone())?;
-        let clients = ClientService(node.clone(), Arc::new(admin));
-        let rpc = staddle_rpc::serve(ipc, Arc::new(clients), Some(peers), drained.clone());
+        let peers = peer::Server::new(peers, node.trust.clone());
+        let admin = Admin::new(node.clone(), config.clone(), shutdown.clone());
+        let clients = ClientService::new(node.clone(), admin, &config, gate.login().user())?;
+        let rpc = staddle_rpc::serve(ipc, Arc::new(clients), gate.clone(), Some(peers), drained.clone());
         let (commands, deletions) = Commands::new(node.clone());
         let attached = namenode::attach_all(&commands, &membership);
         let work = async { tokio::join!(transfer::serve(transfers, &node), deletions, attached) };

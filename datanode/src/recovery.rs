@@ -8,10 +8,11 @@ use staddle_proto::peer::{
     RecoveryResult, RecoveryTarget, recovery_service_client::RecoveryServiceClient,
     recovery_service_server::RecoveryService,
 };
+use staddle_rpc::unblock;
 use tonic::{Request, Response, Status, transport::Channel};
 
 use crate::{
-    node::{Node, unblock},
+    node::Node,
     replica::recovery::{agree_on_length, agree_on_truncation, is_conclusive},
     store::{Store, StoreError},
 };
@@ -89,7 +90,7 @@ impl<'a> Peer<'a> {
         let host = local.0.host_of(&address.ip, &address.host_name);
         let host =
             if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() };
-        let channel = staddle_rpc::peer::channel(&format!("{host}:{}", address.ipc_port));
+        let channel = staddle_rpc::peer::channel(&format!("{host}:{}", address.ipc_port), &local.0.trust);
         Self { local, uuid: &address.uuid, client: Some(RecoveryServiceClient::new(channel)) }
     }
 

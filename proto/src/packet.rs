@@ -9,11 +9,17 @@ use bytes::BufMut;
 use prost::Message;
 
 use crate::checksum::Checksum;
-use crate::hadoop::{PacketHeaderProto, PipelineAckProto, Status};
+use crate::fields::{Fields, Malformed};
+use crate::hadoop::{
+    OpBlockChecksumProto, OpReadBlockProto, OpTransferBlockProto, OpWriteBlockProto, PacketHeaderProto,
+    PipelineAckProto, Status,
+};
 
 pub const VERSION: u16 = 28;
 /// The largest request, reply or ack.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 10;
+/// The most fields in one. An empty DataNode takes two bytes on the wire, and hundreds once it is decoded.
+pub const MAX_MESSAGE_FIELDS: usize = 4096;
 /// The most checksums and data in one packet.
 pub const MAX_PACKET_BYTES: usize = 16 << 20;
 /// The largest packet header.
@@ -37,6 +43,10 @@ pub enum FrameError {
     Lengths,
     #[error("a message is malformed: {0}")]
     Malformed(#[from] prost::DecodeError),
+    #[error(transparent)]
+    NotProtobuf(#[from] Malformed),
+    #[error("a message has more than {MAX_MESSAGE_FIELDS} fields")]
+    TooManyFields,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +79,33 @@ pub fn parse_op(received: &[u8]) -> Result<Option<(u8, usize)>, FrameError> {
     }
 }
 
+/// What a DataNode is asked.
+#[derive(Clone, PartialEq)]
+pub enum Request {
+    Write(OpWriteBlockProto),
+    Read(OpReadBlockProto),
+    Checksum(OpBlockChecksumProto),
+    Transfer(OpTransferBlockProto),
+    /// With its op code. Its message is left unread.
+    Unsupported(u8),
+}
+
+impl Request {
+    /// The request at the start of `received`, and the bytes that it takes.
+    pub fn parse(received: &[u8]) -> Result<Option<(Self, usize)>, FrameError> {
+        let Some((code, start)) = parse_op(received)? else { return Ok(None) };
+        let rest = &received[start..];
+        let parsed = match Op::from_code(code) {
+            Some(Op::WriteBlock) => parse_delimited(rest)?.map(|(it, bytes)| (Self::Write(it), bytes)),
+            Some(Op::ReadBlock) => parse_delimited(rest)?.map(|(it, bytes)| (Self::Read(it), bytes)),
+            Some(Op::BlockChecksum) => parse_delimited(rest)?.map(|(it, bytes)| (Self::Checksum(it), bytes)),
+            Some(Op::TransferBlock) => parse_delimited(rest)?.map(|(it, bytes)| (Self::Transfer(it), bytes)),
+            None => Some((Self::Unsupported(code), 0)),
+        };
+        Ok(parsed.map(|(request, bytes)| (request, start + bytes)))
+    }
+}
+
 /// A delimited message, and the bytes that it takes.
 pub fn parse_delimited<M: Message + Default>(received: &[u8]) -> Result<Option<(M, usize)>, FrameError> {
     const MAX_VARINT_BYTES: usize = 10;
@@ -78,7 +115,19 @@ pub fn parse_delimited<M: Message + Default>(received: &[u8]) -> Result<Option<(
     let mut rest = received;
     let length = within("message", prost::encoding::decode_varint(&mut rest)?, MAX_MESSAGE_BYTES)?;
     let Some(message) = rest.get(..length) else { return Ok(None) };
+    if length > 2 * MAX_MESSAGE_FIELDS {
+        check_field_count(Fields(message))?;
+    }
     Ok(Some((M::decode(message)?, received.len() - rest.len() + length)))
+}
+
+fn check_field_count(mut fields: Fields<'_>) -> Result<(), FrameError> {
+    for _ in 0..=MAX_MESSAGE_FIELDS {
+        if fields.read()?.is_none() {
+            return Ok(());
+        }
+    }
+    Err(FrameError::TooManyFields)
 }
 
 fn within(what: &'static str, length: u64, limit: usize) -> Result<usize, FrameError> {
@@ -216,6 +265,18 @@ mod tests {
         assert!(matches!(message, Err(FrameError::TooLong { what: "message", .. })));
         assert!(matches!(Ack::parse(&[0xFF; 10]), Err(FrameError::Malformed(_))));
         assert_eq!(parse_op(b"GET"), Err(FrameError::Version(0x4745)));
+    }
+
+    #[test]
+    fn a_request_of_countless_empty_targets_is_not_decoded() {
+        let with_targets = |count: usize| {
+            let mut bytes = vec![0, VERSION as u8, Op::WriteBlock as u8];
+            prost::encode_length_delimiter(2 * count, &mut bytes).unwrap();
+            bytes.extend([2 << 3 | 2, 0].repeat(count));
+            Request::parse(&bytes).map(|parsed| parsed.is_some())
+        };
+        assert_eq!(with_targets(MAX_MESSAGE_FIELDS), Ok(true));
+        assert_eq!(with_targets(MAX_MESSAGE_FIELDS + 1), Err(FrameError::TooManyFields));
     }
 
     #[test]

@@ -13,6 +13,7 @@ use staddle_proto::peer::block_service_client::BlockServiceClient;
 use staddle_proto::peer::from_data_node::Message as Outgoing;
 use staddle_proto::peer::to_data_node::Message as Incoming;
 use staddle_proto::peer::*;
+use staddle_rpc::peer::{Trust, channel};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -106,13 +107,15 @@ impl Fleet {
     }
 
     /// Each DataNode reconnects until its task is aborted.
-    pub fn start(self: &Arc<Self>, namenode: &str) -> Vec<JoinHandle<()>> {
-        let run = async |fleet: Arc<Self>, number, namenode: String| loop {
-            fleet.attach(number, &namenode).await;
+    pub fn start(self: &Arc<Self>, namenode: &str, trust: &Trust) -> Vec<JoinHandle<()>> {
+        let run = async |fleet: Arc<Self>, number, namenode: String, trust: Trust| loop {
+            fleet.attach(number, &namenode, &trust).await;
             fleet.nodes[number].outbox.lock().unwrap().take();
             tokio::time::sleep(RECONNECT_PAUSE).await;
         };
-        (0..self.nodes.len()).map(|number| tokio::spawn(run(self.clone(), number, namenode.into()))).collect()
+        (0..self.nodes.len())
+            .map(|number| tokio::spawn(run(self.clone(), number, namenode.into(), trust.clone())))
+            .collect()
     }
 
     fn disk_of(&self, block: Block) -> u32 {
@@ -125,14 +128,14 @@ impl Fleet {
     }
 
     /// Runs until the stream ends.
-    async fn attach(&self, number: usize, namenode: &str) -> Option<()> {
+    async fn attach(&self, number: usize, namenode: &str, trust: &Trust) -> Option<()> {
         let (outbox, mut queued) = mpsc::channel(MAX_QUEUED_MESSAGES);
         let (uuid, ip) = (number.to_string(), address_of(number).to_string());
         let address = Some(DataNodeAddress { uuid, ip, transfer_port: 9866, ..Default::default() });
         let storage_ids = (0..self.disks).map(|disk| format!("DS-{number}-{disk}")).collect();
         send(&outbox, Outgoing::Registration(Registration { address, storage_ids, ..Default::default() }))
             .await;
-        let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(namenode));
+        let mut client = BlockServiceClient::new(channel(namenode, trust));
         let outgoing = stream::poll_fn(move |context| queued.poll_recv(context));
         let mut incoming = client.attach(outgoing).await.ok()?.into_inner();
         self.streams.fetch_add(1, Relaxed);
@@ -150,7 +153,7 @@ impl Fleet {
             loop {
                 let request = incoming.message().await.ok()??;
                 let answer = match request.message.unwrap() {
-                    Incoming::Registered(_) => continue,
+                    Incoming::Registered(_) | Incoming::Keys(_) => continue,
                     Incoming::SendDigests(_) => self.digests(number, request.epoch),
                     Incoming::SendReport(report) => self.report(number, &report, &outbox).await?,
                     Incoming::Copy(order) => self.copy(&order).await,

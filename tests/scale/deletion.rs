@@ -49,7 +49,7 @@ async fn size_and_delete(user: &str) {
     let directories = files.div_ceil(FILES_PER_DIRECTORY);
     let (site, blocks) = Site::start(files, "").await;
     let fleet = Arc::new(Fleet::in_a_ring(blocks));
-    fleet.start(&site.daemons.rpc);
+    fleet.start(&site.daemons.rpc, &site.daemons.trust());
     site.wait_for_blocks(0).await;
     let second = site.daemons.observer(&site.root.path().join("observer"));
     let second_process = second.start("namenode");

@@ -33,7 +33,7 @@ async fn memory_for_a_file_with_three_replicas_is_at_most_128_bytes() {
     let files = size("STADDLE_SCALE_FILES", 5_000_000);
     let (site, blocks) = Site::start(files, "").await;
     let fleet = Arc::new(Fleet::in_a_ring(blocks));
-    fleet.start(&site.daemons.rpc);
+    fleet.start(&site.daemons.rpc, &site.daemons.trust());
     site.timed(&format!("{} replicas reported", 3 * files), site.wait_for_blocks(0)).await;
     assert_eq!(site.client.content_summary("/").await.unwrap().file_count, files);
     assert_eq!(fleet.copied.load(Relaxed), 0);
@@ -63,7 +63,7 @@ async fn the_reports_after_a_restart_and_the_loss_of_a_rack_are_absorbed() {
         let second = random.random_range(0..per_rack);
         [first, rack + second, rack + (second + random.random_range(1..per_rack)) % per_rack]
     }));
-    let tasks = fleet.start(&site.daemons.rpc);
+    let tasks = fleet.start(&site.daemons.rpc, &site.daemons.trust());
     let reports = format!("{} replicas from {datanodes} DataNodes on {racks} racks", 3 * files);
     site.timed(&reports, site.wait_for_blocks(0)).await;
     assert_eq!(fleet.copied.load(Relaxed), 0);
@@ -96,7 +96,7 @@ async fn a_huge_report_goes_in_chunks() {
     let replicas = size("STADDLE_SCALE_REPLICAS", 170_000);
     let (site, blocks) = Site::start(replicas, "").await;
     let fleet = Arc::new(Fleet::new(blocks, (1, 1), |_| [0]));
-    fleet.start(&site.daemons.rpc);
+    fleet.start(&site.daemons.rpc, &site.daemons.trust());
     site.timed(&format!("{replicas} replicas from one DataNode"), site.wait_for_blocks(replicas)).await;
     assert!(fleet.chunks.load(Relaxed) as u64 >= replicas.div_ceil(CHUNK_REPLICAS as u64));
 }
@@ -105,7 +105,7 @@ async fn a_huge_report_goes_in_chunks() {
 async fn a_checkpoint_is_saved_beside_the_calls() {
     let files = size("STADDLE_SCALE_BLOCKS", 10_000);
     let (site, blocks) = Site::start(files, "").await;
-    Arc::new(Fleet::in_a_ring(blocks)).start(&site.daemons.rpc);
+    Arc::new(Fleet::in_a_ring(blocks)).start(&site.daemons.rpc, &site.daemons.trust());
     site.wait_for_blocks(0).await;
     site.client.mkdirs("/changed", 0o755).await.unwrap();
     let save = async {
@@ -123,7 +123,7 @@ async fn a_many_disk_report_that_is_cut_midway_converges() {
     let mut fleet = Fleet::new(blocks, (1, disks), |_| [0]);
     fleet.cut_at_chunk = Some(disks as usize * 7 / 8);
     let fleet = Arc::new(fleet);
-    fleet.start(&site.daemons.rpc);
+    fleet.start(&site.daemons.rpc, &site.daemons.trust());
     site.timed("a report of 24 disks, cut and resumed", site.wait_for_blocks(replicas)).await;
     assert!(fleet.streams.load(Relaxed) >= 2);
     println!("{} replicas were sent for {replicas}", fleet.reported.load(Relaxed));

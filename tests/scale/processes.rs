@@ -7,6 +7,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use staddle_config::Config;
+use staddle_rpc::peer::Trust;
 
 /// Only there to turn a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -66,6 +67,10 @@ impl Daemons {
             ("dfs.namenode.observer.enabled", "true".into()),
         ];
         Self { settings: [&self.settings[..], &own].concat(), journal: self.journal.clone(), rpc, http }
+    }
+
+    pub fn trust(&self) -> Trust {
+        Trust::from_config(&self.config()).unwrap()
     }
 
     pub fn config(&self) -> Config {

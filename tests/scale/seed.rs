@@ -8,6 +8,7 @@ use staddle_namenode::image;
 use staddle_namenode::namespace::BlockCatalog;
 use staddle_namenode::synthetic::Workload;
 use staddle_proto::{Block, ClusterIdentity, TxId};
+use staddle_rpc::peer::Trust;
 
 pub const FILES_PER_DIRECTORY: u64 = 1_000;
 const ATTEMPTS: u32 = 600;
@@ -18,9 +19,9 @@ pub fn workload(files: u64) -> Workload {
 }
 
 /// Writes an image at `path`, and creates the journal from it once the JournalNodes are up.
-pub async fn create_journal(journalnodes: Vec<String>, files: u64, path: &Path) -> Vec<Block> {
+pub async fn create_journal(journalnodes: Vec<String>, trust: Trust, files: u64, path: &Path) -> Vec<Block> {
     generate_image(files, path);
-    let journal = Journal::new(journalnodes, JournalSettings::default());
+    let journal = Journal::new(journalnodes, JournalSettings::default(), trust);
     let identity = ClusterIdentity { cluster_id: "CID-scale".into(), block_pool_id: "BP-scale".into() };
     let mut attempts = 0;
     while let Err(cause) = journal.open_or_create(identity.clone(), path).await {

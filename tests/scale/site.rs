@@ -35,7 +35,7 @@ impl Site {
         std::fs::write(root.path().join("racks"), racks).unwrap();
         let daemons = Daemons::new(root.path());
         let journalnode = daemons.start("journalnode");
-        let blocks = create_journal(vec![daemons.journal.clone()], files, &image).await;
+        let blocks = create_journal(vec![daemons.journal.clone()], daemons.trust(), files, &image).await;
 
         let started = Instant::now();
         let namenode = daemons.start("namenode");

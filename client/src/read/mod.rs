@@ -3,7 +3,7 @@
 
 mod replica;
 
-use std::{ops::Range, time::Duration};
+use std::{collections::HashMap, ops::Range, time::Duration};
 
 use bytes::Bytes;
 use staddle_proto::hadoop::{
@@ -34,6 +34,8 @@ pub struct FileReader {
     /// Those that failed on any block. They are tried last.
     suspects: Vec<String>,
     relocations: usize,
+    /// Whether a refusal of the block being read has already brought fresh tokens.
+    has_fresh_token: bool,
 }
 
 impl Client {
@@ -69,10 +71,11 @@ impl Client {
             failures: Vec::new(),
             suspects: Vec::new(),
             relocations: 0,
+            has_fresh_token: false,
         })
     }
 
-    async fn locate(&self, path: &str) -> Result<LocatedBlocksProto, ClientError> {
+    pub(crate) async fn locate(&self, path: &str) -> Result<LocatedBlocksProto, ClientError> {
         let request =
             GetBlockLocationsRequestProto { src: path.into(), offset: 0, length: i64::MAX.cast_unsigned() };
         let response: GetBlockLocationsResponseProto = self.call("getBlockLocations", &request).await?;
@@ -83,12 +86,15 @@ impl Client {
     async fn visible_length(&self, path: &str, block: &LocatedBlockProto) -> Result<u64, ClientError> {
         let settings = self.settings();
         let request = GetReplicaVisibleLengthRequestProto { block: block.b.clone() };
-        let mut causes = Vec::new();
+        let (token, mut causes) = (&block.block_token, Vec::new());
+        let mut login = self.login().clone();
+        if !token.identifier.is_empty() {
+            login = login.with_token(&settings.user, &token.identifier, &token.password);
+        }
         for node in &block.locs {
             let ask = async {
                 let address = datanode::address(settings, node, node.id.ipc_port);
-                let connection =
-                    Connection::open(&address, protocol::CLIENT_DATANODE, &settings.user).await?;
+                let connection = Connection::open_with(&address, protocol::CLIENT_DATANODE, &login).await?;
                 connection.call("getReplicaVisibleLength", &request).await
             };
             match datanode::within(settings.datanode_timeout, ask).await {
@@ -133,6 +139,10 @@ impl FileReader {
             };
             match self.read_replica(index, node).await {
                 Ok(bytes) => return Ok(Some(bytes)),
+                Err(ReplicaError::Io(error)) if datanode::is_denial(&error) && !self.has_fresh_token => {
+                    self.has_fresh_token = true;
+                    self.refresh(index).await?;
+                }
                 Err(error) => self.give_up_on(index, node, error).await,
             }
         }
@@ -154,7 +164,7 @@ impl FileReader {
             Some(replica) => replica,
             empty => {
                 let range = self.range.start - block.offset..end - block.offset;
-                empty.insert(ReplicaReader::open(&self.client, &block.locs[node], &block.b, range).await?)
+                empty.insert(ReplicaReader::open(&self.client, &block.locs[node], block, range).await?)
             }
         };
         let bytes = replica.read(self.verify_checksums).await?;
@@ -170,7 +180,7 @@ impl FileReader {
     fn leave_block(&mut self) {
         self.replica = None;
         self.failures.clear();
-        self.relocations = 0;
+        (self.relocations, self.has_fresh_token) = (0, false);
     }
 
     async fn give_up_on(&mut self, index: usize, node: usize, error: ReplicaError) {
@@ -192,23 +202,34 @@ impl FileReader {
     }
 
     async fn relocate(&mut self, index: usize) -> Result<(), ClientError> {
-        let block = &mut self.blocks[index];
         let Some(pause) = RELOCATION_PAUSES.get(self.relocations) else {
-            return Err(unreadable(&self.path, block, &self.failures));
+            return Err(unreadable(&self.path, &self.blocks[index], &self.failures));
         };
         tokio::time::sleep(*pause).await;
-        let located = self.client.locate(&self.path).await?;
-        let mut fresh = located.blocks.into_iter().chain(located.last_block);
-        // The path may name another file by now, whose bytes must not be mixed in.
-        let fresh = fresh.find(|fresh| fresh.b.block_id == block.b.block_id).ok_or_else(|| {
-            ClientError::Read { path: self.path.clone(), cause: "it was replaced or cut while open".into() }
-        })?;
-        block.b.generation_stamp = fresh.b.generation_stamp;
-        (block.locs, block.storage_types, block.storage_i_ds) =
-            (fresh.locs, fresh.storage_types, fresh.storage_i_ds);
-        let is_listed = |name: &str| block.locs.iter().any(|node| datanode::name(node) == name);
-        self.failures.retain(|(name, _)| !is_listed(name));
+        self.refresh(index).await?;
+        let listed = &self.blocks[index].locs;
+        self.failures.retain(|(name, _)| listed.iter().all(|node| datanode::name(node) != *name));
         self.relocations += 1;
+        Ok(())
+    }
+
+    /// Asks again for the locations and tokens of all the blocks, since tokens expire together.
+    async fn refresh(&mut self, needed: usize) -> Result<(), ClientError> {
+        self.replica = None;
+        let located = self.client.locate(&self.path).await?;
+        let fresh = located.blocks.into_iter().chain(located.last_block);
+        let mut fresh: HashMap<_, _> = fresh.map(|block| (block.b.block_id, block)).collect();
+        // The path may name another file by now, whose bytes must not be mixed in.
+        if !fresh.contains_key(&self.blocks[needed].b.block_id) {
+            let cause = "it was replaced or cut while open".into();
+            return Err(ClientError::Read { path: self.path.clone(), cause });
+        }
+        for block in &mut self.blocks {
+            if let Some(mut fresh) = fresh.remove(&block.b.block_id) {
+                (fresh.offset, fresh.b.num_bytes) = (block.offset, block.b.num_bytes);
+                *block = fresh;
+            }
+        }
         Ok(())
     }
 }

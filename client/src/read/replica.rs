@@ -7,7 +7,7 @@ use prost::Message;
 use rustix::net::SendFlags;
 use staddle_proto::{
     checksum::{Checksum, VerifyError},
-    hadoop::{ClientReadStatusProto, DatanodeInfoProto, ExtendedBlockProto, OpReadBlockProto, Status},
+    hadoop::{ClientReadStatusProto, DatanodeInfoProto, LocatedBlockProto, OpReadBlockProto, Status},
     packet::{Op, Packet},
 };
 
@@ -40,11 +40,11 @@ impl ReplicaReader {
     pub async fn open(
         client: &Client,
         node: &DatanodeInfoProto,
-        block: &ExtendedBlockProto,
+        block: &LocatedBlockProto,
         wanted: Range<u64>,
     ) -> io::Result<Self> {
         let request = OpReadBlockProto {
-            header: datanode::operation_header(client, block.clone()),
+            header: datanode::operation_header(client, block.b.clone(), &block.block_token),
             offset: wanted.start,
             len: wanted.end - wanted.start,
             send_checksums: Some(true),
@@ -53,9 +53,10 @@ impl ReplicaReader {
         // With room for the checksums, the headers and a widening to whole chunks.
         let read_bytes =
             (request.len.saturating_mul(2)).clamp(MIN_READ_BYTES, DATA_READ_BYTES as u64) as usize;
-        let (link, reply) = Link::open(client, node, (Op::ReadBlock, &request), read_bytes, timeout).await?;
+        let request = (Op::ReadBlock, &request, &block.block_token);
+        let (link, reply) = Link::open(client, node, request, read_bytes, timeout).await?;
         let info = reply.read_op_checksum_info.as_ref().filter(|_| reply.status == Status::Success as i32);
-        let info = info.ok_or_else(|| io::Error::other(datanode::refusal(&reply)))?;
+        let info = info.ok_or_else(|| datanode::refusal(&reply))?;
         let checksum = Checksum::try_from(&info.checksum).map_err(io::Error::other)?;
         Ok(Self {
             link,
@@ -87,8 +88,8 @@ impl ReplicaReader {
     }
 
     async fn next_packet(&mut self, read_bytes: usize) -> io::Result<(Packet, Bytes)> {
-        let Link { stream, received, .. } = &mut self.link;
-        datanode::within(self.timeout, datanode::receive(stream, received, read_bytes, Packet::parse)).await
+        let Link { stream, inbox, .. } = &mut self.link;
+        datanode::within(self.timeout, inbox.receive(stream, read_bytes, Packet::parse)).await
     }
 
     /// Once all the wanted bytes are read, tells the DataNode that they were good and keeps the connection.
@@ -96,6 +97,7 @@ impl ReplicaReader {
         let (packet, _) = self.next_packet(REPLY_READ_BYTES).await?;
         let status =
             ClientReadStatusProto { status: Status::Success.into() }.encode_length_delimited_to_vec();
+        let status = self.link.seal(&[&status])?.unwrap_or(status);
         // Held back for a moment, to wake the DataNode once for it and the next request.
         let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
         if rustix::net::send(&self.link.stream, &status, flags)? == status.len() && packet.header.last {

@@ -246,6 +246,7 @@ async fn resume(
         let updated: UpdateBlockForPipelineResponseProto =
             file.client.call("updateBlockForPipeline", &request).await?;
         let stamp = updated.block.b.generation_stamp;
+        located.block_token = updated.block.block_token;
         match Pipeline::open(file, located, stage, sent_bytes, stamp).await {
             Ok(pipeline) => break (pipeline, stamp),
             Err(next) => failure = Some(next),

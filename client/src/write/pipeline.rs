@@ -50,6 +50,8 @@ pub(super) struct Pipeline {
     link: Link,
     nodes: usize,
     unsent: VecDeque<Bytes>,
+    /// Of sealing a packet.
+    failure: Option<Failure>,
     awaited_acks: usize,
     /// The last ack, or the first packet after a pause.
     last_progress: Instant,
@@ -71,7 +73,7 @@ impl Pipeline {
         // DataNodes take the length here as the space to set aside.
         let block = ExtendedBlockProto { num_bytes: Some(file.block_bytes), ..located.b.clone() };
         let request = OpWriteBlockProto {
-            header: datanode::operation_header(&file.client, block),
+            header: datanode::operation_header(&file.client, block, &located.block_token),
             targets: nodes[1..].to_vec(),
             stage: stage.into(),
             pipeline_size: nodes.len() as u32,
@@ -83,10 +85,10 @@ impl Pipeline {
             target_storage_types: located.storage_types.iter().skip(1).copied().collect(),
         };
         let ack_timeout = settings.datanode_timeout + TIMEOUT_PER_NODE * nodes.len() as u32;
-        let (link, reply) =
-            Link::open(&file.client, &nodes[0], (Op::WriteBlock, &request), REPLY_READ_BYTES, ack_timeout)
-                .await
-                .map_err(Failure::first)?;
+        let request = (Op::WriteBlock, &request, &located.block_token);
+        let (link, reply) = Link::open(&file.client, &nodes[0], request, REPLY_READ_BYTES, ack_timeout)
+            .await
+            .map_err(Failure::first)?;
         if reply.status != Status::Success as i32 {
             let is_named = |node| {
                 [datanode::name(node), datanode::address(settings, node, node.id.xfer_port)]
@@ -102,6 +104,7 @@ impl Pipeline {
             link,
             nodes: nodes.len(),
             unsent: VecDeque::new(),
+            failure: None,
             awaited_acks: 0,
             last_progress: Instant::now(),
             ack_timeout,
@@ -114,11 +117,18 @@ impl Pipeline {
             self.last_progress = Instant::now();
         }
         self.awaited_acks += 1;
-        self.unsent.extend([head, data].into_iter().filter(|bytes| !bytes.is_empty()).cloned());
+        match self.link.seal(&[head, data]) {
+            Ok(None) => {
+                self.unsent.extend([head, data].into_iter().filter(|bytes| !bytes.is_empty()).cloned())
+            }
+            Ok(Some(sealed)) => self.unsent.push_back(sealed.into()),
+            Err(error) => self.failure = Some(Failure::first(error)),
+        }
     }
 
     /// Sends what is queued until something happens. Cancel-safe.
     pub async fn next_event(&mut self) -> Result<Event, Failure> {
+        self.failure.take().map_or(Ok(()), Err)?;
         loop {
             let (mut reader, mut writer) = self.link.stream.split();
             let slices: Vec<_> =
@@ -127,7 +137,7 @@ impl Pipeline {
             let deadline = self.last_progress + if is_idle { self.idle_timeout } else { self.ack_timeout };
             tokio::select! {
                 biased;
-                ack = datanode::receive(&mut reader, &mut self.link.received, REPLY_READ_BYTES, Ack::parse) => {
+                ack = self.link.inbox.receive(&mut reader, REPLY_READ_BYTES, Ack::parse) => {
                     return self.take_ack(ack.map_err(Failure::first)?.0);
                 }
                 written = writer.write_vectored(&slices), if !slices.is_empty() => match written {

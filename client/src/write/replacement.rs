@@ -33,19 +33,17 @@ pub(super) async fn reinforce(
     }
     let mut cause = "no other DataNode is available".to_owned();
     for attempt in 0..MAX_CANDIDATES {
-        let Some(((node, storage_id), storage_type)) = candidate(file, located, excluded).await? else {
-            break;
-        };
-        match copy(file, located, &located.locs[attempt % left], &node, storage_type).await {
+        let Some(added) = candidate(file, located, excluded).await? else { break };
+        match copy(file, located, &located.locs[attempt % left], &added).await {
             Ok(()) => {
-                located.locs.push(node);
-                located.storage_i_ds.push(storage_id);
-                located.storage_types.push(storage_type);
+                located.locs.push(added.node);
+                located.storage_i_ds.push(added.storage_id);
+                located.storage_types.push(added.storage_type);
                 return Ok(());
             }
             Err(failure) => {
-                cause = format!("the copy to {} failed: {failure}", datanode::name(&node));
-                excluded.add(node, failure);
+                cause = format!("the copy to {} failed: {failure}", datanode::name(&added.node));
+                excluded.add(added.node, failure);
             }
         }
     }
@@ -59,12 +57,19 @@ pub(super) async fn reinforce(
     )))
 }
 
-/// A DataNode, with the id and type of its disk.
+struct Candidate {
+    node: DatanodeInfoProto,
+    storage_id: String,
+    storage_type: i32,
+    /// Allows the copy.
+    token: TokenProto,
+}
+
 async fn candidate(
     file: &OpenFile,
     located: &LocatedBlockProto,
     excluded: &mut Exclusions,
-) -> Result<Option<((DatanodeInfoProto, String), i32)>, ClientError> {
+) -> Result<Option<Candidate>, ClientError> {
     let request = GetAdditionalDatanodeRequestProto {
         src: file.path.clone(),
         blk: located.b.clone(),
@@ -80,30 +85,32 @@ async fn candidate(
     let is_new = |node: &DatanodeInfoProto| {
         located.locs.iter().all(|old| old.id.datanode_uuid != node.id.datanode_uuid)
     };
-    Ok(block
-        .locs
-        .into_iter()
-        .zip(block.storage_i_ds)
-        .zip(block.storage_types)
-        .find(|((node, _), _)| is_new(node)))
+    let LocatedBlockProto { locs, storage_i_ds, storage_types, block_token: token, .. } = block;
+    let added = locs.into_iter().zip(storage_i_ds).zip(storage_types).find(|((node, _), _)| is_new(node));
+    Ok(added.map(|((node, storage_id), storage_type)| Candidate { node, storage_id, storage_type, token }))
 }
 
 async fn copy(
     file: &OpenFile,
     located: &LocatedBlockProto,
     source: &DatanodeInfoProto,
-    target: &DatanodeInfoProto,
-    storage_type: i32,
+    target: &Candidate,
 ) -> Result<(), String> {
     let settings = file.client.settings();
     let request = OpTransferBlockProto {
-        header: datanode::operation_header(&file.client, located.b.clone()),
-        targets: vec![target.clone()],
-        target_storage_types: vec![storage_type],
+        header: datanode::operation_header(&file.client, located.b.clone(), &target.token),
+        targets: vec![target.node.clone()],
+        target_storage_types: vec![target.storage_type],
     };
     let limit = settings.datanode_timeout * COPY_TIMEOUTS;
-    let opened =
-        Link::open(&file.client, source, (Op::TransferBlock, &request), REPLY_READ_BYTES, limit).await;
+    let opened = Link::open(
+        &file.client,
+        source,
+        (Op::TransferBlock, &request, &target.token),
+        REPLY_READ_BYTES,
+        limit,
+    )
+    .await;
     let (_, reply) = opened.map_err(|error| error.to_string())?;
-    if reply.status == Status::Success as i32 { Ok(()) } else { Err(datanode::refusal(&reply)) }
+    if reply.status == Status::Success as i32 { Ok(()) } else { Err(datanode::refusal(&reply).to_string()) }
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use staddle_proto::StoragePolicy;
 
-use crate::{Config, ConfigError, keys};
+use crate::{BlockTokenSettings, Config, ConfigError, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BlockSettings {
@@ -34,6 +34,8 @@ pub struct BlockSettings {
     pub safe_mode_min_datanodes: usize,
     /// How long after start-up safe mode late DataNodes are waited for before copies begin.
     pub safe_mode_extension: Duration,
+    /// `None` turns block tokens off.
+    pub tokens: Option<BlockTokenSettings>,
 }
 
 impl BlockSettings {
@@ -60,6 +62,7 @@ impl BlockSettings {
             safe_mode_threshold: config.read(keys::NAMENODE_SAFEMODE_THRESHOLD)?,
             safe_mode_min_datanodes: config.read(keys::NAMENODE_SAFEMODE_MIN_DATANODES)?,
             safe_mode_extension: config.read(keys::NAMENODE_SAFEMODE_EXTENSION)?,
+            tokens: BlockTokenSettings::from_config(config)?,
         })
     }
 }

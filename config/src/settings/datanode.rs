@@ -6,7 +6,7 @@ use staddle_proto::hadoop::StorageTypeProto;
 
 use super::listening::listen_address;
 use crate::{
-    Config, ConfigError,
+    Config, ConfigError, TransferPolicy,
     keys::{self, Key},
     split_address,
 };
@@ -33,6 +33,7 @@ pub struct DataNodeSettings {
     /// Whether what is written leaves the page cache once it is on the disk.
     pub drops_cache_behind_writes: bool,
     pub max_transfers: usize,
+    pub transfer: TransferPolicy,
     /// Space to leave free on each disk.
     pub reserved_bytes: u64,
     /// How many data directories may fail before the DataNode stops. Always fewer than there are.
@@ -74,15 +75,18 @@ impl DataNodeSettings {
             return Err(tolerated.invalid(format!("a whole number from -1 up to {all_but_one}")));
         }
         let scan_rate = u64::try_from(config.read(keys::BLOCK_SCANNER_RATE)?).ok().filter(|&rate| rate > 0);
+        let transfer_address = listen_address(config, keys::DATANODE_ADDRESS, None)?;
+        let advertised_address =
+            config.setting(keys::DATANODE_ADVERTISED_ADDRESS)?.parse_given(host_and_port)?;
+        let reached_at = advertised_address.clone().or_else(|| host_and_port(&transfer_address));
         Ok(Self {
             data_directories,
-            transfer_address: listen_address(config, keys::DATANODE_ADDRESS, None)?,
+            transfer: TransferPolicy::from_config(config, reached_at.map_or(0, |(_, port)| port))?,
+            transfer_address,
             ipc_address: listen_address(config, keys::DATANODE_IPC_ADDRESS, None)?,
             http_address: listen_address(config, keys::DATANODE_HTTP_ADDRESS, None)?,
             host_name: config.given(keys::DATANODE_HOSTNAME)?,
-            advertised_address: config
-                .setting(keys::DATANODE_ADVERTISED_ADDRESS)?
-                .parse_given(host_and_port)?,
+            advertised_address,
             advertised_http_port: config.given(keys::DATANODE_ADVERTISED_HTTP_PORT)?,
             use_host_names: config.read(keys::DATANODE_USE_HOSTNAME)?,
             heartbeat_interval: config.read(keys::HEARTBEAT_INTERVAL)?,

@@ -10,12 +10,10 @@ use staddle_proto::{
         from_data_node::Message,
     },
 };
+use staddle_rpc::unblock;
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc, oneshot};
 
-use crate::{
-    node::{Node, unblock},
-    recovery, transfer,
-};
+use crate::{node::Node, recovery, transfer};
 
 /// Orders to delete, each of many replicas, that wait for the disks.
 const MAX_QUEUED_DELETIONS: usize = 1024;
@@ -105,12 +103,11 @@ impl Commands {
             let id = DatanodeIdProto { ip_addr, host_name, xfer_port, ..Default::default() };
             (DatanodeInfoProto { id, ..Default::default() }, storage_type)
         });
-        let targets = targets.collect();
+        let (targets, storage_types) = targets.unzip();
+        let copy = transfer::Order { targets, storage_types, token: order.token };
         tokio::spawn(async move {
-            let error = transfer::copy_finalized(node, block, targets, order.balancing)
-                .await
-                .err()
-                .unwrap_or_default();
+            let error =
+                transfer::copy_finalized(node, block, copy, order.balancing).await.err().unwrap_or_default();
             _ = outbox.send(Message::CopyResult(CopyResult { block_id: block.id.0, error })).await;
             drop(job);
         });

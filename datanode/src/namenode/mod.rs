@@ -107,7 +107,10 @@ async fn attach(address: &str, commands: &Commands, membership: &Membership) {
         let is_news = membership.failed(address, &error.to_string());
         retry = if was_registered { FIRST_RETRY } else { SLOWEST_RETRY.min(2 * retry) };
         match error {
-            SessionError::OtherCluster { .. } | SessionError::Storage(_) => {
+            SessionError::OtherCluster { .. }
+            | SessionError::Distrust(_)
+            | SessionError::TokensDiffer(_)
+            | SessionError::Storage(_) => {
                 if is_news {
                     tracing::error!("cannot serve NameNode {address}: {error}");
                 }

@@ -12,6 +12,7 @@ use staddle_proto::{
         to_data_node::Message as Incoming,
     },
 };
+use staddle_rpc::{peer, unblock, wall_millis};
 use tokio::{
     sync::{broadcast, mpsc, oneshot},
     time::timeout,
@@ -23,7 +24,6 @@ use super::{
     Reporter,
     commands::{Commands, Outbox, Overloaded, is_outranked},
 };
-use crate::node::unblock;
 
 /// Messages that wait for the network.
 const MAX_QUEUED_MESSAGES: usize = 16;
@@ -32,6 +32,9 @@ const MAX_QUEUED_MESSAGES: usize = 16;
 pub enum SessionError {
     #[error("{}", describe(.0))]
     Stream(Status),
+    /// One end has refused the other's proof.
+    #[error("{0}")]
+    Distrust(String),
     #[error("it ended the stream")]
     Ended,
     #[error("it answered a registration with something else")]
@@ -43,6 +46,10 @@ pub enum SessionError {
         ours.block_pool_id
     )]
     OtherCluster { ours: ClusterIdentity, theirs: String },
+    #[error(
+        "dfs.block.access.token.enable is {0} on this DataNode and not on the NameNode: give both the same"
+    )]
+    TokensDiffer(bool),
     #[error("it fell too far behind the changes to replicas")]
     Behind,
     #[error(transparent)]
@@ -104,14 +111,21 @@ async fn register(
         Code::FailedPrecondition => {
             SessionError::OtherCluster { ours: ours.clone(), theirs: status.message().into() }
         }
-        _ => SessionError::Stream(status),
+        _ => match peer::distrust(&status) {
+            Some(cause) => SessionError::Distrust(cause.to_string()),
+            None => SessionError::Stream(status),
+        },
     };
-    let mut client = BlockServiceClient::new(staddle_rpc::peer::channel(address));
+    let mut client = BlockServiceClient::new(peer::channel(address, &node.trust));
     let mut incoming = client.attach(outgoing).await.map_err(refused)?.into_inner();
     let first = incoming.message().await.map_err(refused)?.ok_or(SessionError::Ended)?;
-    let Some(Incoming::Registered(Registered { cluster_id, block_pool_id })) = first.message else {
+    let Some(Incoming::Registered(Registered { cluster_id, block_pool_id, keys })) = first.message else {
         return Err(SessionError::NotRegistered);
     };
+
+    if keys.is_some() != node.settings.transfer.checks_tokens {
+        return Err(SessionError::TokensDiffer(keys.is_none()));
+    }
 
     let theirs = ClusterIdentity { cluster_id, block_pool_id };
     let offered = theirs.clone();
@@ -120,6 +134,7 @@ async fn register(
         let theirs = format!("cluster id {:?}, block pool {:?}", theirs.cluster_id, theirs.block_pool_id);
         return Err(SessionError::OtherCluster { ours, theirs });
     }
+    commands.node.keys.add(&keys.unwrap_or_default(), wall_millis());
     commands.observe(Epoch(first.epoch)).await;
     Ok(incoming)
 }
@@ -213,6 +228,7 @@ impl Session<'_> {
         match message {
             Some(Incoming::SendDigests(_)) => self.digests_due = Some(self.commands.after_deletions()?),
             Some(Incoming::SendReport(request)) => self.reporter.start_report(request),
+            Some(Incoming::Keys(keys)) => self.commands.node.keys.add(&keys, wall_millis()),
             _ if is_outranked(epoch, highest) => {}
             Some(Incoming::Delete(order)) => self.commands.delete(epoch, order)?,
             Some(Incoming::Copy(order)) => self.commands.copy(order, self.outbox.clone())?,

@@ -1,7 +1,7 @@
-//! One data transfer socket, and the bytes that have been received on it but not yet used.
+//! One data transfer socket, on which a thread blocks.
 
 use std::{
-    io::{self, Read, Write},
+    io::{self, Read},
     net::{Shutdown, TcpStream, ToSocketAddrs},
     sync::Arc,
     time::{Duration, Instant},
@@ -13,29 +13,25 @@ use rustix::{
     io::retry_on_intr,
     net::SendFlags,
 };
-use staddle_proto::{hadoop::BlockOpResponseProto, packet::FrameError};
+use staddle_proto::{hadoop::BlockOpResponseProto, packet::parse_delimited};
+use staddle_security::transfer::{ClientHandshake, Layer, Sealer};
 
-use super::TransferError;
+use super::{
+    Outlet, TransferError,
+    inbox::{Inbox, Parser},
+};
 
-const FIRST_BUFFER_BYTES: usize = 8 << 10;
-/// The buffer grows to this while reads fill it, and beyond only for a frame whose bytes are arriving.
-const STREAMING_BUFFER_BYTES: usize = 512 << 10;
 /// How long a peer has to read the news of a failure.
-const LINGER: Duration = Duration::from_secs(5);
+pub const LINGER: Duration = Duration::from_secs(5);
 
 pub struct Connection {
-    socket: Arc<TcpStream>,
-    buffer: Vec<u8>,
-    start: usize,
-    end: usize,
+    pub inbox: Inbox,
+    pub outlet: Outlet,
 }
 
 impl Connection {
-    /// No single read or write waits longer than `timeout`.
-    pub fn new(socket: Arc<TcpStream>, timeout: Duration) -> io::Result<Self> {
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(Some(timeout))?;
-        Ok(Self { socket, buffer: vec![0; FIRST_BUFFER_BYTES], start: 0, end: 0 })
+    pub fn new(socket: TcpStream, inbox: Inbox, sealer: Option<Sealer>) -> Self {
+        Self { inbox, outlet: Outlet::new(Arc::new(socket), sealer) }
     }
 
     pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<Self> {
@@ -45,69 +41,52 @@ impl Connection {
         }
         let socket = socket?;
         socket.set_nodelay(true)?;
-        Self::new(Arc::new(socket), timeout)
+        let connection = Self::new(socket, Inbox::default(), None);
+        connection.set_timeout(timeout).map(|()| connection)
+    }
+
+    /// No single read or write waits longer than this.
+    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.socket().set_read_timeout(Some(timeout))?;
+        self.socket().set_write_timeout(Some(timeout))
+    }
+
+    /// For a connection that this DataNode has just opened.
+    pub fn shake_hands(&mut self, handshake: ClientHandshake) -> Result<(), TransferError> {
+        self.send(&handshake.opening())?;
+        let (response, proof) = handshake.respond(&self.receive(parse_delimited)?)?;
+        self.send(&response)?;
+        if let Some(Layer { sealer, opener }) = proof.verify(&self.receive(parse_delimited)?)? {
+            self.outlet = Outlet::new(self.socket().clone(), Some(sealer));
+            self.inbox.open_with(opener)?;
+        }
+        Ok(())
     }
 
     pub fn socket(&self) -> &Arc<TcpStream> {
-        &self.socket
-    }
-
-    pub fn shared_socket(&self) -> Arc<TcpStream> {
-        self.socket.clone()
-    }
-
-    pub fn into_socket(self) -> Arc<TcpStream> {
-        self.socket
-    }
-
-    pub fn received(&self) -> &[u8] {
-        &self.buffer[self.start..self.end]
-    }
-
-    pub fn consume(&mut self, bytes: usize) {
-        self.start += bytes;
+        &self.outlet.socket
     }
 
     /// Waits for more bytes, and takes as many as there are and fit.
     pub fn fill(&mut self) -> io::Result<()> {
-        let size = self.buffer.len();
-        let was_full = self.end == size;
-        if was_full || self.start == self.end {
-            self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
-        }
-        if self.end == size || (was_full && size < STREAMING_BUFFER_BYTES) {
-            self.buffer.resize(2 * size, 0);
-        }
-        loop {
-            match (&*self.socket).read(&mut self.buffer[self.end..]) {
-                Ok(0) => {
-                    return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
+        let mut socket = &*self.outlet.socket;
+        self.inbox.fill(|room| {
+            loop {
+                match socket.read(room) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                        return Err(io::ErrorKind::TimedOut.into());
+                    }
+                    read => return read,
                 }
-                Ok(bytes) => {
-                    self.end += bytes;
-                    return Ok(());
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    return Err(io::ErrorKind::TimedOut.into());
-                }
-                Err(error) => return Err(error),
             }
-        }
-    }
-
-    /// The next frame, if all of it has been received.
-    pub fn take<T>(&mut self, parse: impl Parser<T>) -> Result<Option<T>, FrameError> {
-        let Some((frame, bytes)) = parse(self.received())? else { return Ok(None) };
-        self.consume(bytes);
-        Ok(Some(frame))
+        })
     }
 
     /// Waits for the next frame.
     pub fn receive<T>(&mut self, parse: impl Parser<T>) -> Result<T, TransferError> {
         loop {
-            match self.take(&parse)? {
+            match self.inbox.take(&parse)? {
                 Some(frame) => return Ok(frame),
                 None => self.fill()?,
             }
@@ -117,15 +96,16 @@ impl Connection {
     /// Whether the peer sends anything, or closes, within `time`.
     pub fn has_more_within(&self, time: Duration) -> io::Result<bool> {
         let deadline = Instant::now() + time;
-        Ok(!self.received().is_empty() || wait([(self, PollFlags::IN)], deadline)?[0])
+        Ok(!self.inbox.is_empty() || wait([(self, PollFlags::IN)], deadline)?[0])
     }
 
     pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
-        (&*self.socket).write_all(bytes)
+        self.outlet.send(bytes)
     }
 
-    /// Lets the kernel hold `bytes` back, to share a segment with what is sent next.
+    /// Lets the kernel hold `bytes` back, to share a segment with what is sent next. The outlet must be plain.
     pub fn send_before_more(&self, bytes: &[u8]) -> io::Result<()> {
+        assert!(self.outlet.is_plain());
         let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
         let sent = retry_on_intr(|| rustix::net::send(self.socket(), bytes, flags))?;
         self.send(&bytes[sent..])
@@ -136,38 +116,22 @@ impl Connection {
         self.send(&response.encode_length_delimited_to_vec())
     }
 
-    pub fn send_failure(&self, error: &TransferError) -> io::Result<()> {
-        let first_bad_link = match error {
-            TransferError::Downstream { link, .. } => Some(link.clone()),
-            _ => None,
-        };
-        let (status, message) = (error.status(), Some(error.to_string()));
-        self.respond(&BlockOpResponseProto {
-            status: status.into(),
-            first_bad_link,
-            message,
-            ..Default::default()
-        })
-    }
-
-    /// Discards what the peer sends until it closes. Closing on unread bytes would reset the connection, and
-    /// the peer would blame this DataNode before it had read who is at fault.
-    pub fn linger(&mut self) {
-        _ = self.socket.shutdown(Shutdown::Write);
+    /// Sends the news of a failure, and discards what the peer sends until it closes. Closing on unread bytes
+    /// would reset the connection, and the peer would blame this DataNode before it had read who is at fault.
+    pub fn part_with(&mut self, news: &[u8]) {
+        if self.send(news).is_err() {
+            return;
+        }
+        _ = self.socket().shutdown(Shutdown::Write);
         let deadline = Instant::now() + LINGER;
         while Instant::now() < deadline
             && wait([(self, PollFlags::IN)], deadline).is_ok_and(|[ready]| ready)
             && self.fill().is_ok()
         {
-            self.start = self.end;
+            self.inbox.consume(self.inbox.received().len());
         }
     }
 }
-
-/// One of `staddle_proto::packet`'s `parse` functions.
-pub trait Parser<T>: Fn(&[u8]) -> Result<Option<(T, usize)>, FrameError> {}
-
-impl<T, F: Fn(&[u8]) -> Result<Option<(T, usize)>, FrameError>> Parser<T> for F {}
 
 /// Waits until some connection is ready for its events, or has failed, or `deadline` has passed.
 pub fn wait<const N: usize>(

@@ -7,7 +7,7 @@ use staddle_proto::{
     Block, BlockId,
     hadoop::{
         BaseHeaderProto, BlockOpResponseProto, ClientOperationHeaderProto, DatanodeInfoProto,
-        ExtendedBlockProto, OpTransferBlockProto, OpWriteBlockProto,
+        ExtendedBlockProto, OpTransferBlockProto, OpWriteBlockProto, TokenProto,
         op_write_block_proto::BlockConstructionStage as WireStage,
     },
     packet::{Ack, PacketHeader},
@@ -25,21 +25,28 @@ use crate::{
 const PACKET_BYTES: usize = 256 << 10;
 const MAX_UNACKED_PACKETS: i64 = 32;
 
-/// DataNodes in pipeline order, and the type of disk that each is to use.
-type Targets = (Vec<DatanodeInfoProto>, Vec<i32>);
+/// Where a replica is to go.
+pub struct Order {
+    /// In pipeline order.
+    pub targets: Vec<DatanodeInfoProto>,
+    /// The type of disk that each is to use.
+    pub storage_types: Vec<i32>,
+    /// What lets them take it.
+    pub token: Option<TokenProto>,
+}
 
 /// Copies exactly this finalized replica, as a NameNode ordered.
 pub async fn copy_finalized(
     node: Arc<Node>,
     block: Block,
-    targets: Targets,
+    order: Order,
     balancing: bool,
 ) -> Result<(), String> {
     let copy = move |node: &Node| {
         let throttle = if balancing { &node.balance_throttle } else { &node.repair_throttle };
         let (replica, reader) = node.store.read(block.id, block.stamp).for_block(block.id)?;
         replica.check_is(block).for_block(block.id)?;
-        send(node, block.id, &replica, &reader, targets, throttle)
+        send(node, block.id, &replica, &reader, order, throttle)
     };
     let ((done, result), shared) = (oneshot::channel(), node.clone());
     node.threads.spawn(None, move || _ = done.send(copy(&shared))).map_err(|error| error.to_string())?;
@@ -49,26 +56,20 @@ pub async fn copy_finalized(
 /// Copies the replica as it is, open or not, to the DataNode that a client is adding to its pipeline.
 pub fn serve(
     node: &Node,
-    request: &OpTransferBlockProto,
+    request: OpTransferBlockProto,
     connection: &Connection,
 ) -> Result<(), TransferError> {
-    let named = &request.header.base_header.block;
+    let BaseHeaderProto { block: named, token } = request.header.base_header;
     let id = BlockId(named.block_id);
-    let block = node.store.block(named).for_block(id)?;
+    let block = node.store.block(&named).for_block(id)?;
     let (replica, reader) = node.store.read(id, block.stamp).for_block(id)?;
     // A restart may have cost it flushed bytes, and the target would vouch for having them all.
     if reader.length() < block.length {
         return Err(Refusal::TooShort { length: reader.length(), needed: block.length }).for_block(id);
     }
+    let order = Order { targets: request.targets, storage_types: request.target_storage_types, token };
     // A writer is waiting, so nothing slows this one.
-    send(
-        node,
-        id,
-        &replica,
-        &reader,
-        (request.targets.clone(), request.target_storage_types.clone()),
-        &Throttle::new(0),
-    )?;
+    send(node, id, &replica, &reader, order, &Throttle::new(0))?;
     Ok(connection.respond(&BlockOpResponseProto::default())?)
 }
 
@@ -78,7 +79,7 @@ fn send(
     id: BlockId,
     replica: &Replica,
     reader: &ReplicaReader,
-    (targets, target_storage_types): Targets,
+    Order { targets, storage_types, token }: Order,
     throttle: &Throttle,
 ) -> Result<(), TransferError> {
     if replica.corrupt {
@@ -94,19 +95,19 @@ fn send(
         if replica.state == State::Finalized { WireStage::TransferFinalized } else { WireStage::TransferRbw };
     let request = OpWriteBlockProto {
         header: ClientOperationHeaderProto {
-            base_header: BaseHeaderProto { block },
+            base_header: BaseHeaderProto { block, token },
             client_name: String::new(),
         },
         pipeline_size: targets.len() as u32,
         targets,
-        target_storage_types,
+        target_storage_types: storage_types,
         stage: stage.into(),
         requested_checksum: reader.checksum().into(),
         ..Default::default()
     };
     let downstream = Downstream::connect(node, request)?;
     let mut downstream = downstream.ok_or_else(|| TransferError::Invalid("a copy needs a target".into()))?;
-    downstream.confirm()?;
+    downstream.confirm(node)?;
 
     let (mut out, mut seqno) = (Vec::new(), 0);
     let from = |start| reader.window(start, throttle.step_bytes(PACKET_BYTES), reader.length());

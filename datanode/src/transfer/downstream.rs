@@ -1,60 +1,30 @@
-//! The connection to the rest of a pipeline. After a clean write it is kept for the next, which spares a small
-//! block a handshake at every hop.
+//! The connection to the rest of a pipeline, to which the write's own block token is passed on.
 
-use std::{
-    collections::VecDeque,
-    io,
-    net::TcpStream,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{io, time::Duration};
 
-use parking_lot::Mutex;
 use staddle_proto::{
-    hadoop::{BlockOpResponseProto, DatanodeIdProto, OpWriteBlockProto, Status},
+    hadoop::{BlockOpResponseProto, DatanodeIdProto, OpWriteBlockProto, Status, TokenProto},
     packet::{Ack, Op, encode_request, parse_delimited},
 };
+use staddle_rpc::wall_millis;
+use staddle_security::transfer::{ClientHandshake, HandshakeError};
 
-use super::{Connection, TransferError};
+use super::{Connection, TransferError, access::user_of, idle::Route};
 use crate::node::Node;
 
 /// Each DataNode waits this much longer than the one after it, so the one next to a fault names it first.
 const TIMEOUT_STEP: Duration = Duration::from_secs(5);
 /// The highest replication that HDFS allows.
 const MAX_PIPELINE_NODES: usize = 512;
-const MAX_IDLE_SOCKETS: usize = 128;
-
-type Address = (String, u16);
-
-/// Sockets to other DataNodes that are between writes, oldest first.
-#[derive(Default)]
-pub struct IdleSockets(Mutex<VecDeque<(Address, Instant, Arc<TcpStream>)>>);
-
-impl IdleSockets {
-    fn take(&self, address: &Address, max_age: Duration) -> Option<Arc<TcpStream>> {
-        let mut idle = self.0.lock();
-        while idle.pop_front_if(|(_, since, _)| since.elapsed() > max_age).is_some() {}
-        let newest = idle.iter().rposition(|(other, ..)| other == address)?;
-        idle.remove(newest).map(|(.., socket)| socket)
-    }
-
-    fn keep(&self, address: Address, socket: Arc<TcpStream>) {
-        let mut idle = self.0.lock();
-        if idle.len() == MAX_IDLE_SOCKETS {
-            idle.pop_front();
-        }
-        idle.push_back((address, Instant::now(), socket));
-    }
-}
 
 pub struct Downstream {
     pub connection: Connection,
     /// The `ip:port` of each DataNode in it, as clients name them.
     pub links: Vec<String>,
     pub timeout: Duration,
-    address: Address,
-    /// The request, while it has gone only to a kept socket, which the other end may have closed.
-    unconfirmed: Option<Vec<u8>>,
+    route: Route,
+    /// The request and its token, while it has gone only to a kept connection, which the other end may have closed.
+    unconfirmed: Option<(Vec<u8>, TokenProto)>,
 }
 
 impl Downstream {
@@ -77,26 +47,33 @@ impl Downstream {
         request.storage_type = (!types.is_empty()).then(|| types.remove(0));
         let failed = |cause: String| TransferError::Downstream { link: links[0].clone(), cause };
         let port = u16::try_from(next.xfer_port).map_err(|_| failed("no such port".into()))?;
-        let address = (node.host_of(&next.ip_addr, &next.host_name).to_owned(), port);
-        let request = encode_request(Op::WriteBlock, &request);
-
-        let kept = node.idle_sockets.take(&address, node.settings.keepalive);
-        let kept = kept.and_then(|socket| Connection::new(socket, timeout).ok());
-        let (connection, unconfirmed) = match kept.filter(|kept| kept.send(&request).is_ok()) {
-            Some(kept) => (kept, Some(request)),
-            None => (open(&address, &request, timeout).map_err(|error| failed(error.to_string()))?, None),
+        let (bytes, token) = (encode_request(Op::WriteBlock, &request), request.header.base_header.token);
+        let policy = &node.settings.transfer;
+        let shakes_by_token = !policy.encrypts && !policy.sasl.protections_towards(port.into()).is_empty();
+        let route = Route {
+            host: node.host_of(&next.ip_addr, &next.host_name).to_owned(),
+            port,
+            user: shakes_by_token.then(|| user_of(token.as_ref()).unwrap_or_default().to_owned()),
         };
-        Ok(Some(Self { connection, links, timeout, address, unconfirmed }))
+        let request = (bytes, token.unwrap_or_default());
+
+        let kept = node.idle_connections.take(&route, node.settings.keepalive);
+        let kept = kept.filter(|kept| kept.set_timeout(timeout).and_then(|()| kept.send(&request.0)).is_ok());
+        let (connection, unconfirmed) = match kept {
+            Some(kept) => (kept, Some(request)),
+            None => (open(node, &route, &request, timeout).map_err(|error| failed(error.to_string()))?, None),
+        };
+        Ok(Some(Self { connection, links, timeout, route, unconfirmed }))
     }
 
     /// Waits until the rest of the pipeline is ready.
-    pub fn confirm(&mut self) -> Result<(), TransferError> {
+    pub fn confirm(&mut self, node: &Node) -> Result<(), TransferError> {
         let mut response = self.connection.receive(parse_delimited::<BlockOpResponseProto>);
         if let Some(request) = self.unconfirmed.take()
             && matches!(&response, Err(TransferError::Socket(error)) if error.kind() != io::ErrorKind::TimedOut)
         {
             self.connection =
-                open(&self.address, &request, self.timeout).map_err(|error| self.blame(0, error))?;
+                open(node, &self.route, &request, self.timeout).map_err(|error| self.blame(0, error))?;
             response = self.connection.receive(parse_delimited);
         }
         let response = response.map_err(|error| self.blame(0, error))?;
@@ -121,12 +98,26 @@ impl Downstream {
 
     /// Keeps the connection of a write whose last packet has been acknowledged.
     pub fn release(self, node: &Node) {
-        node.idle_sockets.keep(self.address, self.connection.into_socket());
+        if self.connection.inbox.is_empty() {
+            node.idle_connections.keep(self.route, self.connection);
+        }
     }
 }
 
-fn open((host, port): &Address, request: &[u8], timeout: Duration) -> io::Result<Connection> {
-    let connection = Connection::connect(host, *port, timeout)?;
+fn open(
+    node: &Node,
+    route: &Route,
+    (request, token): &(Vec<u8>, TokenProto),
+    timeout: Duration,
+) -> Result<Connection, TransferError> {
+    let mut connection = Connection::connect(&route.host, route.port, timeout)?;
+    let policy = &node.settings.transfer;
+    if policy.encrypts {
+        let key = node.keys.encryption_key(token, node.store.pool(), wall_millis());
+        connection.shake_hands(ClientHandshake::with_key(&key.map_err(HandshakeError::Key)?))?;
+    } else if route.user.is_some() {
+        connection.shake_hands(ClientHandshake::with_token(token, policy.protections()))?;
+    }
     connection.send(request)?;
     Ok(connection)
 }

@@ -1,58 +1,80 @@
-//! Data transfer, version 28. Each connection has a thread of its own, which blocks on sockets and disks.
+//! Data transfer, version 28. Each connection that is allowed in has a thread of its own, which blocks on sockets
+//! and disks. Every request's block token is checked here, before the request is looked at.
 
+mod access;
 mod block_checksum;
 mod connection;
 mod copy;
 mod downstream;
 mod error;
+mod idle;
+mod inbox;
+mod newcomer;
+mod outlet;
 mod pipeline;
 mod read;
 mod threads;
 mod write;
 
-use std::{net::TcpStream, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
-pub use copy::copy_finalized;
-pub use downstream::IdleSockets;
-use staddle_proto::packet::{Op, parse_delimited, parse_op};
+pub use copy::{Order, copy_finalized};
+pub use idle::IdleConnections;
+pub use outlet::Outlet;
+use staddle_proto::packet::Request;
+use staddle_rpc::{
+    Throttle,
+    admission::{Admission, Seat, descriptors},
+};
 pub use threads::Threads;
-use tokio::net::TcpListener;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
 
-use self::{connection::Connection, error::TransferError, read::LastRead};
+use self::{connection::Connection, error::TransferError, read::LastRead, threads::Client};
 use crate::node::Node;
+
+const MAX_NEWCOMERS: usize = 4096;
+const NEWCOMERS_PERCENT_OF_DESCRIPTORS: usize = 10;
+/// For all of them together.
+const MAX_NEWCOMER_BYTES: usize = 64 << 20;
 
 /// Accepts connections for ever.
 pub async fn serve(listener: TcpListener, node: &Arc<Node>) {
+    let seats = MAX_NEWCOMERS.min(descriptors(NEWCOMERS_PERCENT_OF_DESCRIPTORS));
+    let admission = Admission::new("data transfer before the first request", seats, MAX_NEWCOMER_BYTES);
+    let mut newcomers = JoinSet::new();
     loop {
         let (socket, peer) = staddle_rpc::accept(&listener).await;
-        let started = socket.into_std().and_then(|socket| {
-            let (socket, shared) = (Arc::new(socket), node.clone());
-            node.threads.spawn(Some(socket.clone()), move || match serve_connection(&shared, socket) {
-                Ok(()) => {}
-                Err(error) if error.is_routine() => tracing::debug!("transfer with {peer} ended: {error}"),
-                Err(error) => tracing::warn!("transfer with {peer} failed: {error}"),
-            })
-        });
-        if let Err(error) = started {
-            tracing::warn!("refused a connection from {peer}: {error}");
+        while newcomers.try_join_next().is_some() {}
+        newcomers.spawn(admit(node.clone(), admission.admit(peer.ip()), socket, peer));
+    }
+}
+
+async fn admit(node: Arc<Node>, seat: Seat, socket: TcpStream, peer: SocketAddr) {
+    static REFUSALS: Throttle = Throttle::new();
+    let greeted = seat.run(newcomer::greet(&node, &seat, socket, peer)).await;
+    let Some((mut connection, user)) = greeted.flatten() else { return };
+    let (client, shared) = ((Client { user, host: peer.ip() }, connection.socket().clone()), node.clone());
+    let started = node.threads.spawn(Some(client), move || {
+        if let Err(error) = serve_connection(&shared, &mut connection) {
+            error.log(peer);
+            error.answer().inspect(|news| connection.part_with(news));
         }
+    });
+    if let Err(error) = started {
+        REFUSALS.warn(format_args!("refused a connection from {peer}: {error}"));
     }
 }
 
 /// Serves requests until one fails or the peer has no more.
-fn serve_connection(node: &Node, socket: Arc<TcpStream>) -> Result<(), TransferError> {
-    socket.set_nonblocking(false)?;
-    let mut connection = Connection::new(socket, node.settings.socket_timeout)?;
+fn serve_connection(node: &Node, connection: &mut Connection) -> Result<(), TransferError> {
+    connection.socket().set_nonblocking(false)?;
+    connection.set_timeout(node.settings.socket_timeout)?;
     let mut last_read = LastRead::default();
     loop {
-        let served = serve_request(node, &mut connection, &mut last_read);
-        if let Err(error) = &served
-            && error.is_answerable()
-            && connection.send_failure(error).is_ok()
-        {
-            connection.linger();
-        }
-        served?;
+        serve_request(node, connection, &mut last_read)?;
         if !connection.has_more_within(node.settings.keepalive)? {
             return Ok(());
         }
@@ -64,16 +86,18 @@ fn serve_request(
     connection: &mut Connection,
     last_read: &mut LastRead,
 ) -> Result<(), TransferError> {
-    let code = connection.receive(parse_op)?;
-    let _request = node.drain.request();
-    if code != Op::ReadBlock as u8 {
+    let request = connection.receive(Request::parse)?;
+    let _in_progress = node.drain.request();
+    access::check_patiently(node, &request)?;
+    if !matches!(request, Request::Read(_)) {
         // An open file keeps the space of a deleted replica.
         *last_read = LastRead::default();
     }
-    match Op::from_code(code).ok_or_else(|| TransferError::Unsupported(format!("op {code}")))? {
-        Op::WriteBlock => write::serve(node, connection.receive(parse_delimited)?, connection),
-        Op::ReadBlock => read::serve(node, &connection.receive(parse_delimited)?, connection, last_read),
-        Op::BlockChecksum => block_checksum::serve(node, &connection.receive(parse_delimited)?, connection),
-        Op::TransferBlock => copy::serve(node, &connection.receive(parse_delimited)?, connection),
+    match request {
+        Request::Write(request) => write::serve(node, request, connection),
+        Request::Read(request) => read::serve(node, &request, connection, last_read),
+        Request::Checksum(request) => block_checksum::serve(node, &request, connection),
+        Request::Transfer(request) => copy::serve(node, request, connection),
+        Request::Unsupported(code) => Err(TransferError::unsupported_op(code)),
     }
 }

@@ -40,25 +40,23 @@ pub fn run(
     drop(acks);
     let mut bytes = Vec::new();
     Ack { seqno: UNKNOWN_SEQNO, statuses }.encode(&mut bytes);
-    if upstream.send(&bytes).is_ok() {
-        upstream.linger();
-    }
+    upstream.part_with(&bytes);
     Err(error)
 }
 
 fn stream(request: &WriteRequest, upstream: &mut Connection, acks: &mut Acks) -> Result<(), TransferError> {
     loop {
-        let packets = whole_packets(upstream.received())?;
+        let packets = whole_packets(upstream.inbox.received())?;
         let Some(newest) = packets.last() else {
             acks.relay_until_readable(upstream)?;
             upstream.fill()?;
             continue;
         };
-        let (bytes, is_last) = (&upstream.received()[..newest.data.end], newest.header.last);
+        let (bytes, is_last) = (&upstream.inbox.received()[..newest.data.end], newest.header.last);
         acks.forward(bytes, upstream)?;
         store(request, &mut acks.writer, &packets, bytes)?;
         acks.unacked.extend(packets.iter().map(|packet| (packet.header.seqno, end_of(packet))));
-        upstream.consume(bytes.len());
+        upstream.inbox.consume(bytes.len());
         acks.relay(upstream)?;
         if is_last {
             return acks.relay_down_to(0, upstream);
@@ -125,10 +123,15 @@ struct Acks<'a> {
 
 impl Acks<'_> {
     /// Sends packets down, relaying the acks that arrive while the next DataNode is not reading.
-    fn forward(&mut self, mut bytes: &[u8], upstream: &Connection) -> Result<(), TransferError> {
+    fn forward(&mut self, bytes: &[u8], upstream: &Connection) -> Result<(), TransferError> {
+        let Some(downstream) = &self.downstream else { return Ok(()) };
         if self.unacked.is_empty() {
             self.progress = Instant::now();
         }
+        downstream.connection.outlet.clone().send_with(bytes, |piece| self.push(piece, upstream))
+    }
+
+    fn push(&mut self, mut bytes: &[u8], upstream: &Connection) -> Result<(), TransferError> {
         while let Some(downstream) = self.downstream.as_ref().filter(|_| !bytes.is_empty()) {
             let next = &downstream.connection;
             match rustix::net::send(next.socket(), bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
@@ -198,7 +201,8 @@ impl Acks<'_> {
         let Some(&(seqno, end)) = self.unacked.front() else { return Ok(None) };
         let mut statuses = vec![Status::Success];
         if let Some(downstream) = &mut self.downstream {
-            let below = downstream.connection.take(Ack::parse).map_err(|error| downstream.blame(0, error))?;
+            let below =
+                downstream.connection.inbox.take(Ack::parse).map_err(|error| downstream.blame(0, error))?;
             let Some(below) = below else { return Ok(None) };
             statuses.extend(&below.statuses);
             downstream.check(&below).inspect_err(|_| self.blame = Some(statuses.clone()))?;

@@ -140,10 +140,14 @@ fn send(
         }
         if is_copied {
             reader.read_data(window.clone(), &mut out).for_block(id)?;
-        } else {
+        } else if connection.outlet.is_plain() {
             connection.send_before_more(&out)?;
             out.clear();
             reader.send_data(window.clone(), connection.socket())?;
+        } else {
+            reader.read_data(window.clone(), &mut out).for_block(id)?;
+            connection.send(&out)?;
+            out.clear();
         }
         (header.offset, header.seqno) = (window.end, header.seqno + 1);
         packet_bytes = LARGEST_PACKET_BYTES.min(2 * packet_bytes);

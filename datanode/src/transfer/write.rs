@@ -23,12 +23,12 @@ pub fn serve(node: &Node, wire: OpWriteBlockProto, upstream: &mut Connection) ->
     if node.settings.drops_cache_behind_writes {
         writer.drop_cache_behind();
     }
-    downstream.as_mut().map(Downstream::confirm).transpose()?;
+    downstream.as_mut().map(|downstream| downstream.confirm(node)).transpose()?;
     upstream.respond(&BlockOpResponseProto::default())?;
     if request.stage != Stage::ResumeClose {
         let is_copy = matches!(request.stage, Stage::CopyFinalized | Stage::CopyOpen);
         let is_lone = request.is_alone && downstream.is_none() && !is_copy;
-        let _lone = is_lone.then(|| node.drain.lone_writer(upstream.shared_socket()));
+        let _lone = is_lone.then(|| node.drain.lone_writer(upstream.outlet.clone()));
         downstream =
             pipeline::run(&request, writer, upstream, downstream).map_err(TransferError::streaming)?;
     }

@@ -6,9 +6,10 @@ mod scanner;
 use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
+use staddle_rpc::unblock;
 use tokio::time::{sleep, timeout};
 
-use crate::node::{Node, unblock};
+use crate::node::Node;
 
 /// A disk that gives no error is still checked this often, since an idle one gives none.
 const ROUTINE_CHECK_INTERVAL: Duration = Duration::from_secs(60);

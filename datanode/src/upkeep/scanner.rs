@@ -13,15 +13,11 @@ use std::{
 use staddle_config::ScannerSettings;
 use staddle_disk::RealDisk;
 use staddle_proto::BlockId;
+use staddle_rpc::unblock;
 use tokio::time::{sleep, timeout};
 
 use super::cursor::Cursor;
-use crate::{
-    node::{Node, unblock},
-    replica::State,
-    store::Store,
-    throttle::Throttle,
-};
+use crate::{node::Node, replica::State, store::Store, throttle::Throttle};
 
 const STEP_BYTES: usize = 1 << 20;
 /// A step counts as at least this much, for the seeks that a small replica costs.

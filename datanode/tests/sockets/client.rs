@@ -1,5 +1,7 @@
 //! A data transfer client that sends exactly what a test tells it to.
 
+use std::io;
+
 use staddle_proto::{
     checksum::Checksum,
     hadoop::{
@@ -10,13 +12,14 @@ use staddle_proto::{
     packet::{Ack, FrameError, Op, Packet, PacketHeader, encode_request, parse_delimited},
     peer::DataNodeAddress,
 };
+use staddle_security::transfer::{ClientHandshake, HandshakeError, Layer};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     time::timeout,
 };
 
-use crate::harness::{DataNode, PATIENCE, POOL};
+use crate::harness::{DataNode, PATIENCE, POOL, token};
 
 /// The bytes of every test block.
 pub fn contents(length: usize) -> Vec<u8> {
@@ -33,7 +36,7 @@ pub fn named(id: u64, stamp: u64, length: u64) -> ExtendedBlockProto {
 }
 
 pub fn header(id: u64, stamp: u64) -> ClientOperationHeaderProto {
-    let base_header = BaseHeaderProto { block: named(id, stamp, 0) };
+    let base_header = BaseHeaderProto { block: named(id, stamp, 0), token: Some(token(id)) };
     ClientOperationHeaderProto { base_header, client_name: "test".into() }
 }
 
@@ -66,6 +69,8 @@ pub fn resume(stage: Stage, id: u64, stamps: [u64; 2], sent: [u64; 2]) -> OpWrit
 pub struct Client {
     socket: TcpStream,
     received: Vec<u8>,
+    /// With AES, which has no frames.
+    layer: Option<Layer>,
     checksum: Checksum,
     seqno: i64,
     nodes: usize,
@@ -78,17 +83,35 @@ impl Client {
 
     pub fn on(socket: TcpStream) -> Self {
         socket.set_nodelay(true).unwrap();
-        Self { socket, received: Vec::new(), checksum: Checksum::DEFAULT, seqno: 0, nodes: 1 }
+        Self { socket, received: Vec::new(), layer: None, checksum: Checksum::DEFAULT, seqno: 0, nodes: 1 }
+    }
+
+    pub async fn shake_hands(mut self, handshake: ClientHandshake) -> Result<Self, HandshakeError> {
+        self.send(&handshake.opening()).await;
+        let (response, proof) = handshake.respond(&self.receive(parse_delimited).await.unwrap())?;
+        self.send(&response).await;
+        self.layer = proof.verify(&self.receive(parse_delimited).await.unwrap())?;
+        Ok(self)
+    }
+
+    /// Starts a write that goes on to `targets`.
+    pub async fn open(
+        &mut self,
+        targets: &[&DataNodeAddress],
+        mut request: OpWriteBlockProto,
+    ) -> BlockOpResponseProto {
+        self.checksum = Checksum::try_from(&request.requested_checksum).unwrap_or(Checksum::DEFAULT);
+        (self.nodes, self.seqno) = (targets.len() + 1, 0);
+        request.targets = targets.iter().copied().map(target).collect();
+        self.request(Op::WriteBlock, &request).await
     }
 
     pub async fn try_write(
         pipeline: &[&DataNodeAddress],
-        mut request: OpWriteBlockProto,
+        request: OpWriteBlockProto,
     ) -> (Self, BlockOpResponseProto) {
-        let checksum = Checksum::try_from(&request.requested_checksum).unwrap_or(Checksum::DEFAULT);
-        let mut client = Self { checksum, nodes: pipeline.len(), ..Self::connect(pipeline[0]).await };
-        request.targets = pipeline[1..].iter().copied().map(target).collect();
-        let response = client.request(Op::WriteBlock, &request).await;
+        let mut client = Self::connect(pipeline[0]).await;
+        let response = client.open(&pipeline[1..], request).await;
         (client, response)
     }
 
@@ -107,7 +130,14 @@ impl Client {
     }
 
     pub async fn send(&mut self, bytes: &[u8]) {
-        self.socket.write_all(bytes).await.unwrap();
+        self.try_send(bytes).await.unwrap();
+    }
+
+    pub async fn try_send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Some(layer) = &mut self.layer else { return self.socket.write_all(bytes).await };
+        let mut sealed = Vec::new();
+        layer.sealer.seal(bytes, &mut sealed)?;
+        self.socket.write_all(&sealed).await
     }
 
     /// The next frame, or `None` if the DataNode closes the connection.
@@ -120,12 +150,16 @@ impl Client {
                 self.received.drain(..bytes);
                 return Some(frame);
             }
+            let end = self.received.len();
             self.received.reserve(1 << 16);
             timeout(PATIENCE, self.socket.read_buf(&mut self.received))
                 .await
                 .unwrap()
                 .ok()
                 .filter(|read| *read > 0)?;
+            if let Some(layer) = &mut self.layer {
+                assert_eq!(layer.opener.open(&mut self.received[end..]).unwrap().pending_bytes, 0);
+            }
         }
     }
 

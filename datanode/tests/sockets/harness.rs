@@ -3,12 +3,14 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::LazyLock,
     time::Duration,
 };
 
-use staddle_config::Config;
+use staddle_config::{BlockTokenSettings, Config};
 use staddle_proto::{
-    hadoop::{GetReplicaVisibleLengthRequestProto, GetReplicaVisibleLengthResponseProto},
+    BlockId,
+    hadoop::{GetReplicaVisibleLengthRequestProto, GetReplicaVisibleLengthResponseProto, TokenProto},
     peer::{
         DataNodeAddress, FromDataNode, Registered, Registration, ReplicaStatus, ToDataNode,
         block_service_server::{BlockService, BlockServiceServer},
@@ -16,7 +18,8 @@ use staddle_proto::{
         to_data_node::Message as To,
     },
 };
-use staddle_rpc::{Connection, RpcError, protocol};
+use staddle_rpc::{Connection, RpcError, peer::Trust, protocol, wall_millis};
+use staddle_security::block_token::{Issuer, Modes};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, sync::mpsc, task::JoinHandle, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
@@ -28,6 +31,18 @@ use crate::client::named;
 pub const POOL: &str = "BP-test";
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Every NameNode here gives out its keys.
+pub static ISSUER: LazyLock<Issuer> = LazyLock::new(|| issuer_at(wall_millis()));
+
+pub fn issuer_at(now: u64) -> Issuer {
+    Issuer::new(&BlockTokenSettings::from_config(&Config::default()).unwrap().unwrap(), now)
+}
+
+/// Allows anything with block `id`.
+pub fn token(id: u64) -> TokenProto {
+    ISSUER.token("alice", BlockId(id), Modes::READ | Modes::WRITE | Modes::COPY)
+}
 
 pub async fn until(condition: impl Fn() -> bool) {
     let met = async {
@@ -66,7 +81,8 @@ impl NameNode {
         let address = listener.local_addr().unwrap().to_string();
         let ((acceptor, streams), shutdown) = (mpsc::channel(16), CancellationToken::new());
         let routes = Routes::new(BlockServiceServer::new(Acceptor(acceptor)));
-        tokio::spawn(staddle_rpc::peer::serve(listener, routes, shutdown.clone()));
+        let trust = Trust::from_config(&Config::default()).unwrap();
+        tokio::spawn(staddle_rpc::peer::serve(listener, routes, trust, shutdown.clone()));
         Self { address, streams, _running: shutdown.drop_guard() }
     }
 
@@ -74,11 +90,8 @@ impl NameNode {
     pub async fn answer(&mut self, cluster_id: &str) -> (Registration, Link) {
         let mut link = timeout(PATIENCE, self.streams.recv()).await.unwrap().unwrap();
         let From::Registration(registration) = link.next().await else { panic!("no registration") };
-        link.order(
-            0,
-            To::Registered(Registered { cluster_id: cluster_id.into(), block_pool_id: POOL.into() }),
-        )
-        .await;
+        let (cluster_id, block_pool_id, keys) = (cluster_id.into(), POOL.into(), Some(ISSUER.keys()));
+        link.order(0, To::Registered(Registered { cluster_id, block_pool_id, keys })).await;
         (registration, link)
     }
 

@@ -11,7 +11,7 @@ use staddle_rpc::status;
 
 use crate::{
     client::{Client, contents, create},
-    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, until},
+    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, token, until},
 };
 
 pub fn finalized(block_id: u64, length: u64) -> ReportedReplica {
@@ -44,10 +44,11 @@ pub async fn full_report(link: &mut Link, epoch: u64) -> Vec<ReportedReplica> {
     replicas
 }
 
-async fn copy(source: &mut DataNode, length: u64, targets: &[&DataNode]) -> String {
+pub async fn copy(source: &mut DataNode, length: u64, targets: &[&DataNode]) -> String {
     let target = |node: &&DataNode| CopyTarget { address: Some(node.address.clone()), storage_type: 1 };
     let targets = targets.iter().map(target).collect();
-    let order = CopyReplica { block_id: 1, stamp: 1, length, targets, balancing: false };
+    let order =
+        CopyReplica { block_id: 1, stamp: 1, length, targets, balancing: false, token: Some(token(1)) };
     source.link.order(1, To::Copy(order)).await;
     source
         .link
@@ -124,7 +125,14 @@ async fn repairs_and_balancing_each_keep_to_their_own_bandwidth() {
     let (mut source, [repaired, mut balanced]) = (DataNode::start(&limits).await, DataNode::several().await);
     Client::put(&[&source], 1, &contents(200 << 10)).await;
     let targets = vec![CopyTarget { address: Some(balanced.address.clone()), storage_type: 1 }];
-    let order = CopyReplica { block_id: 1, stamp: 1, length: 200 << 10, targets, balancing: true };
+    let order = CopyReplica {
+        block_id: 1,
+        stamp: 1,
+        length: 200 << 10,
+        targets,
+        balancing: true,
+        token: Some(token(1)),
+    };
     source.link.order(1, To::Copy(order)).await;
 
     // A busy machine can only make it slower.

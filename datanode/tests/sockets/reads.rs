@@ -13,7 +13,7 @@ use staddle_rpc::{RpcError, exception};
 
 use crate::{
     client::{Client, contents, create, named, resume},
-    harness::DataNode,
+    harness::{DataNode, token},
 };
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn block_checksums_cover_the_length_asked_for() {
         ] {
             let options =
                 BlockChecksumOptionsProto { block_checksum_type: Some(kind.into()), stripe_length: Some(0) };
-            let header = BaseHeaderProto { block: named(1, 1, length as u64) };
+            let header = BaseHeaderProto { block: named(1, 1, length as u64), token: Some(token(1)) };
             let request = OpBlockChecksumProto { header, block_checksum_options: Some(options) };
             let response = Client::connect(&node.address).await.request(Op::BlockChecksum, &request).await;
             let answer = response.checksum_response.unwrap();

@@ -222,7 +222,9 @@ async fn requests_that_cannot_be_served_are_told_why() {
 async fn connections_beyond_the_thread_limit_are_closed() {
     let node = DataNode::start(&[("dfs.datanode.max.transfer.threads", "1")]).await;
     let mut first = Client::write(&[&node], create(1, 1)).await;
-    assert_eq!(Client::connect(&node.address).await.receive(Ack::parse).await, None);
+    let mut second = Client::connect(&node.address).await;
+    second.send(&encode_request(Op::WriteBlock, &create(2, 1))).await;
+    assert_eq!(second.receive(Ack::parse).await, None);
     first.close(0).await;
 }
 

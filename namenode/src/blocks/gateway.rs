@@ -26,7 +26,7 @@ impl BlockManager {
         let candidate = |id: NodeId| {
             let node = &registry[id];
             let is_fit = node.duty == Duty::Serve && node.is_live() && self.is_responsive(node, now);
-            is_fit.then(|| (node.rack, self.identify(node).id)).filter(|(_, id)| is_allowed(id))
+            is_fit.then(|| (node.rack, node.id())).filter(|(_, id)| is_allowed(id))
         };
         let local =
             registry.on_host(&client.to_string()).iter().copied().filter_map(candidate).choose(&mut random);

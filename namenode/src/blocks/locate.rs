@@ -122,7 +122,11 @@ impl BlockManager {
 
     /// The same DataNode, as the fields of its message.
     pub fn write_owner(&self, disk: DiskId, wire: &mut Wire) {
-        self.write_identity(self.registry.owner(disk), wire);
+        let node = self.registry.owner(disk);
+        wire.bytes(1, &node.encoded_id);
+        wire.number(6, node.last_heard_wall_millis);
+        wire.bytes(8, self.registry.topology.name(node.rack));
+        wire.number(10, node.admin_state() as u32);
     }
 
     pub fn storage_id(&self, disk: DiskId) -> &str {
@@ -248,26 +252,15 @@ impl BlockManager {
         self.registry.topology.racks_in_use
     }
 
+    /// What is said of a DataNode besides its statistics.
     pub(super) fn identify(&self, node: &Node) -> DatanodeInfoProto {
-        let mut wire = Wire::with_capacity(0);
-        self.write_identity(node, &mut wire);
-        wire.finish().decode()
-    }
-
-    /// The fields of `DatanodeInfoProto` that are not statistics.
-    fn write_identity(&self, node: &Node, wire: &mut Wire) {
-        let address = &node.address;
-        wire.nested(1, |id| {
-            id.bytes(1, &address.ip);
-            id.bytes(2, &address.host_name);
-            id.bytes(3, &address.uuid);
-            id.number(4, address.transfer_port);
-            id.number(5, address.http_port);
-            id.number(6, address.ipc_port);
-        });
-        // A client gives this back when it excludes the DataNode, which dates the exclusion.
-        wire.number(6, node.last_heard_wall_millis);
-        wire.bytes(8, self.registry.topology.name(node.rack));
-        wire.number(10, node.admin_state() as u32);
+        DatanodeInfoProto {
+            id: node.id(),
+            // A client gives this back when it excludes the DataNode, which dates the exclusion.
+            last_update: Some(node.last_heard_wall_millis),
+            location: Some(self.registry.topology.name(node.rack).to_owned()),
+            admin_state: Some(node.admin_state().into()),
+            ..Default::default()
+        }
     }
 }

@@ -9,6 +9,7 @@ use staddle_config::BlockSettings;
 use staddle_proto::digest::Replica;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::{BlockId, Epoch};
+use staddle_security::block_token::Issuer;
 
 use super::balance::Balance;
 use super::census::{Census, Tally};
@@ -31,6 +32,7 @@ pub struct BlockManager {
     pub(super) epoch: Option<Epoch>,
     /// The time of the last tick.
     pub(super) now: Duration,
+    pub(super) issuer: Option<Issuer>,
     pub(super) registry: Registry,
     pub(super) replicas: ReplicaMap,
     /// Replicas whose id or stamp has not been issued, as far as this NameNode knows.
@@ -70,6 +72,7 @@ impl BlockManager {
             settings,
             epoch: None,
             now,
+            issuer: None,
             registry: Registry::default(),
             replicas: ReplicaMap::default(),
             early: BTreeMap::new(),

@@ -11,6 +11,7 @@ mod coverage;
 mod duty;
 mod gateway;
 mod inbound;
+mod keys;
 mod locate;
 mod manager;
 mod membership;

@@ -6,9 +6,10 @@ use std::ops::{Index, IndexMut};
 use std::task::Waker;
 use std::time::Duration;
 
+use prost::Message;
 use staddle_config::canonical_host;
 use staddle_proto::digest::Digest;
-use staddle_proto::hadoop::StorageTypeProto;
+use staddle_proto::hadoop::{DatanodeIdProto, StorageTypeProto};
 use staddle_proto::peer::{DataNodeAddress, DiskUsage, ReportedReplica, to_data_node};
 use staddle_proto::{BlockId, Epoch};
 
@@ -41,6 +42,8 @@ pub(super) struct Disk {
 #[derive(Default)]
 pub(super) struct Node {
     pub address: DataNodeAddress,
+    /// Its [`id`](Self::id) on the wire, which every location of a block repeats.
+    pub encoded_id: Vec<u8>,
     pub ip: Option<IpAddr>,
     /// Where its last stream came from.
     pub source: Option<IpAddr>,
@@ -81,6 +84,8 @@ pub(super) struct Link {
     /// A comparison has ended on this stream.
     pub has_reported: bool,
     pub comparison: Comparison,
+    /// The keys of block tokens have rolled since it was last sent them.
+    pub wants_keys: bool,
     pub wants_digests: bool,
     pub digests_due: Option<Duration>,
     /// The epoch that the DataNode named in the last comparison that ended.
@@ -124,6 +129,20 @@ impl Drop for Link {
 impl Node {
     pub fn name(&self) -> String {
         format!("{}:{}", self.address.ip, self.address.transfer_port)
+    }
+
+    /// How clients know it.
+    pub fn id(&self) -> DatanodeIdProto {
+        let address = &self.address;
+        DatanodeIdProto {
+            ip_addr: address.ip.clone(),
+            host_name: address.host_name.clone(),
+            datanode_uuid: address.uuid.clone(),
+            xfer_port: address.transfer_port,
+            info_port: address.http_port,
+            ipc_port: address.ipc_port,
+            info_secure_port: Some(address.https_port).filter(|&port| port != 0),
+        }
     }
 
     /// Not dead, nor registered so lately that it cannot take a block yet.
@@ -182,6 +201,7 @@ impl Registry {
         }
         self[id].ip = address.ip.parse().ok().map(|ip: IpAddr| ip.to_canonical());
         self[id].address = address;
+        self[id].encoded_id = self[id].id().encode_to_vec();
     }
 
     /// The rack of a client's machine, if it runs a DataNode or has been looked up.

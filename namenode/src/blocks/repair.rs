@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{CopyReplica, CopyResult, CopyTarget};
 use staddle_proto::{BlockId, StoragePolicy};
+use staddle_security::block_token::Modes;
 
 use super::census::Verdict;
 use super::coverage::Coverage;
@@ -281,6 +282,7 @@ impl BlockManager {
             length: block.length,
             targets: targets.collect(),
             balancing,
+            token: self.issuer().map(|issuer| issuer.token("", block.id, Modes::WRITE)),
         };
         let targets = disks.iter().map(|&disk| self.registry[disk].node).collect();
         let deadline = now + self.settings.copy_timeout;

@@ -14,6 +14,7 @@ use staddle_proto::peer::{
     DataNodeAddress, FromDataNode, Registered, Registration, ToDataNode, from_data_node, to_data_node,
 };
 use staddle_proto::{Block, ClusterIdentity, Epoch};
+use staddle_security::block_token::Issuer;
 use tokio::sync::{Mutex, Notify};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
@@ -69,6 +70,7 @@ pub async fn drive<H: Host>(host: Arc<H>, shutdown: CancellationToken) {
                 let was_in_safe_mode = blocks.in_safe_mode();
                 if tick_is_due {
                     blocks.tick(clock::now());
+                    blocks.renew_keys(clock::wall_millis() as u64);
                 }
                 blocks.work(catalog, clock::now());
                 (blocks.has_work(), was_in_safe_mode)
@@ -118,14 +120,13 @@ impl<H: Host> BlockService for Service<H> {
         let address = complete_address(registration.address.unwrap_or_default(), source)?;
         let stream = STREAMS.fetch_add(1, Ordering::Relaxed);
         let (standing, roster) = self.membership.admit(&address, source).await?;
-        let session = self.host.with_blocks(|blocks, _| {
+        let (session, keys) = self.host.with_blocks(|blocks, _| {
             let uuid = address.uuid.clone();
-            let session = blocks.register(stream, address, registration.storage_ids, clock::now());
-            session.inspect(|session| {
-                blocks.registry[session.node].source = source;
-                blocks.set_storage_types(*session, &registration.storage_types);
-                blocks.set_standing(&uuid, &standing);
-            })
+            let session = blocks.register(stream, address, registration.storage_ids, clock::now())?;
+            blocks.registry[session.node].source = source;
+            blocks.set_storage_types(session, &registration.storage_types);
+            blocks.set_standing(&uuid, &standing);
+            Ok::<_, SessionError>((session, blocks.issuer().map(Issuer::keys)))
         })?;
         drop(roster);
         let attachment =
@@ -137,7 +138,7 @@ impl<H: Host> BlockService for Service<H> {
         let messages =
             stream::repeat(attachment).then(|attachment| async move { attachment.next_message().await });
         let ClusterIdentity { cluster_id, block_pool_id } = identity;
-        let registered = to_data_node::Message::Registered(Registered { cluster_id, block_pool_id });
+        let registered = to_data_node::Message::Registered(Registered { cluster_id, block_pool_id, keys });
         let welcome = stream::iter([Ok(ToDataNode { epoch: 0, message: Some(registered) })]);
         Ok(Response::new(welcome.chain(stream::select(ending, messages)).boxed()))
     }

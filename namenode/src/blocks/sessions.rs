@@ -119,6 +119,11 @@ impl BlockManager {
         waker: &Waker,
     ) -> Poll<Result<ToDataNode, SessionError>> {
         let (epoch, may_delete) = (self.epoch.unwrap_or_default().0, !self.in_safe_mode());
+        if mem::take(&mut self.link(session)?.wants_keys)
+            && let Some(issuer) = self.issuer()
+        {
+            return Poll::Ready(Ok(ToDataNode { epoch, message: Some(Message::Keys(issuer.keys())) }));
+        }
         let link = self.link(session)?;
         let has_deletions = !link.removed_blocks.is_empty() || !link.doomed_replicas.is_empty();
         let message = if let Some(message) = link.outbox.pop_front() {

@@ -1,14 +1,22 @@
-//! Where a file's blocks are: the fields of `LocatedBlocksProto` and `LocatedBlockProto`.
+//! Where a file's blocks are: the fields of `LocatedBlocksProto` and `LocatedBlockProto`. Whoever asks for a token
+//! here has checked that the user may do what it allows.
 
-use staddle_proto::hadoop::{GetBlockLocationsResponseProto, LocatedBlockProto};
+use prost::Message;
+use staddle_proto::hadoop::{
+    DatanodeInfoProto, GetBlockLocationsResponseProto, LocatedBlockProto, StorageTypeProto,
+};
 use staddle_proto::{Block, Encoded, Wire};
+use staddle_security::block_token::Modes;
 
 use super::{Access, Failure, Outcome, Reading};
-use crate::blocks::DiskId;
+use crate::blocks::{DiskId, Located};
 use crate::namespace::{BlockInfo, BlockSlot, BlockState, Inode};
 
-/// Enough for a block with three replicas.
-const LOCATED_BYTES: usize = 512;
+/// Enough for a block with three replicas and a token.
+const LOCATED_BYTES: usize = 640;
+
+/// A member of a pipeline as its writer names it, with the id and the type of its disk.
+pub(super) type Member<'a> = (&'a DatanodeInfoProto, &'a str, StorageTypeProto);
 
 impl<'a> Reading<'a> {
     /// The answer, and the file.
@@ -23,10 +31,9 @@ impl<'a> Reading<'a> {
                 .because(format!("Negative offset or length is not supported. File: {path}")));
         }
         let file = self.resolve(path)?.file()?;
-        self.check_readable_by_superuser(file)?;
-        self.user().check(file, Access::READ)?;
+        self.check_may_read(file)?;
         let mut wire = Wire::with_capacity(2 * LOCATED_BYTES);
-        if !wire.nested(1, |wire| self.write_blocks(file, offset, length, wire))?
+        if !wire.nested(1, |wire| self.write_blocks(file, offset, length, Modes::READ, wire))?
             && let Some(mode) = self.state.blocks.safe_mode().filter(|mode| !mode.manual)
         {
             let message =
@@ -36,6 +43,12 @@ impl<'a> Reading<'a> {
         Ok((wire.finish(), file))
     }
 
+    /// What it takes to be given tokens for reading a file's blocks.
+    pub(super) fn check_may_read(self, file: Inode<'_>) -> Outcome<()> {
+        self.check_readable_by_superuser(file)?;
+        self.user().check(file, Access::READ)
+    }
+
     /// Writes the blocks that overlap a range, and says whether each has a location. The file's length leaves
     /// out an unfinished last block, whose length a reader asks of a DataNode.
     pub(super) fn write_blocks(
@@ -43,6 +56,7 @@ impl<'a> Reading<'a> {
         file: Inode<'_>,
         offset: u64,
         length: u64,
+        modes: Modes,
         wire: &mut Wire,
     ) -> Outcome<bool> {
         let (mut file_length, mut is_complete, mut has_begun, mut is_located) = (0, false, false, true);
@@ -66,7 +80,8 @@ impl<'a> Reading<'a> {
             }
             let (block, position) = (Block { length: bytes, ..info.block }, wire.position());
             wire.nested(if is_wanted { 2 } else { 4 }, |wire| {
-                self.write_block(block, start, &replicas.disks, replicas.corrupt, wire)
+                self.write_block(block, start, replicas.corrupt, modes, wire);
+                self.write_disks(&replicas.disks, wire);
             });
             if is_wanted && is_last {
                 wire.repeat_as(4, position..wire.position());
@@ -80,19 +95,43 @@ impl<'a> Reading<'a> {
         Ok(is_located)
     }
 
-    pub(super) fn locate(self, slot: BlockSlot, info: &BlockInfo, offset: u64) -> LocatedBlockProto {
-        let replicas = self.state.blocks.locate_for(self.request.address, slot, info, self.now);
-        LocatedBlockProto { corrupt: replicas.corrupt, ..self.located(info.block, offset, &replicas.disks) }
+    /// An unfinished block, for its writer.
+    pub(super) fn locate(self, slot: BlockSlot, info: &BlockInfo, offset: u64) -> Encoded<LocatedBlockProto> {
+        let Located { disks, .. } = self.state.blocks.locate(slot, info, self.now);
+        self.located(info.block, offset, &disks, Modes::WRITE)
     }
 
-    pub(super) fn located(self, block: Block, offset: u64, disks: &[DiskId]) -> LocatedBlockProto {
+    pub(super) fn located(
+        self,
+        block: Block,
+        offset: u64,
+        disks: &[DiskId],
+        modes: Modes,
+    ) -> Encoded<LocatedBlockProto> {
         let mut wire = Wire::with_capacity(LOCATED_BYTES);
-        self.write_block(block, offset, disks, false, &mut wire);
-        wire.finish().decode()
+        self.write_block(block, offset, false, modes, &mut wire);
+        self.write_disks(disks, &mut wire);
+        wire.finish()
     }
 
-    fn write_block(self, block: Block, offset: u64, disks: &[DiskId], is_corrupt: bool, wire: &mut Wire) {
-        let blocks = &self.state.blocks;
+    /// A pipeline with new members. The DataNode that copies the block to one passes the token on, to write with.
+    pub(super) fn extended<'m>(
+        self,
+        block: Block,
+        members: impl Iterator<Item = Member<'m>>,
+        added: &[DiskId],
+    ) -> Encoded<LocatedBlockProto> {
+        let mut wire = Wire::with_capacity(LOCATED_BYTES);
+        self.write_block(block, u64::MAX, false, Modes::COPY | Modes::WRITE, &mut wire);
+        for (node, storage_id, storage_type) in members {
+            wire.bytes(3, node.encode_to_vec());
+            write_storage(storage_id, storage_type, &mut wire);
+        }
+        self.write_disks(added, &mut wire);
+        wire.finish()
+    }
+
+    fn write_block(self, block: Block, offset: u64, is_corrupt: bool, modes: Modes, wire: &mut Wire) {
         wire.nested(1, |wire| {
             wire.bytes(1, &self.state.identity.block_pool_id);
             wire.number(2, block.id.0);
@@ -101,14 +140,25 @@ impl<'a> Reading<'a> {
         });
         wire.number(2, offset);
         wire.number(4, is_corrupt);
-        // The token, whose fields are required, and empty while security is off.
-        wire.nested(5, |token| (1..=4).for_each(|field| token.bytes(field, b"")));
+        wire.nested(5, |token| match self.state.blocks.issuer().filter(|_| modes != Modes::NONE) {
+            Some(issuer) => issuer.write_token(&self.user().name, block.id, modes, token),
+            // Its fields are required.
+            None => (1..=4).for_each(|field| token.bytes(field, b"")),
+        });
+    }
+
+    fn write_disks(self, disks: &[DiskId], wire: &mut Wire) {
+        let blocks = &self.state.blocks;
         for &disk in disks {
             wire.nested(3, |wire| blocks.write_owner(disk, wire));
-            // Not cached. Every protobuf reader takes a packed field unpacked too.
-            wire.number(6, false);
-            wire.number(7, blocks.storage_type(disk) as u32);
-            wire.bytes(8, blocks.storage_id(disk));
+            write_storage(blocks.storage_id(disk), blocks.storage_type(disk), wire);
         }
     }
+}
+
+fn write_storage(id: &str, storage_type: StorageTypeProto, wire: &mut Wire) {
+    // Not cached. Every protobuf reader takes a packed field unpacked too.
+    wire.number(6, false);
+    wire.number(7, storage_type as u32);
+    wire.bytes(8, id);
 }

@@ -2,9 +2,10 @@
 //! a resend by the state that it finds.
 
 use staddle_proto::hadoop::{DatanodeIdProto, DatanodeInfoProto, LocatedBlockProto};
-use staddle_proto::{Block, InodeId};
+use staddle_proto::{Block, Encoded, InodeId};
+use staddle_security::block_token::Modes;
 
-use super::files::{check_holder, same_version};
+use super::files::same_version;
 use super::quotas::space_of;
 use super::{Failure, FileRef, Outcome, Reading, Writing};
 use crate::blocks::{DiskId, TargetRequest, Wishes, fingerprint};
@@ -18,7 +19,7 @@ impl Writing<'_> {
         previous: Option<Block>,
         excluded: &[DatanodeInfoProto],
         wishes: Wishes<'_>,
-    ) -> Outcome<LocatedBlockProto> {
+    ) -> Outcome<Encoded<LocatedBlockProto>> {
         let view = self.read();
         let inode = view.held_file(file)?;
         let (id, profile) = (inode.id(), inode.profile());
@@ -32,12 +33,12 @@ impl Writing<'_> {
             policy: view.policy_in_force(inode),
         };
         if let Some((slot, info)) = granted_before(inode, previous) {
-            let located = view.locate(slot, &info, inode.length());
+            let disks = self.state.blocks.locate(slot, &info, self.now).disks;
             // After a failover, nobody may know which disks were chosen.
-            return if located.locs.is_empty() {
+            return if disks.is_empty() {
                 self.place_again(id, info.block, &wanted, file.path)
             } else {
-                Ok(located)
+                Ok(view.located(info.block, inode.length(), &disks, Modes::WRITE))
             };
         }
 
@@ -92,10 +93,15 @@ impl Writing<'_> {
         (existing, storage_ids): (&[DatanodeInfoProto], &[String]),
         excluded: &[DatanodeInfoProto],
         count: usize,
-    ) -> Outcome<LocatedBlockProto> {
+    ) -> Outcome<Encoded<LocatedBlockProto>> {
         let inode = self.read().held_file(file)?;
-        let storage_id = |index: usize| storage_ids.get(index).cloned().unwrap_or_default();
-        let type_of = |(index, node)| self.state.blocks.storage_type_named(node, &storage_id(index));
+        // The answer's token would let the writer of one file copy out any other's block.
+        if unfinished_block(inode).is_none_or(|(_, last)| last.block.id != block.id) {
+            return Err(Failure::Io
+                .because(format!("blk_{} is not the block being written to {}", block.id, file.path)));
+        }
+        let storage_id = |index: usize| storage_ids.get(index).map_or("", String::as_str);
+        let type_of = |(index, node)| self.state.blocks.storage_type_named(node, storage_id(index));
         let existing_types: Vec<_> = existing.iter().enumerate().map(type_of).collect();
         let wanted = TargetRequest {
             count,
@@ -107,22 +113,19 @@ impl Writing<'_> {
             policy: self.read().policy_in_force(inode),
         };
         let added = self.state.blocks.choose_targets(&wanted, self.now).unwrap_or_default();
-        let mut located = self.read().located(block, u64::MAX, &added);
         // Java adopts this list before it checks it. Were a node that seems dead from here left out, the
         // writer would lose that replica, and send nothing to the new node.
-        located.locs.splice(..0, existing.iter().cloned());
-        located.storage_i_ds.splice(..0, (0..existing.len()).map(storage_id));
-        located.is_cached.resize(located.locs.len(), false);
-        located.storage_types.splice(..0, existing_types.into_iter().map(i32::from));
-        Ok(located)
+        let members =
+            existing.iter().enumerate().map(|(index, node)| (node, storage_id(index), existing_types[index]));
+        Ok(self.read().extended(block, members, &added))
     }
 
     /// Issues a stamp for the block, which keeps its old one until `update_pipeline`.
-    pub fn new_stamp(&mut self, block: Block, holder: &str) -> Outcome<LocatedBlockProto> {
+    pub fn new_stamp(&mut self, block: Block, holder: &str) -> Outcome<Encoded<LocatedBlockProto>> {
         self.read().held_block(block, holder)?;
         let stamp = self.state.namespace().last_stamp().next();
         self.apply(Edit::IssueStamp(stamp));
-        Ok(self.read().located(Block { stamp, ..block }, 0, &[]))
+        Ok(self.read().located(Block { stamp, ..block }, 0, &[], Modes::WRITE))
     }
 
     pub fn update_pipeline(
@@ -165,7 +168,7 @@ impl Writing<'_> {
         Block { stamp, length, .. }: Block,
         wanted: &TargetRequest<'_>,
         path: &str,
-    ) -> Outcome<LocatedBlockProto> {
+    ) -> Outcome<Encoded<LocatedBlockProto>> {
         let disks = self.choose(wanted, path)?;
         self.apply(Edit::SetPipeline {
             file,
@@ -176,10 +179,10 @@ impl Writing<'_> {
         Ok(self.expect_last_block(file, &disks))
     }
 
-    fn expect_last_block(&mut self, file: InodeId, disks: &[DiskId]) -> LocatedBlockProto {
+    fn expect_last_block(&mut self, file: InodeId, disks: &[DiskId]) -> Encoded<LocatedBlockProto> {
         let inode = self.read().known(file);
         let (slot, info) = unfinished_block(inode).expect("a block was just added");
-        let located = self.read().located(info.block, inode.length(), disks);
+        let located = self.read().located(info.block, inode.length(), disks, Modes::WRITE);
         self.state.blocks.expect_replicas(slot, disks);
         located
     }
@@ -217,7 +220,7 @@ impl Reading<'_> {
                 Failure::Io.because(format!("blk_{} does not exist, or is not under construction", block.id))
             );
         };
-        check_holder(file, holder)?;
+        self.check_holder(file, holder)?;
         Ok((file.id(), slot, last.block))
     }
 }

@@ -22,6 +22,13 @@ impl Exchange<'_> {
         }
     }
 
+    pub(super) async fn data_encryption_key(&self) -> Reply {
+        let key = self.node.read(self.request, |view| {
+            Ok(view.state.blocks.encryption_key(&view.state.identity.block_pool_id))
+        });
+        reply(GetDataEncryptionKeyResponseProto { data_encryption_key: key.await? })
+    }
+
     /// Each NameNode reads its own files, so a standby answers too.
     pub(super) async fn refresh_nodes(&self) -> Reply {
         self.request.user.check_superuser()?;

@@ -1,7 +1,7 @@
 //! ClientProtocol's calls for writers.
 
 use staddle_proto::hadoop::*;
-use staddle_proto::{Block, InodeId, Wire};
+use staddle_proto::{Block, Encoded, InodeId, Wire};
 use staddle_rpc::{CallError, exception};
 
 use super::{Exchange, Reply, check_datanodes, empty, reply};
@@ -29,10 +29,7 @@ impl Exchange<'_> {
             |tx| tx.create(&new),
             |view| Ok(view.opened_before(new.path)?.0),
         );
-        let status = status.await?;
-        let mut wire = Wire::with_capacity(status.as_ref().len() + 8);
-        wire.bytes(1, status);
-        Ok(wire.finish::<CreateResponseProto>().into())
+        reply_holding(status.await?)
     }
 
     pub(super) async fn append(&self) -> Reply {
@@ -41,7 +38,10 @@ impl Exchange<'_> {
         let append = |tx: &mut Writing<'_>| tx.append(&asked.src, &asked.client_name, new_block);
         let (status, block) =
             self.node.change_once(self.request, append, |view| view.opened_before(&asked.src)).await?;
-        reply(AppendResponseProto { block, stat: Some(status.decode()) })
+        let mut wire = Wire::default();
+        block.iter().for_each(|block| wire.bytes(1, block));
+        wire.bytes(2, status);
+        Ok(wire.finish::<AppendResponseProto>().into())
     }
 
     pub(super) async fn add_block(&self) -> Reply {
@@ -58,7 +58,7 @@ impl Exchange<'_> {
         self.place_caller().await;
         let block =
             self.node.change(self.request, |tx| tx.add_block(file, previous, &asked.exclude_nodes, wishes));
-        reply(AddBlockResponseProto { block: block.await? })
+        reply_holding(block.await?)
     }
 
     pub(super) async fn abandon_block(&self) -> Reply {
@@ -76,14 +76,14 @@ impl Exchange<'_> {
         let block = self.node.change(self.request, |tx| {
             tx.additional_datanodes(file, block, existing, &asked.excludes, count)
         });
-        reply(GetAdditionalDatanodeResponseProto { block: block.await? })
+        reply_holding(block.await?)
     }
 
     pub(super) async fn update_block_for_pipeline(&self) -> Reply {
         let UpdateBlockForPipelineRequestProto { block, client_name } = self.call.decode()?;
         let block =
             self.node.change(self.request, |tx| tx.new_stamp(Block::from(&block), &client_name)).await?;
-        reply(UpdateBlockForPipelineResponseProto { block })
+        reply_holding(block)
     }
 
     pub(super) async fn update_pipeline(&self) -> Reply {
@@ -170,6 +170,13 @@ impl Exchange<'_> {
             .await?;
         reply(IsFileClosedResponseProto { result })
     }
+}
+
+/// A response whose only field, number 1, is `message`.
+fn reply_holding<M>(message: Encoded<M>) -> Reply {
+    let mut wire = Wire::with_capacity(message.as_ref().len() + 8);
+    wire.bytes(1, message);
+    Ok(wire.finish::<()>().into())
 }
 
 fn has(flags: u32, flag: CreateFlagProto) -> bool {

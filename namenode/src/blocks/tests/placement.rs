@@ -92,3 +92,12 @@ fn the_error_gives_the_reason_for_each_datanode() {
          10.0.0.4:9866 is already in the pipeline"
     );
 }
+
+#[test]
+fn a_datanode_is_the_same_on_the_wire_and_as_a_struct() {
+    let world = World::new(1);
+    let (blocks, mut wire) = (&world.namenodes[world.active].blocks, staddle_proto::Wire::default());
+    let disk = blocks.choose_targets(&request(1), world.now).unwrap()[0];
+    blocks.write_owner(disk, &mut wire);
+    assert_eq!(blocks.describe(disk).0, wire.finish().decode());
+}

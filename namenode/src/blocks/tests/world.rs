@@ -321,7 +321,7 @@ impl World {
                 answers.extend(replicas.chunks(64).map(|chunk| Upward::Replicas(chunk.to_vec())));
                 answers.push(Upward::ReportEnd);
             }
-            Message::Registered(_) => unreachable!("the edge sends it"),
+            Message::Registered(_) | Message::Keys(_) => unreachable!("these come from the edge"),
             _ if epoch < node.highest_epoch => {}
             Message::Delete(order) => self.delete(index, order),
             Message::Copy(order) => answers.push(Upward::Copied(self.copy(index, order))),

@@ -25,7 +25,7 @@ struct Owner {
 }
 
 /// A file that has just been opened, with its last block if that has room.
-type Opened = (String, (Encoded<HdfsFileStatusProto>, Option<LocatedBlockProto>));
+type Opened = (String, (Encoded<HdfsFileStatusProto>, Option<Encoded<LocatedBlockProto>>));
 
 /// The future ends when the faults have, and each of this owner's files is closed.
 pub fn start(cluster: &Rc<Cluster>, number: usize) -> impl Future<Output = Result<(), Broken>> + use<> {
@@ -83,7 +83,7 @@ impl Owner {
         let (cluster, sim) = (&self.cluster, self.process.sim());
         loop {
             let (holder, (status, last)) = opened;
-            let status = status.decode();
+            let (status, last) = (status.decode(), last.map(|last| last.decode()));
             let mut content =
                 vec![0; sim.number(1..*sim.pick(&[300, BLOCK_BYTES, 3 * BLOCK_BYTES])) as usize];
             sim.random().fill_bytes(&mut content);

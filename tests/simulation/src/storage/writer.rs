@@ -197,7 +197,8 @@ impl Writer {
             let excluded = self.excluded.clone();
             let mut stream = Stream::new(
                 self.call(move |tx, file| tx.add_block(file, previous, &excluded, Default::default()))
-                    .await?,
+                    .await?
+                    .decode(),
             );
             let block = stream.block;
             self.cluster.oracle.add_block(block.id, &tenure.file);
@@ -288,7 +289,8 @@ impl Writer {
             }
             let block = stream.block;
             let stamp =
-                Block::from(&self.call(move |tx, file| tx.new_stamp(block, file.holder)).await?.b).stamp;
+                Block::from(&self.call(move |tx, file| tx.new_stamp(block, file.holder)).await?.decode().b)
+                    .stamp;
             if let Err(bad) = self.connect(stream, stage, stamp).await {
                 self.discard(stream, bad);
                 stage = if stage == Stage::Append { Stage::Resume } else { stage };
@@ -319,7 +321,8 @@ impl Writer {
                 (stream.block, stream.nodes.clone(), stream.storage_ids.clone(), self.excluded.clone());
             let more = self
                 .call(move |tx, file| tx.additional_datanodes(file, block, (&nodes, &ids), &excluded, 1))
-                .await?;
+                .await?
+                .decode();
             let mut offered = more.locs.into_iter().zip(more.storage_i_ds);
             let (node, storage_id) =
                 offered.find(|(node, _)| !stream.nodes.iter().any(|old| old.id == node.id))?;
