@@ -140,6 +140,7 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
     let mut changes = if conf.is_none() { generated(cluster) } else { Settings::new() };
     let stored = Config::load(conf, &[])?;
     let wanted = Config::from_pairs(given.iter().cloned());
+    refuse_passwords(&wanted)?;
     let differing = wanted.raw_settings().filter(|&(key, value)| stored.raw(key) != Some(value));
     changes.extend(differing.map(|(key, value)| (key.to_owned(), value.to_owned())));
     let refuse_given = |own: &Settings| match own.iter().find(|(key, _)| wanted.raw(key).is_some()) {
@@ -157,6 +158,19 @@ pub fn changes(cluster: &Cluster, given: Settings) -> Result<Settings> {
         check_files(node.role, &config)?;
     }
     Ok(changes)
+}
+
+/// The site files that are written here are for every user's client to read.
+pub fn refuse_passwords(given: &Config) -> Result<()> {
+    let is_password = |(key, value): &(&str, &str)| {
+        keys::ZOOKEEPER_AUTH.row.suffix_of(key).is_some() && !value.is_empty() && !value.starts_with('@')
+    };
+    match given.raw_settings().find(is_password) {
+        Some((key, _)) => {
+            bail!("{key} would be stored where anybody can read it: put it in a private file, and give @FILE")
+        }
+        None => Ok(()),
+    }
 }
 
 /// What follows from where the cluster is and from its other settings, whatever the site files held before.

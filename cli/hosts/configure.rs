@@ -79,6 +79,7 @@ pub fn run(options: &Options, args: &ConfigureArgs) -> Result<ExitCode> {
     settings.extend(options.overrides.settings.iter().chain(&args.overrides.settings).cloned());
     let as_nn1 = ("dfs.ha.namenode.id".to_owned(), "nn1".to_owned());
     let config = Config::from_pairs(settings.iter().cloned().chain([as_nn1]));
+    site::refuse_passwords(&config)?;
     let authentication = keys::AUTHENTICATION.name();
     ensure!(
         is_on_loopback(hosts) || config.get(authentication).is_some(),

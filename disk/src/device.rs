@@ -8,7 +8,7 @@ use std::{
     ops::Range,
     os::{
         fd::AsRawFd,
-        unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
+        unix::fs::{FileExt, MetadataExt},
     },
     path::PathBuf,
     sync::Arc,
@@ -19,7 +19,7 @@ use rustix::{
     io::{Errno, ReadWriteFlags, preadv2, pwritev, retry_on_intr},
 };
 
-use crate::{commit_file, create_file, sync_directory};
+use crate::{commit_file, create_file, create_new_file, sync_directory};
 
 /// The unit that a disk writes whole or not at all.
 pub const SECTOR_BYTES: u64 = 512;
@@ -124,14 +124,14 @@ impl Disk for RealDisk {
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let path = self.directory.join(name);
-        match File::options().read(true).write(true).create_new(true).mode(0o600).open(&path) {
+        match create_new_file(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => return Ok(Arc::new(created?)),
         }
         if fs::metadata(&path)?.nlink() > 1 {
-            fs::remove_file(&path)?;
+            return Ok(Arc::new(create_file(&path)?));
         }
-        Ok(Arc::new(create_file(&path)?))
+        Ok(Arc::new(File::options().read(true).write(true).truncate(true).open(&path)?))
     }
 
     fn unshare(&self, name: &str) -> io::Result<()> {

@@ -19,14 +19,21 @@ pub fn create_private_directory(path: &Path) -> io::Result<()> {
     path.ancestors().take(missing).try_for_each(|created| sync_directory(parent(created)))
 }
 
-/// Creates or empties a file that only its owner can read. Nothing is synced yet.
+/// Creates a file that only its owner can read, in place of any with that name. Nothing is synced yet.
+///
+/// The old one is not reused: in a shared directory it may be a link, or another user's.
 pub fn create_file(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
+    match create_new_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::remove_file(path).and_then(|()| create_new_file(path))
+        }
+        created => created,
+    }
 }
 
-/// Creates a file that only its owner can read, and fails if the name is taken.
+/// The same, but it fails if the name is taken.
 pub fn create_new_file(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
+    File::options().read(true).write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Gives the finished `file`, written at `temporary`, its final name. A crash leaves the old file or the new.
@@ -46,4 +53,19 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_planted_link_is_replaced_and_not_followed() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, theirs) = (directory.path().join("image"), directory.path().join("theirs"));
+        fs::write(&theirs, "").unwrap();
+        std::os::unix::fs::symlink(&theirs, path.with_added_extension("tmp")).unwrap();
+        replace_file(&path, b"keys").unwrap();
+        assert_eq!([path, theirs].map(|file| fs::read_to_string(file).unwrap()), ["keys", ""]);
+    }
 }

@@ -4,13 +4,14 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::hmac;
+use rustix::process::{getegid, geteuid, getgroups};
 use staddle_disk::{create_new_file, create_private_directory, sync_directory};
 
 /// A proof gives its hearer something to test guesses against, so the secret must be past guessing.
@@ -40,7 +41,9 @@ impl ClusterSecret {
         if !path.exists() {
             create(path).with_context(|| format!("cannot make the cluster secret {path:?}"))?;
         }
-        let text = read_private(path).with_context(|| format!("cannot use the cluster secret {path:?}"))?;
+        let text = check_owner(path)
+            .and_then(|()| read_private(path))
+            .with_context(|| format!("cannot use the cluster secret {path:?}"))?;
         let secret = text.trim_ascii();
         ensure!(
             secret.len() >= MIN_SECRET_BYTES,
@@ -78,6 +81,15 @@ fn create(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => sync_directory(directory),
     }
+}
+
+/// Root can read any file, so it could take a secret that another user has put there for it.
+fn check_owner(path: &Path) -> Result<()> {
+    let file = path.metadata()?;
+    let is_shared = getgroups()?.into_iter().chain([getegid()]).any(|group| group.as_raw() == file.gid());
+    let is_own = [0, geteuid().as_raw()].contains(&file.uid());
+    ensure!(is_own || is_shared, "it belongs to another user, and to none of this user's groups");
+    Ok(())
 }
 
 /// The contents of a key's file, unless other users could read or change it.

@@ -136,6 +136,7 @@ fn check(roots: &Arc<RootCertStore>, chain: &[CertificateDer<'_>], at: UnixTime)
         .map_err(|error| anyhow!(explain(&error)))
 }
 
+#[allow(deprecated, reason = "the provider with post-quantum key exchange is a large C library")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -35,6 +35,7 @@ fn configure_writes_files_that_daemons_read_and_replaces_none() {
     configure("--force a b A").refusal(&["a is named twice"]);
     configure("--force --journalnodes 5 a b c").refusal(&["--journalnodes 5"]);
     configure("--force -D dfs.replication=three 127.0.0.1").refusal(&["dfs.replication", "three"]);
+    configure("--force -D ha.zookeeper.auth=digest:a:b 127.0.0.1").refusal(&["ha.zookeeper.auth", "@FILE"]);
     assert!(configure("--force a:8020").err.contains("without a port"));
     assert!(workers().ends_with("localhost\n"));
     assert!(

@@ -58,7 +58,7 @@ impl Cluster {
             let refusal = lock::client(jn1.rpc(), &trust).contend(claims).await.unwrap_err();
             assert!(peer::distrust(&refusal).unwrap().to_string().contains(cause), "{refusal}");
         });
-        self.wait_for_line("logs/jn1.log", &["refused 127.0.0.1:", "not proven to be a daemon"]);
+        self.wait_for_line("logs/jn1.log", &["allowed=false", method, "not proven to be a daemon"]);
 
         let fetched = self.staddle(&format!("dfsadmin -D {setting} -fetchImage ."));
         assert!(fetched.code == Some(255) && fetched.err.contains(cause), "{fetched:?}");
@@ -91,7 +91,10 @@ fn by_default_a_stranger_gets_nothing_and_what_is_stored_is_private() {
     let refusal =
         block_on(ZkfcClient::new(zkfc.rpc(), &Login::simple("mallory")).graceful_failover(PATIENCE));
     assert!(refusal.unwrap_err().is(exception::ACCESS_CONTROL));
-    cluster.wait_for_line(&format!("logs/{}.log", zkfc.name), &["mallory", "dfs.cluster.administrators"]);
+    cluster.wait_for_line(
+        &format!("logs/{}.log", zkfc.name),
+        &["allowed=false", "mallory", "dfs.cluster.administrators"],
+    );
     assert_eq!(cluster.node(&active.name).state, "active");
     cluster.assert_holds(&written);
     cluster.wait_for_line("logs/jn2.log", &["it gave no proof in 10s"]);

@@ -11,12 +11,15 @@ use staddle_config::ZkfcSettings;
 use staddle_proto::hadoop::CedeActiveRequestProto;
 use staddle_rpc::{Call, CallError, Caller, Login, RemoteError, Service, exception, protocol, unblock};
 use staddle_security::authorization::Authorizer;
+use tokio::sync::Semaphore;
 
 use crate::{ZkfcClient, controller::Controller, election::Standing, shared::Shared};
 
 /// If the ZKFC that asked for a failover dies, the others rejoin after this long.
 const CEDE_MILLIS: i32 = 10_000;
 const REJOIN: i32 = -1;
+/// Callers' groups are looked up on the threads that also resolve the NameNode's name, and must not take them all.
+static GROUP_LOOKUPS: Semaphore = Semaphore::const_new(4);
 
 pub struct FailoverService {
     settings: ZkfcSettings,
@@ -47,7 +50,9 @@ impl Service for FailoverService {
     /// Every call here is an administrator's.
     async fn admit(&self, caller: &Caller, protocol: &str) -> Result<(), RemoteError> {
         let (authorizer, asking, protocol) = (self.authorizer.clone(), caller.clone(), protocol.to_owned());
+        let turn = GROUP_LOOKUPS.acquire().await;
         let standing = unblock(move || {
+            let _turn = turn;
             authorizer.admit(&protocol, &asking.user, asking.real_user.as_deref(), asking.address.ip())
         });
         let standing = standing

@@ -18,8 +18,8 @@ use super::{
     grpc::{serve_streams, serve_with_window},
 };
 use crate::{
-    Throttle,
     admission::{self, Admission},
+    audit::Refused,
     socket,
 };
 
@@ -61,7 +61,6 @@ struct Door {
 
 impl Door {
     async fn next(&mut self) -> (PeerStream, Purpose) {
-        static REFUSALS: Throttle = Throttle::new();
         loop {
             let (stream, address) = tokio::select! {
                 biased;
@@ -75,7 +74,16 @@ impl Door {
             self.hearings.spawn(async move {
                 let heard = seat.run(trust.accept(stream)).await?;
                 if let Some(refusal) = heard.as_ref().err().filter(|refusal| !refusal.hung_up) {
-                    REFUSALS.warn(format_args!("refused {address}: {refusal}"));
+                    let method = refusal.method();
+                    Refused {
+                        address,
+                        user: None,
+                        method,
+                        command: "authenticate",
+                        source: None,
+                        reason: refusal,
+                    }
+                    .log();
                 }
                 heard.ok()
             });

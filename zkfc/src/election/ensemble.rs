@@ -46,11 +46,20 @@ impl Ensemble {
         if !self.access.is_acl_given {
             return Ok(());
         }
-        match client.set_acl(path, &self.acl, None).await {
-            // An open znode lets anybody do this, and the site's ACL may let nobody.
-            Ok(_) | Err(Error::NoNode | Error::NoAuth) => Ok(()),
-            Err(error) => Err(error),
+        if let Err(error) = optional(client.set_acl(path, &self.acl, None).await) {
+            // The site's own ACL may let nobody change it. So may that of a stranger who made the znode first.
+            let is_open = |acl: &[Acl]| acl.iter().any(lets_anybody_write);
+            match (error, client.get_acl(path).await) {
+                (Error::NoAuth, Ok((found, _))) if is_open(&found) && !is_open(&self.acl) => {
+                    tracing::warn!(
+                        "anybody can change {path} in ZooKeeper, and its ACL cannot be replaced: remove it"
+                    );
+                }
+                (Error::NoAuth, _) => {}
+                (error, _) => return Err(error),
+            }
         }
+        Ok(())
     }
 }
 
@@ -58,6 +67,10 @@ fn acl_entry(grant: &ZooKeeperGrant) -> Acl {
     let granted = PERMISSIONS.into_iter().zip(grant.permissions).filter(|(_, is_granted)| *is_granted);
     let permission = granted.fold(Permission::NONE, |all, (one, _)| all | one);
     Acl::new(permission, AuthId::new(&grant.scheme, &grant.id))
+}
+
+fn lets_anybody_write(entry: &Acl) -> bool {
+    entry.scheme() == "world" && ![Permission::NONE, Permission::READ].contains(&entry.permission())
 }
 
 pub fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
