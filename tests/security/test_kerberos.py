@@ -39,7 +39,9 @@ def test_a_client_believes_only_the_principal_that_it_expects(site):
     done = site.run(site.superuser, "fs", *other, "-ls", "/")
     assert done.code == 1
     assert "Server has invalid Kerberos principal" in done.err
-    site.succeed(site.superuser, "fs", *other, "-D", "dfs.namenode.kerberos.principal.pattern=hdfs/*", "-ls", "/")
+    site.succeed(
+        site.superuser, "fs", *other, "-D", "dfs.namenode.kerberos.principal.pattern=hdfs/*", "-ls", "/"
+    )
 
 
 def test_a_client_falls_back_to_simple_only_if_allowed(realm, tmp_path):
@@ -55,7 +57,9 @@ def test_a_client_falls_back_to_simple_only_if_allowed(realm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keytab", "words"), [("missing", "No such file"), ("alice", f"{SUPERUSER}/")], ids=["missing", "another's"]
+    ("keytab", "words"),
+    [("missing", "No such file"), ("alice", f"{SUPERUSER}/")],
+    ids=["missing", "another's"],
 )
 def test_a_daemon_without_its_key_says_so(site, realm, keytab, words):
     wrong = f"dfs.namenode.keytab.file={realm.keytab(keytab)}"
@@ -71,7 +75,10 @@ def test_daemons_outlast_their_tickets_and_take_new_keys(new_secured, realm):
     principal, seconds = f"{SUPERUSER}/brief", 4
     realm.add("brief", principal)
     realm._run("kadmin.local", typed=f"modprinc -maxlife {seconds}s {principal}\n")
-    settings = {"dfs.namenode.kerberos.principal": principal, "dfs.namenode.keytab.file": str(realm.keytab("brief"))}
+    settings = {
+        "dfs.namenode.kerberos.principal": principal,
+        "dfs.namenode.keytab.file": str(realm.keytab("brief")),
+    }
     with new_secured("privacy", settings, datanodes=1) as site:
         active, standby = site.settled_roles()
         expiry = time.monotonic() + seconds + 1

@@ -32,7 +32,9 @@ def frame(zigzag_call_id, *messages):
 
 
 OPENING = PREAMBLE + frame(5, field(2, field(1, b"mallory")) + field(3, PROTOCOL))
-LISTING = frame(2, field(1, b"getListing") + field(2, PROTOCOL) + b"\x18\1", field(1, b"/") + field(2, b"") + b"\x18\0")
+LISTING = frame(
+    2, field(1, b"getListing") + field(2, PROTOCOL) + b"\x18\1", field(1, b"/") + field(2, b"") + b"\x18\0"
+)
 CROWD = (
     b"",
     b"hrpc",

@@ -105,6 +105,7 @@ macro_rules! functions {
             // pointers live beside the handle that keeps it loaded.
             unsafe {
                 let loaded = libloading::Library::new(FILE)?;
+                skip_destructors(&loaded);
                 Ok(Library { $($name: *loaded.get(stringify!($name))?,)+ _loaded: loaded })
             }
         }
@@ -133,6 +134,24 @@ functions! {
     gss_unwrap(Handle, *mut Buffer, *mut Buffer, *mut c_int, *mut u32);
     gss_release_buffer(*mut Buffer);
     gss_display_status(u32, c_int, *const Oid, *mut u32, *mut Buffer);
+}
+
+/// At exit the library destroys its locks, and aborts the process if another thread then uses one. Such a thread may be
+/// waiting for a KDC, so it cannot be waited for. Rust has flushed its output by then.
+fn skip_destructors(loaded: &libloading::Library) {
+    type Handler = extern "C" fn(c_int, *mut c_void);
+    unsafe extern "C" {
+        safe fn _exit(status: c_int) -> !;
+    }
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        _exit(status)
+    }
+    // SAFETY: this is the type of glibc's `on_exit`, and the handler ignores its pointer.
+    unsafe {
+        if let Ok(on_exit) = loaded.get::<unsafe extern "C" fn(Handler, *mut c_void) -> c_int>("on_exit") {
+            on_exit(leave, null_mut());
+        }
+    }
 }
 
 fn library() -> Result<&'static Library, GssError> {
