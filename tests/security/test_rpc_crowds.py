@@ -1,4 +1,4 @@
-"""Idle, trickling and flooding clients on a NameNode's RPC port keep nobody else out, and cost bounded memory."""
+"""Idle, trickling and flooding clients of RPC keep nobody else out, and cost a NameNode bounded memory."""
 
 import re
 import resource
