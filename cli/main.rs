@@ -2,6 +2,7 @@
 
 mod balancer;
 mod bench;
+mod certificates;
 mod cluster;
 mod completions;
 mod daemon;
@@ -68,6 +69,8 @@ enum Command {
     Serve(hosts::serve::ServeArgs),
     /// Ask every daemon in the site files, and exit with 0 if the cluster is whole
     Status(hosts::status::StatusArgs),
+    /// Make the certificates with which daemons prove themselves
+    Certificates(certificates::Args),
     /// Print the script that completes staddle's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Take over the directories that a stopped Apache HDFS has on this host
@@ -106,6 +109,9 @@ enum Command {
     /// Show users' groups, as the NameNode sees them
     #[command(disable_help_flag = true)]
     Groups(HadoopArgs),
+    /// Get, renew, cancel or print a delegation token, as with `hdfs fetchdt`
+    #[command(disable_help_flag = true)]
+    Fetchdt(HadoopArgs),
     /// Even out the DataNodes' use of their disks, as with `hdfs balancer`
     #[command(disable_help_flag = true)]
     Balancer(HadoopArgs),
@@ -159,6 +165,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Configure(args) => hosts::configure::run(&options, &args),
         Command::Serve(args) => hosts::serve::run(options, args),
         Command::Status(args) => block_on(hosts::status::run(options, args)),
+        Command::Certificates(args) => certificates::run(args),
         Command::Completions { shell } => completions::print(shell, Cli::command()),
         Command::Import(args) => import::run(args),
         Command::Haadmin(args) => hadoop_command(options, args, haadmin::run),
@@ -185,6 +192,7 @@ fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::LsSnapshot(args) => hadoop_command(options, args, tools::snapshots::list_snapshots),
         Command::Storagepolicies(args) => hadoop_command(options, args, tools::storage_policies::run),
         Command::Groups(args) => hadoop_command(options, args, tools::groups::run),
+        Command::Fetchdt(args) => hadoop_command(options, args, tools::fetchdt::run),
         Command::Oiv(args) => view(options, args, &viewers::OIV),
         Command::Oev(args) => view(options, args, &viewers::OEV),
         Command::Ec(_) => bail!("unsupported: Staddle has no erasure coding"),

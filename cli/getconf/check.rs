@@ -4,12 +4,11 @@ use std::{collections::BTreeSet, fmt, process::ExitCode};
 
 use anyhow::Result;
 use staddle_config::{
-    Config, ConfigError, Fate, Nameservice, Origin, Property, Protection, current_name, journal_addresses,
-    keys,
+    Config, ConfigError, Fate, Nameservice, Origin, Property, Protection, Secrets, current_name,
+    journal_addresses, keys,
 };
 
 use super::{
-    secrets::Secrets,
     spelling::{Names, is_own},
     unread,
 };
@@ -59,8 +58,9 @@ pub fn log_oversights(config: &Config) {
 
 /// What would stop a daemon. Each bad key is unset in turn, so that it hides no other.
 fn faults(config: &Config) -> Result<Vec<Finding>> {
-    let (names, secrets) = (Names::new(config), Secrets::new(config)?);
+    let names = Names::new(config);
     let mut errors: Vec<_> = config.lacking_protections().collect();
+    errors.extend(Secrets::new(config).err());
     errors.extend(config.raw_settings().filter_map(|(key, _)| config.value(names.row(key)?, key).err()));
     let mut seen: BTreeSet<_> = errors.iter().filter_map(key_of).collect();
     let mut rest = seen.iter().fold(config.clone(), |rest, key| rest.with(key, ""));
@@ -72,7 +72,7 @@ fn faults(config: &Config) -> Result<Vec<Finding>> {
         seen.insert(key);
         errors.push(error);
     }
-    Ok(errors.into_iter().map(|error| Finding::of(error, &secrets)).collect())
+    Ok(errors.into_iter().map(Finding::of).collect())
 }
 
 /// The first error of each daemon, as each of the NameNodes would see it.
@@ -168,13 +168,12 @@ fn unknown(config: &Config, names: &Names, key: &str) -> (Verdict, String) {
 }
 
 impl Finding {
-    fn of(error: ConfigError, secrets: &Secrets) -> Self {
+    fn of(error: ConfigError) -> Self {
         let (verdict, origin, text) = match error {
             ConfigError::Unprotected { key, problem, origin } => {
                 (Verdict::Refused, origin, format!("{key} {problem}"))
             }
             ConfigError::Invalid { key, value, expected, origin } => {
-                let value = if secrets.hides(&key) { "(secret)".to_owned() } else { value };
                 (Verdict::Invalid, origin, ConfigError::invalid(&key, value, expected).to_string())
             }
             // A client's files need not name the JournalNodes.

@@ -2,7 +2,6 @@
 
 mod addresses;
 mod check;
-mod secrets;
 mod spelling;
 mod unread;
 
@@ -10,13 +9,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use staddle_config::{
-    Config, current_name,
+    Config, Secrets, current_name,
     keys::{self, HadoopDefault},
     listed_default,
 };
 
 pub use check::log_oversights;
-use secrets::Secrets;
 use spelling::Names;
 
 use crate::dfsadmin::say;

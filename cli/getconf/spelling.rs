@@ -24,10 +24,12 @@ impl Names {
         }
         let mut names = BTreeMap::new();
         for row in keys::rows() {
-            if let Some((start, _)) = row.name.split_once('*') {
-                let chosen =
-                    config.raw_settings().filter_map(|(key, _)| key.strip_prefix(start)?.rsplit_once('.'));
-                names.extend(chosen.map(|(name, _)| (row.name.replace('*', name), row)));
+            if let Some((start, end)) = row.name.split_once('*') {
+                // What a key has in place of the star, even if the words after it are misspelt.
+                let words = end.matches('.').count();
+                let rests = config.raw_settings().filter_map(|(key, _)| key.strip_prefix(start));
+                let chosen = rests.filter_map(|rest| rest.rsplitn(words + 1, '.').nth(words));
+                names.extend(chosen.map(|name| (row.name.replace('*', name), row)));
             } else {
                 let allowed = suffixes.iter().filter(|(_, scope)| *scope <= row.scope);
                 names.extend(allowed.map(|(suffix, _)| (format!("{}{suffix}", row.name), row)));

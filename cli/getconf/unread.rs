@@ -2,12 +2,7 @@
 
 /// Real keys within a letter or two of one that Staddle knows, or that begin like one.
 const LOOKALIKES: &[&str] = &[
-    "dfs.datanode.https.address",
     "dfs.journalnode.edits.dir.perm",
-    "dfs.journalnode.https-address",
-    "dfs.journalnode.https-bind-host",
-    "dfs.namenode.https-address",
-    "dfs.namenode.https-bind-host",
     "dfs.namenode.name.dir.restore",
     "dfs.namenode.rpc-address.auxiliary-ports",
     "dfs.namenode.secondary.https-address",
@@ -18,10 +13,10 @@ const LOOKALIKES: &[&str] = &[
 /// The first row with a piece of the key gives the reason.
 const REASONS: &[(&[&str], &str)] = &[
     (
-        &["kerberos", "keytab", "auth_to_local", "delegation", "block.access."],
-        "it matters only with Kerberos or tokens",
+        &["journalnode.kerberos", "journalnode.keytab", "internal.spnego"],
+        "daemons prove themselves to each other with certificates or the cluster secret",
     ),
-    (&["https", "ssl."], "it matters only with HTTPS"),
+    (&["keystore", "truststore", "ssl."], "TLS takes its PEM files from staddle.tls.dir"),
     (
         &["shortcircuit", "short.circuit", "domain.socket", "local-path-access"],
         "there are no short-circuit reads",
@@ -43,7 +38,6 @@ const REASONS: &[(&[&str], &str)] = &[
     (&["synconclose"], "a closed file is always synced"),
     (&["avoid.read.stale", "avoid.write.stale"], "stale DataNodes are always avoided"),
     (&["hosts.provider"], "both forms of hosts file are recognized"),
-    (&["dfs.webhdfs."], "WebHDFS is always on, and has no such setting"),
     (&[".ec.", "erasurecode"], "there is no erasure coding"),
     (&["locked.memory", "path.based.cache", "pmem", "caching"], "there are no cache directives"),
     (&["replicator.classname", "placement"], "there is one placement policy"),

@@ -2,18 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fmt, fs,
     io::ErrorKind,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use crate::{
-    ConfigError, Expansion, Fate, Origin, Property, Protection, current_name, keys, kind::trim,
-    properties::Layers, site_file, variables,
+    ConfigError, Expansion, Fate, Origin, Property, Protection, ReadFile, current_name, keys,
+    kind::trim,
+    properties::Layers,
+    site_file::{self, read_bounded},
+    variables,
 };
 
-#[derive(Clone, Debug, Default)]
+const POLICY_FILE: &str = "hadoop-policy.xml";
+
+#[derive(Clone, Default)]
 pub struct Config {
     properties: Arc<[Property]>,
     /// Where each key's deciding property is.
@@ -22,7 +27,7 @@ pub struct Config {
 }
 
 /// What a configuration was loaded from.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Source {
     dir: PathBuf,
     more_files: Vec<PathBuf>,
@@ -44,7 +49,7 @@ impl Config {
         let mut layers = Layers::default();
         if let Some(dir) = dir {
             fs::read_dir(dir).map_err(|cause| ConfigError::Unreadable { path: dir.to_owned(), cause })?;
-            let read = |name| site_file::read(&dir.join(name), None);
+            let read = |name| site_file::read(&read_bounded, &dir.join(name), None);
             let (core, hdfs) = (read("core-site.xml")?, read("hdfs-site.xml")?);
             if core.is_none() && hdfs.is_none() {
                 return Err(ConfigError::NoSiteFiles { dir: dir.to_owned() });
@@ -54,9 +59,7 @@ impl Config {
             layers.add(hdfs.unwrap_or_default());
         }
         for path in more_files {
-            let missing =
-                || ConfigError::Unreadable { path: path.clone(), cause: ErrorKind::NotFound.into() };
-            layers.add(site_file::read(path, dir)?.ok_or_else(missing)?);
+            layers.add(site_file::read(&read_bounded, path, dir)?.ok_or_else(|| missing(path))?);
         }
         layers.add(overrides.iter().map(|(key, value)| Property::given(key, value)));
         let source = dir.map(|dir| Source {
@@ -73,6 +76,23 @@ impl Config {
             || Ok(self.clone()),
             |source| Self::load_with(Some(&source.dir), &source.more_files, &source.overrides),
         )
+    }
+
+    /// The same, with the service ACLs of `hadoop-policy.xml` if that file is beside them.
+    pub fn with_policy_file(&self) -> Result<Self, ConfigError> {
+        let Some(Source { dir, more_files, overrides }) = &self.source else { return Ok(self.clone()) };
+        let policy = dir.join(POLICY_FILE);
+        // Only a file that is certainly absent is passed over: any other fault would open every service.
+        let is_absent = fs::symlink_metadata(&policy).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let files = Vec::from_iter(more_files.iter().cloned().chain((!is_absent).then_some(policy)));
+        Ok(Self { source: self.source.clone(), ..Self::load_with(Some(dir), &files, overrides)? })
+    }
+
+    /// One file with its includes, from wherever `read_file` takes them.
+    pub fn from_file(read_file: ReadFile<'_>, path: &Path) -> Result<Self, ConfigError> {
+        let mut layers = Layers::default();
+        layers.add(site_file::read(read_file, path, None)?.ok_or_else(|| missing(path))?);
+        Ok(Self::from_layers(layers))
     }
 
     pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
@@ -136,11 +156,22 @@ impl Config {
     }
 }
 
+/// Without the values, which may be secrets.
+impl fmt::Debug for Config {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Config").field("keys", &self.in_force.keys()).finish_non_exhaustive()
+    }
+}
+
+fn missing(path: &Path) -> ConfigError {
+    ConfigError::Unreadable { path: path.to_owned(), cause: ErrorKind::NotFound.into() }
+}
+
 /// The default of a key that Staddle knows, as Hadoop's `getconf` has it.
 pub fn listed_default(key: &str) -> Option<&'static str> {
     let key = current_name(key);
     match keys::named(key) {
         Some(row) => row.listed_default(),
-        None => Protection::of(key).filter(|row| row.key == key)?.listed_default(),
+        None => Protection::of(key)?.listed_default(),
     }
 }

@@ -1,8 +1,8 @@
-//! What can be wrong with a configuration. Every message fits on one line.
+//! What can be wrong with a configuration. Every message fits on one line, and none holds a secret.
 
 use std::{io, path::PathBuf};
 
-use crate::Origin;
+use crate::{Config, Origin, secrets::shown};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -23,7 +23,8 @@ pub enum ConfigError {
 
 impl ConfigError {
     pub fn invalid(key: &str, value: impl Into<String>, expected: impl Into<String>) -> Self {
-        Self::Invalid { key: key.to_owned(), value: value.into(), expected: expected.into(), origin: None }
+        let value = shown(&Config::default(), key, &value.into());
+        Self::Invalid { key: key.to_owned(), value, expected: expected.into(), origin: None }
     }
 
     pub fn missing(key: &str, expected: impl Into<String>) -> Self {

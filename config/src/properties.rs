@@ -9,7 +9,7 @@ use std::{
 
 use crate::{current_name, keys};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Property {
     /// Possibly an old name. Empty if there is none.
     pub name: String,

@@ -26,38 +26,30 @@ const fn unlisted(
 }
 
 const OFF: &[&str] = &["false"];
-const ON: &[&str] = &["true"];
+const RESOLVER: &str = "a Java class that chooses each connection's protection";
+const OLD_HTTPS: &str = "the switch for HTTPS that came before dfs.http.policy";
 const SASL_RESOLVER: &[&str] = &["org.apache.hadoop.security.SaslPropertiesResolver"];
 pub(crate) const NO_GROUPS: &str = "org.apache.hadoop.security.NullGroupsMapping";
 
 pub const PROTECTIONS: &[Protection] = &[
-    listed("hadoop.security.authentication", "Kerberos", &["simple"]),
-    listed("hadoop.rpc.protection", "signed or encrypted RPC", &["authentication"]),
-    unlisted("hadoop.security.saslproperties.resolver.class", "signed or encrypted RPC", SASL_RESOLVER),
-    listed("hadoop.security.authorization", "service-level authorization", OFF),
-    listed("dfs.namenode.delegation.token.always-use", "delegation tokens", OFF),
-    listed("dfs.block.access.token.enable", "block tokens", OFF),
-    unlisted("dfs.data.transfer.protection", "SASL on data transfer", &[]),
-    unlisted("dfs.data.transfer.saslproperties.resolver.class", "SASL on data transfer", SASL_RESOLVER),
-    listed("dfs.encrypt.data.transfer", "encrypted data transfer", OFF),
+    unlisted("hadoop.security.saslproperties.resolver.class", RESOLVER, SASL_RESOLVER),
+    unlisted("dfs.data.transfer.saslproperties.resolver.class", RESOLVER, SASL_RESOLVER),
+    unlisted("dfs.encrypt.data.overwrite.downstream.new.qop", "another protection between DataNodes", &[]),
     unlisted("hadoop.security.key.provider.path", "encryption zones", &[]),
-    listed("dfs.http.policy", "HTTPS", &["HTTP_ONLY"]),
-    unlisted("dfs.https.enable", "HTTPS", OFF),
-    unlisted("hadoop.ssl.enabled", "HTTPS", OFF),
+    unlisted("dfs.https.enable", OLD_HTTPS, OFF),
+    unlisted("hadoop.ssl.enabled", OLD_HTTPS, OFF),
     listed("dfs.client.https.need-auth", "client certificates", OFF),
     listed("hadoop.ssl.require.client.cert", "client certificates", OFF),
-    listed("hadoop.http.authentication.type", "authentication on HTTP", &["simple"]),
-    listed("hadoop.http.authentication.simple.anonymous.allowed", "the refusal of anonymous requests", ON),
-    unlisted("dfs.web.authentication.simple.anonymous.allowed", "the refusal of anonymous requests", ON),
-    listed("hadoop.security.instrumentation.requires.admin", "metrics for administrators only", OFF),
     listed(
         "hadoop.http.filter.initializers",
         "an HTTP filter",
         &[
             "org.apache.hadoop.http.lib.StaticUserWebFilter",
-            // These two only open: to other origins, and to whoever the keys above let in.
+            // These only open: to other origins, and to whoever the keys for authentication let in.
             "org.apache.hadoop.security.HttpCrossOriginFilterInitializer",
             "org.apache.hadoop.security.AuthenticationFilterInitializer",
+            "org.apache.hadoop.hdfs.web.AuthFilterInitializer",
+            "org.apache.hadoop.security.authentication.server.ProxyUserAuthenticationFilterInitializer",
         ],
     ),
     unlisted("dfs.web.authentication.filter", "an HTTP filter", &["org.apache.hadoop.hdfs.web.AuthFilter"]),
@@ -67,8 +59,6 @@ pub const PROTECTIONS: &[Protection] = &[
         &["org.apache.hadoop.hdfs.server.datanode.web.RestCsrfPreventionFilterHandler"],
     ),
     unlisted("dfs.web.authentication.host.allow.rules", "WebHDFS rules by host", &[]),
-    listed("dfs.webhdfs.rest-csrf.enabled", "a guard against cross-site requests", OFF),
-    unlisted("dfs.webhdfs.enabled", "a way to turn WebHDFS off", ON),
     unlisted("dfs.namenode.inode.attributes.provider.class", "an external authorizer, such as Ranger", &[]),
     unlisted("dfs.namenode.authorization.provider.class", "an external authorizer, such as Sentry", &[]),
     unlisted("fs.protected.directories", "directories that cannot be deleted", &[]),
@@ -92,18 +82,12 @@ pub const PROTECTIONS: &[Protection] = &[
         "an audit logger in Java (staddle.namenode.audit.dir turns on Staddle's own)",
         &["default", "org.apache.hadoop.hdfs.server.namenode.top.TopAuditLogger"],
     ),
-    listed("ha.zookeeper.acl", "ACLs in ZooKeeper", &["world:anyone:rwcda", "world:anyone:cdrwa"]),
-    unlisted("ha.zookeeper.auth", "authentication to ZooKeeper", &[]),
     listed("dfs.ha.zkfc.client.ssl.enabled", "TLS to ZooKeeper", OFF),
 ];
 
 impl Protection {
-    /// The row that judges `key`. Hadoop takes ZooKeeper's keys with suffixes too.
     pub fn of(key: &str) -> Option<&'static Self> {
-        PROTECTIONS.iter().find(|row| {
-            let is_suffix = |rest: &str| rest.starts_with('.') && key.starts_with("ha.zookeeper.");
-            key.strip_prefix(row.key).is_some_and(|rest| rest.is_empty() || is_suffix(rest))
-        })
+        PROTECTIONS.iter().find(|row| row.key == key)
     }
 
     pub fn listed_default(&self) -> Option<&'static str> {
@@ -112,9 +96,9 @@ impl Protection {
 }
 
 impl Config {
-    /// An error for each setting that asks for protection that Staddle lacks.
+    /// An error for each setting that asks for protection that Staddle lacks, or asks in the wrong file.
     pub fn lacking_protections(&self) -> impl Iterator<Item = ConfigError> {
-        self.raw_settings().filter_map(|(key, _)| {
+        let lacking = self.raw_settings().filter_map(|(key, _)| {
             let (row, value) = (Protection::of(key)?, self.get(key)?);
             if items(&value).all(|item| row.harmless.iter().any(|it| it.eq_ignore_ascii_case(item))) {
                 return None;
@@ -124,7 +108,8 @@ impl Config {
             let problem =
                 format!("asks for {}, which Staddle lacks; to run without, remove it{other}", row.asks_for);
             Some(ConfigError::Unprotected { key: key.to_owned(), problem, origin: self.origin(key).cloned() })
-        })
+        });
+        lacking.chain(self.misplaced_protections())
     }
 
     /// The first of them.

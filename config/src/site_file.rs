@@ -9,58 +9,67 @@ use std::{
 };
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use roxmltree::{Document, Node, ParsingOptions};
+use roxmltree::Node;
 
 use crate::{
     ConfigError, Fate, Origin, Property,
     kind::{file_path, trim},
+    xml,
 };
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Of a file with all that it includes.
+const MAX_TOTAL_BYTES: usize = 64 << 20;
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 1000;
 
+/// Gives a file's bytes.
+pub type ReadFile<'a> = &'a dyn Fn(&Path) -> io::Result<Vec<u8>>;
+
 /// The properties of the file at `path`, or `None` if there is no such file. As in Hadoop, an include at any depth is
 /// looked for in `conf_dir`, and then beside that file.
-pub(crate) fn read(path: &Path, conf_dir: Option<&Path>) -> Result<Option<Vec<Property>>, ConfigError> {
+pub(crate) fn read(
+    read_file: ReadFile<'_>,
+    path: &Path,
+    conf_dir: Option<&Path>,
+) -> Result<Option<Vec<Property>>, ConfigError> {
     let roots = conf_dir.into_iter().chain([path.parent().unwrap_or(path)]).collect();
-    let mut reader = Reader { roots, ..Reader::default() };
+    let mut reader = Reader { read_file, roots, properties: Vec::new(), depth: 0, includes: 0, bytes: 0 };
     Ok(reader.file(path)?.then_some(reader.properties))
 }
 
-/// Site files may define entities.
-pub(crate) fn parse_options<'a>() -> ParsingOptions<'a> {
-    ParsingOptions { allow_dtd: true, ..ParsingOptions::default() }
-}
-
-#[derive(Default)]
 struct Reader<'a> {
+    read_file: ReadFile<'a>,
     roots: Vec<&'a Path>,
     properties: Vec<Property>,
     depth: usize,
     includes: usize,
+    /// Of the files, and of the names and values in them, which entities can make much longer.
+    bytes: usize,
 }
 
 impl Reader<'_> {
     /// Returns whether the file exists.
     fn file(&mut self, path: &Path) -> Result<bool, ConfigError> {
-        let bytes = match read_bounded(path) {
+        let bytes = match (self.read_file)(path) {
             Ok(bytes) => bytes,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
             Err(cause) => return Err(ConfigError::Unreadable { path: path.to_owned(), cause }),
         };
+        self.count(path, 1, bytes.len())?;
         let text = decode(path, &bytes)?;
-        let document = Document::parse_with_options(&text, parse_options()).map_err(|error| {
-            let line = match error {
-                roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream => {
-                    text.lines().count().max(1) as u32
-                }
-                _ => error.pos().row,
-            };
-            malformed(path, line, format!("this is not well-formed XML: {error}"))
-        })?;
+        let document = xml::parse(&text).map_err(|error| malformed(path, error.line, error.problem))?;
         self.elements(path, document.root())?;
         Ok(true)
+    }
+
+    fn count(&mut self, path: &Path, line: u32, bytes: usize) -> Result<(), ConfigError> {
+        self.bytes += bytes;
+        if self.bytes > MAX_TOTAL_BYTES {
+            let problem = format!("a file and its includes come to more than {} MiB", MAX_TOTAL_BYTES >> 20);
+            return Err(malformed(path, line, problem));
+        }
+        Ok(())
     }
 
     fn elements(&mut self, path: &Path, parent: Node) -> Result<(), ConfigError> {
@@ -72,7 +81,13 @@ impl Reader<'_> {
             match node.tag_name().name() {
                 "property" => {
                     let line = line_ends.partition_point(|&end| end < node.range().start) as u32 + 1;
-                    self.properties.push(property(node, Origin { path: shared.clone(), line }));
+                    let property = property(node, Origin { path: shared.clone(), line });
+                    self.count(
+                        path,
+                        line,
+                        property.name.len() + property.value.as_ref().map_or(0, String::len),
+                    )?;
+                    self.properties.push(property);
                     pending.extend(node.children().rev());
                 }
                 "include" if !self.include(path, node)? => {
@@ -103,10 +118,12 @@ impl Reader<'_> {
             ));
         }
         self.depth += 1;
-        let file = self.roots.iter().map(|root| root.join(&target)).find(|file| file.exists());
-        let found = self.file(&file.unwrap_or_else(|| self.roots[0].join(&target)));
+        let mut found = false;
+        for root in self.roots.clone() {
+            found = found || self.file(&root.join(&target))?;
+        }
         self.depth -= 1;
-        found
+        Ok(found)
     }
 }
 

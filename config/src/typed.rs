@@ -4,6 +4,7 @@
 use crate::{
     Config, ConfigError, FromValue, Kind, Value,
     keys::{Key, Row, Scope},
+    secrets::shown,
     settings::own_suffixes,
     variables::first_variable,
 };
@@ -58,18 +59,16 @@ impl Config {
     /// Refuses a leftover variable first: a directory named `${data}` would hide the real one.
     fn understand(&self, row: &Row, name: &str, text: &str) -> Result<Value, ConfigError> {
         if let Some(span) = first_variable(text).filter(|_| !matches!(row.kind, Kind::Script(_))) {
-            return Err(self.refusal(
-                name,
-                text,
-                format!("{:?} to be defined, and not by itself", &text[span]),
-            ));
+            let is_shown = shown(self, name, text) == text;
+            let variable = if is_shown { format!("{:?}", &text[span]) } else { "each variable".to_owned() };
+            return Err(self.refusal(name, text, format!("{variable} to be defined, and not by itself")));
         }
         row.kind.parse(text, row.default).ok_or_else(|| self.refusal(name, text, row.kind.expected()))
     }
 
     fn refusal(&self, name: &str, text: &str, expected: String) -> ConfigError {
         let origin = self.origin(name).cloned();
-        ConfigError::Invalid { key: name.to_owned(), value: text.to_owned(), expected, origin }
+        ConfigError::Invalid { key: name.to_owned(), value: shown(self, name, text), expected, origin }
     }
 }
 

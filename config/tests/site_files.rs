@@ -55,6 +55,94 @@ fn a_storage_directory_in_core_site_alone_is_refused() {
 }
 
 #[test]
+fn protection_that_core_site_alone_asks_for_is_not_ignored() {
+    let refusal = |key, value| {
+        let config = load(&[("core-site.xml", site(&property(key, value)))], &[]).unwrap();
+        config.refuse_lacking_protection().map_err(|error| error.to_string())
+    };
+    for (key, asks, harmless) in
+        [("dfs.http.policy", "HTTPS_ONLY", "http_only"), ("dfs.encrypt.data.transfer", "true", " false ")]
+    {
+        let error = refusal(key, asks).unwrap_err();
+        assert!(error.contains(&format!("line 2: {key} must be in hdfs-site.xml")), "{error}");
+        refusal(key, harmless).unwrap();
+    }
+}
+
+#[test]
+fn service_acls_come_from_the_policy_file_and_a_broken_one_opens_nothing() {
+    const ACL: &str = "security.client.protocol.acl";
+    let dir = tempfile::tempdir().unwrap();
+    let policy = dir.path().join("hadoop-policy.xml");
+    fs::write(dir.path().join(HDFS), site("")).unwrap();
+    let config = Config::load(Some(dir.path()), &[]).unwrap();
+    assert_eq!(config.with_policy_file().unwrap().raw(ACL), None);
+    std::os::unix::fs::symlink("elsewhere.xml", &policy).unwrap();
+    assert!(matches!(config.with_policy_file(), Err(ConfigError::Unreadable { path, .. }) if path == policy));
+    fs::write(&policy, site(&property(ACL, " staff"))).unwrap();
+    assert_eq!(config.with_policy_file().unwrap().raw(ACL), Some(" staff"));
+}
+
+#[test]
+fn no_error_or_debug_output_holds_a_secret() {
+    let config = Config::from_pairs([
+        ("my.password", "hunter2"),
+        ("dfs.replication", "${my.password}"),
+        ("dfs.blocksize", "digest:me:a${hunter2}"),
+    ]);
+    let said = [
+        config.read(keys::REPLICATION).unwrap_err().to_string(),
+        config.read(keys::BLOCKSIZE).unwrap_err().to_string(),
+        ConfigError::invalid("ha.zookeeper.auth", "hunter2", "another").to_string(),
+        format!("{config:?}"),
+        fault(site(&property("my.password", "a&hunter2;"))).1,
+    ];
+    assert!(said[0].starts_with(r#"dfs.replication is "(secret)": expected a whole number"#), "{said:#?}");
+    assert!(!said.concat().contains("hunter2"), "{said:#?}");
+}
+
+#[test]
+fn each_limit_of_xml_holds_at_its_last_value_and_refuses_the_next() {
+    fn numbered(count: usize, each: fn(usize) -> String) -> String {
+        (0..count).map(each).collect()
+    }
+    fn with_entities(declarations: &str, body: &str) -> Vec<u8> {
+        [format!("<!DOCTYPE configuration [{declarations}]>").into(), site(body)].concat()
+    }
+    type Make = fn(usize) -> Vec<u8>;
+    // The root is the first level, and has a prefix of its own.
+    let cases: [(Make, usize, &str); 5] = [
+        (|levels| site(&("<a>".repeat(levels - 1) + &"</a>".repeat(levels - 1))), 64, "nested more than 64"),
+        (
+            |count| site(&format!("<a{}/>", numbered(count, |it| format!(" a{it} = ''")))),
+            256,
+            "256 attributes",
+        ),
+        (|count| site(&numbered(count - 1, |it| format!("<a xmlns:p{it}='u'/>"))), 16, "16 namespace"),
+        (
+            |count| with_entities(&numbered(count, |it| format!("<!ENTITY e{it} 'x'>")), ""),
+            256,
+            "256 entities",
+        ),
+        (
+            |count| {
+                with_entities(&format!("<!ENTITY e '{}'>", "x".repeat((1 << 16) - 1)), &"&e;".repeat(count))
+            },
+            256,
+            "stand for more than 16 MiB",
+        ),
+    ];
+    for (make, last, cause) in cases {
+        load(&[(HDFS, make(last))], &[]).unwrap();
+        assert!(fault(make(last + 1)).1.contains(cause), "{cause}");
+    }
+    assert!(fault(site(&("<a>".repeat(100_000) + &"</a>".repeat(100_000)))).1.contains("nested"));
+    let tenfold = numbered(9, |it| format!("<!ENTITY e{} '{}'>", it + 1, format!("&e{it};").repeat(10)));
+    let laughs = with_entities(&format!("<!ENTITY e0 '{}'>{tenfold}", "ha".repeat(5_000)), "&e9;");
+    assert!(fault(laughs).1.contains("stand for more than 16 MiB"));
+}
+
+#[test]
 fn an_old_name_sets_the_new_key() {
     let config =
         load(&[(HDFS, site(&(property("dfs.blocksize", "1") + &property("dfs.block.size", "2"))))], &[]);

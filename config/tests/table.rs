@@ -14,7 +14,7 @@ use staddle_config::{
 };
 
 const REGENERATE: &str = "STADDLE_WRITE_MANUAL=1 cargo test -p staddle-config --test table";
-const FAMILIES: [&str; 8] = ["dfs", "fs", "ha", "hadoop", "io", "ipc", "net", "staddle"];
+const FAMILIES: [&str; 9] = ["dfs", "fs", "ha", "hadoop", "io", "ipc", "net", "security", "staddle"];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -78,7 +78,8 @@ fn line(row: &Row) -> String {
         Reader::Zkfc => "ZKFC",
         Reader::Commands => "commands",
     });
-    let (name, readers) = (row.name.replace('*', "USER"), Vec::from_iter(readers).join(", "));
+    let chosen = if row.name.starts_with("security.") { "SERVICE" } else { "USER" };
+    let (name, readers) = (row.name.replace('*', chosen), Vec::from_iter(readers).join(", "));
     format!("| `{name}{suffix}` | {} | {default} | {readers} |{} |\n", kind(row.kind), row.meaning)
 }
 

@@ -78,6 +78,7 @@ fn site(more: &[(&str, &str)]) -> Config {
         ("dfs.ha.namenode.id", "y"),
         ("dfs.namenode.rpc-address.ns.x", "192.0.2.1:8020"),
         ("dfs.namenode.rpc-address.ns.y", "192.0.2.2:8020"),
+        ("hadoop.security.authentication", "simple"),
     ];
     Config::from_pairs(pairs.iter().chain(more).copied())
 }

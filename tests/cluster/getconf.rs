@@ -35,11 +35,7 @@ fn check_gives_each_finding_its_line() {
         ("hadoop.proxyuser.hive.host", "*", "is it hadoop.proxyuser.hive.hosts?"),
         ("hadoop.security.authentification", "kerberos", "is it hadoop.security.authentication?"),
         ("staddle.turbo", "on", "misspelt: staddle.turbo "),
-        (
-            "dfs.namenode.https-address.ns.nn1",
-            "a:1",
-            "no effect: dfs.namenode.https-address.ns.nn1 is not read",
-        ),
+        ("dfs.namenode.name.dir.restore", "true", "no effect: dfs.namenode.name.dir.restore is not read"),
         ("dfs.namenode.rpc-address.ns.nn3", "a:1", "no effect: dfs.namenode.rpc-address.ns.nn3 is not read"),
         (
             "dfs.namenode.handler.count",
@@ -61,7 +57,7 @@ fn check_gives_each_finding_its_line() {
             r#"invalid: fs.permissions.umask-mode is "999": expected a mask"#,
         ),
         ("dfs.storage.default.policy", "TEPID", "invalid: dfs.storage.default.policy"),
-        ("dfs.http.policy", "HTTPS_ONLY", "refused: dfs.http.policy asks for HTTPS"),
+        ("fs.protected.directories", "/a", "refused: fs.protected.directories asks for directories"),
     ];
     let properties = Vec::from_iter(cases.iter().map(|&(name, value, _)| (name, value)).chain(SITE));
     let done = getconf(&properties, "-check");
@@ -83,10 +79,11 @@ fn check_is_silent_about_what_works() {
         ("dfs.namenode.name.dir.ns.nn1", "${disk}/name"),
         ("hadoop.proxyuser.hive.hosts", "*"),
         ("hadoop.security.authentication", "SIMPLE"),
+        ("security.client.protocol.acl.blocked", "eve"),
     ];
     assert_eq!(
         getconf(&[&SITE[..], &more].concat(), "-check").success(),
-        "Properties: 9. Faults: 0. Notes: 0.\n"
+        "Properties: 10. Faults: 0. Notes: 0.\n"
     );
 }
 
@@ -123,9 +120,17 @@ fn no_secret_is_shown() {
 fn no_daemon_starts_without_the_protection_that_is_asked_for() {
     let home = Cluster::not_started();
     let commands = ["namenode", "journalnode", "datanode", "zkfc", "cluster start"];
-    let kerberos = commands.map(|command| (command, "hadoop.security.authentication"));
+    let zones = commands.map(|command| (command, "hadoop.security.key.provider.path"));
     // It has no JournalNodes, so a NameNode that missed the key would stop too, with another message.
-    for (command, key) in kerberos.into_iter().chain(PROTECTIONS.iter().map(|row| ("namenode", row.key))) {
+    for (command, key) in zones.into_iter().chain(PROTECTIONS.iter().map(|row| ("namenode", row.key))) {
         home.staddle(&format!("{command} -D {key}=more")).refusal(&[key, "which Staddle lacks"]);
     }
+}
+
+#[test]
+fn a_daemon_that_refuses_a_secret_does_not_show_it() {
+    let home = Cluster::not_started();
+    let done = home.staddle("datanode -D my.password=hunter2 -D dfs.heartbeat.interval=${my.password}");
+    assert!(!format!("{done:?}").contains("hunter2"), "{done:#?}");
+    done.refusal(&["dfs.heartbeat.interval", "(secret)"]);
 }

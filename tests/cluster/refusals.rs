@@ -1,6 +1,6 @@
-//! A bad setting, a port in use and a locked directory each get one line that names the cause.
+//! A bad setting, a port in use, a locked directory and a missing library each get one line that names the cause.
 
-use std::net::TcpListener;
+use std::{net::TcpListener, process::Command};
 
 use crate::{
     files::paths,
@@ -140,4 +140,22 @@ fn a_locked_directory_is_named_with_its_holder_and_left_alone() {
     }
     assert_eq!(cluster.pids(), pids);
     cluster.assert_holds(&files);
+}
+
+#[test]
+fn without_the_gssapi_library_only_kerberos_is_refused() {
+    let cluster = Cluster::start("--journalnodes 1 --datanodes 1");
+    // The loader looks here first, and goes no further.
+    std::fs::write(cluster.home.path().join("libgssapi_krb5.so.2"), "no library").unwrap();
+    let run = |words: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_staddle"));
+        command.args(words.split_whitespace()).current_dir(&cluster.home).env_remove("HADOOP_CONF_DIR");
+        let done = command.env("LD_LIBRARY_PATH", cluster.home.path()).output().unwrap();
+        (done.status.code(), String::from_utf8(done.stderr).unwrap())
+    };
+    assert_eq!(run("fs -Dhadoop.security.auth_to_local=DEFAULT -ls /"), (Some(0), String::new()));
+    let (code, said) = run("namenode -Ddfs.ha.namenode.id=nn1 -Dhadoop.security.authentication=kerberos \
+        -Ddfs.namenode.kerberos.principal=hdfs/localhost@R -Ddfs.namenode.keytab.file=absent \
+        -Ddfs.namenode.name.dir=name");
+    assert!(code == Some(1) && said.contains("Kerberos needs MIT's libgssapi_krb5.so.2"), "{code:?}: {said}");
 }

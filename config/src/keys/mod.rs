@@ -38,16 +38,22 @@ macro_rules! sections {
 }
 
 mod audit;
+mod authorization;
 mod blocks;
 mod client;
 mod cluster;
 mod datanode;
 mod failover;
+mod http;
 mod journal;
+mod kerberos;
 mod membership;
 mod namenode;
 mod namespace;
+mod peers;
 mod row;
+mod tokens;
+mod transfer;
 mod users;
 
 pub use row::{HadoopDefault, Key, Reader, Row, Scope, Section};
@@ -55,7 +61,10 @@ pub use row::{HadoopDefault, Key, Reader, Row, Scope, Section};
 /// How the keys begin that Hadoop does not have.
 pub const OWN_PREFIX: &str = "staddle.";
 
-sections!(cluster namenode namespace users audit blocks membership journal failover datanode client);
+sections!(
+    cluster namenode namespace users audit blocks membership journal failover datanode client
+    peers kerberos authorization tokens transfer http
+);
 
 pub fn rows() -> impl Iterator<Item = &'static Row> {
     SECTIONS.iter().flat_map(|section| section.rows)

@@ -1,7 +1,7 @@
 //! Where the NameNodes, their ZKFCs and the JournalNodes are.
 
 use crate::{
-    Config, ConfigError, FromValue,
+    Config, ConfigError, FromValue, HttpPolicy,
     address::{host, is_local, is_wildcard, on_host},
     keys::{self, Row, Scope},
 };
@@ -20,6 +20,7 @@ pub struct Nameservice {
 pub struct NameNodeAddress {
     pub id: String,
     pub rpc: String,
+    /// Where commands reach its pages: the HTTPS port if there is no other.
     pub http: String,
     pub zkfc: String,
 }
@@ -116,7 +117,8 @@ impl Nameservice {
 impl NameNodeAddress {
     fn new(config: &Config, id: &str, rpc: &str, suffixes: &[&str]) -> Result<Self, ConfigError> {
         let host = host(rpc);
-        let mut http = config.setting_for(keys::NAMENODE_HTTP_ADDRESS, suffixes).read()?;
+        let mut http =
+            config.setting_for(HttpPolicy::from_config(config)?.namenode_key(), suffixes).read()?;
         // Others must be able to connect to it, which 0.0.0.0 does not allow.
         if is_wildcard(&http) {
             http = on_host(&http, host);

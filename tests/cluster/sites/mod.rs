@@ -94,14 +94,8 @@ impl Drop for Site {
 }
 
 #[test]
-fn ambaris_site_starts_once_its_block_tokens_are_off() {
+fn ambaris_site_starts_as_it_is() {
     let mut site = Site::new("ambari");
-    site.run("namenode").refusal(&[
-        "ambari/hdfs-site.xml, line 3",
-        "dfs.block.access.token.enable",
-        "set it to false",
-    ]);
-    site.changes.push("dfs.block.access.token.enable=false".into());
     site.start_all(["nn1", "nn2"]);
     site.stores_a_file();
     assert!(site.has_directory("3/grid/0/hdfs/data") && site.has_directory("3/grid/1/hdfs/data"));

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use regex_lite::Regex;
-use staddle_config::{Config, current_name, keys, listed_default};
+
+use crate::{Config, ConfigError, current_name, keys, kind::items, listed_default};
+
+/// Stands for a secret value in a message.
+const HIDDEN: &str = "(secret)";
 
 /// In the name of a key or a variable.
 const NAMES: &str = r"(?ix)
@@ -30,19 +33,22 @@ pub struct Secrets<'a> {
 }
 
 impl<'a> Secrets<'a> {
-    pub fn new(config: &'a Config) -> Result<Self> {
-        let own = config.setting(keys::SENSITIVE_CONFIG_KEYS)?;
-        let patterns = own.given()?.unwrap_or_default();
-        let more_names = patterns.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>();
-        let mut secrets = Self {
-            config,
-            names: Regex::new(NAMES)?,
-            locations: Regex::new(LOCATIONS)?,
-            values: Regex::new(VALUES)?,
-            more_names: more_names.map_err(|_| own.invalid("regular expressions between commas"))?,
-            ingredients: BTreeSet::new(),
-        };
-        let secret = config.raw_settings().filter(|(key, _)| secrets.is_named(key));
+    pub fn new(config: &'a Config) -> Result<Self, ConfigError> {
+        // Read without the table, whose errors come back here.
+        let key = keys::SENSITIVE_CONFIG_KEYS.name();
+        let patterns = config.get(key).unwrap_or_default();
+        let more_names = items(&patterns).map(Regex::new).collect::<Result<_, _>>();
+        let more_names = more_names.map_err(|_| ConfigError::Invalid {
+            key: key.to_owned(),
+            value: patterns.clone(),
+            expected: "regular expressions between commas".to_owned(),
+            origin: config.origin(key).cloned(),
+        })?;
+        let built_in = |pattern| Regex::new(pattern).expect("the built-in patterns are valid");
+        let (names, locations, values) = (built_in(NAMES), built_in(LOCATIONS), built_in(VALUES));
+        let mut secrets = Self { config, names, locations, values, more_names, ingredients: BTreeSet::new() };
+        let secret =
+            config.raw_settings().filter(|(key, value)| value.contains("${") && secrets.is_named(key));
         let variables = secret.flat_map(|(_, value)| config.expansion(value).variables);
         let is_plain = |name: &str| name.starts_with("user.") || listed_default(name).is_some();
         secrets.ingredients = variables.filter(|name| !is_plain(name)).collect();
@@ -61,4 +67,11 @@ impl<'a> Secrets<'a> {
         (self.names.is_match(name) && !self.locations.is_match(name))
             || self.more_names.iter().any(|pattern| pattern.is_match(name))
     }
+}
+
+/// `text`, which is the value of `key`, as a message may show it.
+pub(crate) fn shown(config: &Config, key: &str, text: &str) -> String {
+    let is_plain =
+        Secrets::new(config).is_ok_and(|secrets| !secrets.hides(key) && !secrets.values.is_match(text));
+    if is_plain { text } else { HIDDEN }.to_owned()
 }
