@@ -70,7 +70,8 @@ impl Segment {
         Ok(self.scan(&mut BufReader::new(file), after))
     }
 
-    fn scan(&self, input: &mut dyn BufRead, after: u64) -> Contents {
+    /// The same for bytes from anywhere.
+    pub fn scan(&self, input: &mut dyn BufRead, after: u64) -> Contents {
         let mut contents = Contents { next: self.first, ..Contents::default() };
         let outcome = contents.take_all(input, after).and_then(|()| {
             ensure!(self.last.is_none_or(|last| contents.next > last), "it ends early");

@@ -3,7 +3,7 @@
 //! A [`Site`] is everything read and checked. Only its [`Job`]s write.
 
 mod apache;
-mod edits;
+pub mod edits;
 pub mod image;
 mod job;
 mod names;

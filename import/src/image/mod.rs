@@ -5,6 +5,7 @@ mod diffs;
 mod findings;
 mod messages;
 mod replay;
+pub mod samples;
 mod sections;
 #[cfg(test)]
 mod tests;
