@@ -36,6 +36,19 @@ build_staddle() {
     export STADDLE_BIN
 }
 
+# together FUNCTION...: runs them at once, waits for all, and fails if any did.
+together() {
+    local job jobs=() failed=0
+    for job in "$@"; do
+        "$job" &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || failed=1
+    done
+    return "$failed"
+}
+
 # make_tool NAME RECIPE INPUT...: runs RECIPE DIRECTORY INPUT..., unless the same inputs made target/tools/NAME.
 make_tool() {
     local directory=$tools/$1 recipe=$2 digest
@@ -68,7 +81,7 @@ compile_java() {
 prepare_tools() {
     local pom=$root/tests/harness/pom.xml
     make_tool jars fetch_jars "$pom"
-    make_tool classes compile_java "$pom" "$root"/{tests/{harness,clients,differential},benches/compare}/java/*.java
+    make_tool classes compile_java "$pom" "$root"/{tests/{harness,clients,differential,security},benches/compare}/java/*.java
     make_tool venv create_venv "$root/tests/harness/requirements.txt"
 }
 
@@ -97,17 +110,56 @@ prepare_contracts() {
     jars=contract-jars make_tool contract-classes compile_java "$contract/pom.xml" "$contract"/java/*.java
 }
 
-# Installing Debian's package would start a server, so it is only unpacked.
+# own_apt ARGUMENT...: apt-get with its lists and downloads in ./apt, so that it needs no root. Installing a server's
+# package would start the server, so these are only unpacked.
+own_apt() {
+    local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=1
+        -o Dir::State::Lists="$PWD/apt/lists" -o Dir::Cache="$PWD/apt")
+    mkdir -p apt/{lists,archives}/partial
+    "${apt[@]}" update
+    "${apt[@]}" "$@" >&2
+}
+
 unpack_promtool() (
     cd "$1" || exit
-    # Its own lists need no root.
-    local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$PWD/apt" -o Dir::Cache="$PWD/apt")
-    mkdir -p apt/partial
-    "${apt[@]}" update
-    "${apt[@]}" download prometheus
+    own_apt download prometheus
     dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
     rm -r apt prometheus_*.deb
 )
+
+# Each program gets a script in wrappers/ that tells it where its libraries and its database module are. The
+# latter goes in KRB5_CONFIG, since KRB5_KDC_PROFILE cannot be a list.
+unpack_kdc() (
+    cd "$1" || exit
+    local package program real libraries
+    # With those of their dependencies that the machine lacks.
+    own_apt install --yes --download-only --reinstall --no-install-recommends krb5-kdc krb5-admin-server krb5-user
+    for package in apt/archives/*.deb; do
+        dpkg-deb --extract "$package" .
+    done
+    rm -r apt
+    libraries=$(echo "$PWD"/usr/lib/*-linux-*)
+    printf '[dbmodules]\n  db_module_dir = %s\n' "$libraries/krb5/plugins/kdb" >modules.conf
+    mkdir -p wrappers
+    for program in usr/sbin/{krb5kdc,kdb5_util,kadmin.local} usr/bin/{kinit,klist,kdestroy}; do
+        # Newer releases leave the plain name to update-alternatives.
+        [[ -x $program ]] && real=$program || real=$program.mit
+        # shellcheck disable=SC2016 # The script expands them.
+        printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q KRB5_CONFIG=${KRB5_CONFIG:-/etc/krb5.conf}:%q exec %q "$@"\n' \
+            "$libraries" "$PWD/modules.conf" "$PWD/$real" >"wrappers/${program##*/}"
+    done
+    chmod +x wrappers/*
+)
+
+# Puts MIT's KDC and its tools on the PATH, from Debian's packages unless they are there.
+prepare_kdc() {
+    PATH=$PATH:/usr/sbin
+    if ! hash krb5kdc kadmin.local kinit 2>/dev/null && command -v apt-get >/dev/null; then
+        make_tool kdc unpack_kdc /dev/null
+        PATH=$tools/kdc/wrappers:$PATH
+    fi
+    need krb5kdc kdb5_util kadmin.local kinit
+}
 
 # Puts promtool on the PATH, from Debian's package unless it is there.
 prepare_promtool() {
