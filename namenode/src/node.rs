@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicU64;
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use staddle_config::{BlockSettings, NameNodeSettings, ServiceRule};
 use staddle_proto::{Block, ClusterIdentity, Epoch};
-use staddle_rpc::{Gate, Throttle};
+use staddle_rpc::Gate;
+use staddle_rpc::audit::Refused;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::audit::{AuditLog, Refused, excerpt};
+use crate::audit::{AuditLog, Via};
 use crate::blocks::{BlockManager, DiskId, Host};
 use crate::clock;
 use crate::guarded::{Guarded, Role};
@@ -105,12 +106,9 @@ impl NameNode {
     }
 
     /// Tells the audit log and the daemon's own log, each at a bounded rate.
-    pub fn audit_refusal(&self, refused: &Refused<'_>) {
-        static THROTTLE: Throttle = Throttle::new();
-        let Refused { address, user, command, reason, .. } = *refused;
-        let [command, user, reason] = [command, user.unwrap_or_default(), reason].map(excerpt);
-        THROTTLE.warn(format_args!("refused {command:?} to {user:?} at {address}: {reason:?}"));
-        self.audit.iter().for_each(|log| log.record_refusal(refused));
+    pub fn audit_refusal(&self, refused: &Refused<'_>, via: Via) {
+        refused.log();
+        self.audit.iter().for_each(|log| log.record_refusal(refused, via));
     }
 
     /// Wakes the background work that applied edits have made.

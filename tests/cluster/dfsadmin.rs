@@ -9,7 +9,7 @@ use staddle_config::set_property;
 
 use crate::{
     files::paths,
-    harness::{Cluster, block_on, wait_for, wait_until},
+    harness::{Cluster, RUNTIME, block_on, wait_for, wait_until},
 };
 
 const SMALL: &str = "--namenodes 1 --journalnodes 1";
@@ -115,9 +115,17 @@ fn changed_settings_take_effect_and_a_bad_one_holds_no_other_back() {
     cluster.edit_site(&[(THREADS, "1"), ("dfs.heartbeat.interval", "50ms")]);
     cluster.dfsadmin(&format!("-reconfig datanode {} start", datanode.rpc()));
     assert_eq!(bandwidth(), 5 << 20);
-    let transfers = format!("127.0.0.1:{}", cluster.live()[0]["transfer_port"]);
-    let _idle = [(); 2].map(|()| std::net::TcpStream::connect(&transfers).unwrap());
+    // Each stays open, so only one of them can get a thread.
+    let writers = ["/one", "/other"].map(|path| {
+        let client = cluster.client();
+        RUNTIME.spawn(async move {
+            let mut writer = client.create(path, CreateOptions::default()).await?;
+            writer.write(Bytes::from_static(b"x")).await?;
+            writer.hsync().await.map(|()| writer)
+        })
+    });
     wait_until("the lower limit", || datanode.times_logged(&format!("all 1 of {THREADS}")) > 0);
+    writers.into_iter().for_each(|writer| writer.abort());
 
     // By default, a DataNode is dead only after ten minutes.
     cluster.edit_site(&[("dfs.namenode.heartbeat.recheck-interval", "1")]);

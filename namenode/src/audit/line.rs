@@ -9,9 +9,10 @@ use jiff::tz::TimeZone;
 use prost::Message;
 use staddle_config::AuditSettings;
 use staddle_proto::hadoop::RpcCallerContextProto;
+use staddle_rpc::audit::Refused;
 use staddle_rpc::{Authentication, Caller};
 
-use super::{Refused, excerpt};
+use super::excerpt;
 use crate::clock;
 
 /// What a thread keeps of its buffer after a long line.
@@ -88,13 +89,13 @@ pub fn push_entry(entry: &Entry<'_>, settings: &AuditSettings, line: &mut String
     }
 }
 
-pub fn push_refusal(refused: &Refused<'_>, line: &mut String) {
+pub fn push_refusal(refused: &Refused<'_>, via: Via, line: &mut String) {
     line.push_str("allowed=false\tugi=");
     push_escaped(refused.user.map_or("null", excerpt), line);
-    let subject = [Some(excerpt(refused.command)), refused.path.map(excerpt), None, None];
-    push_rest(refused.method, refused.address, subject, refused.via, line);
+    let subject = [Some(excerpt(refused.command)), refused.source.map(excerpt), None, None];
+    push_rest(refused.method, refused.address, subject, via, line);
     line.push_str("\treason=");
-    push_escaped(excerpt(refused.reason), line);
+    push_escaped(excerpt(&refused.reason.to_string()), line);
 }
 
 /// What every line has after the user's name.
@@ -214,10 +215,9 @@ mod tests {
     fn a_strangers_words_are_escaped_and_cut() {
         let (address, user) = ("192.0.2.1:7".parse().unwrap(), "u".repeat(100_000));
         let (method, command, reason) = ("TOKEN", "authenticate", "no\nway");
-        let refused =
-            Refused { address, user: Some(&user), method, command, path: None, reason, via: Via::Rpc };
+        let refused = Refused { address, user: Some(&user), method, command, source: None, reason: &reason };
         let mut line = String::new();
-        push_refusal(&refused, &mut line);
+        push_refusal(&refused, Via::Rpc, &mut line);
         let rest =
             "ip=/192.0.2.1\tcmd=authenticate\tsrc=null\tdst=null\tperm=null\tproto=rpc\treason=no\\nway";
         assert_eq!(line, format!("allowed=false\tugi={} (auth:TOKEN)\t{rest}", &user[..512]));

@@ -17,13 +17,14 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::Mutex;
 use staddle_config::AuditSettings;
+use staddle_rpc::audit::Refused;
 use tokio::sync::Notify;
 
 pub use commands::Audited;
 use file::LogFile;
 pub use line::{Entry, Via};
 use refusals::Allowance;
-pub use refusals::{Refused, excerpt};
+use refusals::excerpt;
 
 use crate::clock;
 
@@ -77,9 +78,9 @@ impl AuditLog {
     }
 
     /// Within the allowance.
-    pub fn record_refusal(&self, refused: &Refused<'_>) {
+    pub fn record_refusal(&self, refused: &Refused<'_>, via: Via) {
         if self.allows_refusal_of(refused.address.ip()) {
-            self.push(|line| line::push_refusal(refused, line));
+            self.push(|line| line::push_refusal(refused, via, line));
         }
     }
 
@@ -101,11 +102,10 @@ impl AuditLog {
             user: None,
             method: "NONE",
             command: "omittedRefusals",
-            path: None,
+            source: None,
             reason: &format!("{count} more were refused"),
-            via: Via::Page,
         };
-        self.push(|line| line::push_refusal(&refused, line));
+        self.push(|line| line::push_refusal(&refused, Via::Page, line));
     }
 
     fn push(&self, fields: impl FnOnce(&mut String)) {

@@ -3,30 +3,16 @@
 //! A stranger can be refused as fast as it can connect, and cannot be made to wait for the log as a call can.
 //! Unbounded, it would fill the queue, and rotate away the lines of what was done.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ahash::HashMap;
-
-use super::Via;
 
 const WINDOW: Duration = Duration::from_secs(1);
 /// Below the total, so that one flood does not hide the others' refusals.
 const MAX_LINES_PER_ADDRESS: u32 = 200;
 const MAX_LINES: u32 = 1_000;
 const MAX_TEXT_BYTES: usize = 512;
-
-/// Somebody who was turned away before any call ran. Any of the texts may be a stranger's.
-pub struct Refused<'a> {
-    pub address: SocketAddr,
-    pub user: Option<&'a str>,
-    /// How it tried to authenticate, such as `KERBEROS`.
-    pub method: &'a str,
-    pub command: &'a str,
-    pub path: Option<&'a str>,
-    pub reason: &'a str,
-    pub via: Via,
-}
 
 /// As much of a stranger's text as a line takes.
 pub fn excerpt(text: &str) -> &str {

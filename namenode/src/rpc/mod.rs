@@ -27,13 +27,14 @@ use staddle_config::{BlockSettings, Config, Reconfiguration};
 use staddle_proto::TxId;
 use staddle_proto::fields::Fields;
 use staddle_proto::hadoop::{DatanodeInfoProto, Empty};
+use staddle_rpc::audit::Refused;
 use staddle_rpc::{
     Authentication, Call, CallError, Caller, Refusal, RemoteError, Service, TokenHolder, Upcoming, exception,
     protocol,
 };
 use tokio::sync::{Mutex, mpsc};
 
-use crate::audit::{Audited, Refused, Via};
+use crate::audit::{Audited, Via};
 use crate::blocks::Membership;
 use crate::edits::CallKey;
 use crate::events::Events;
@@ -103,15 +104,15 @@ impl Service for Edge {
         let is_referral = [exception::STANDBY, exception::RETRIABLE].contains(&&*refusal.error.class);
         let Some(log) = self.node.audit.as_ref().filter(|_| !is_referral) else { return };
         let is_peer = matches!(refusal.method, "CERTIFICATE" | "SECRET");
-        log.record_refusal(&Refused {
+        let refused = Refused {
             address: refusal.address,
             user: refusal.user.as_deref(),
             method: refusal.method,
             command: "authenticate",
-            path: None,
+            source: None,
             reason: &refusal.error.message,
-            via: if is_peer { Via::Peer } else { Via::Rpc },
-        });
+        };
+        log.record_refusal(&refused, if is_peer { Via::Peer } else { Via::Rpc });
     }
 }
 

@@ -17,11 +17,12 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::get;
 use staddle_config::Config;
+use staddle_rpc::audit::Refused;
 use staddle_rpc::http::{HttpRefusal, HttpServer, Visit};
 use staddle_rpc::{Caller, RemoteError, protocol};
 pub use status::status;
 
-use crate::audit::{Refused, Via};
+use crate::audit::Via;
 use crate::image::ImageStore;
 use crate::node::NameNode;
 use crate::ops::User;
@@ -34,15 +35,9 @@ pub fn routes(node: Arc<NameNode>, images: Arc<ImageStore>, config: Config) -> R
 
 pub fn audit_refusals(server: &mut HttpServer, node: Arc<NameNode>) {
     server.on_refusal(move |HttpRefusal { address, user, method, command, path, reason }| {
-        node.audit_refusal(&Refused {
-            address: *address,
-            user: user.as_deref(),
-            method,
-            command,
-            path: Some(path),
-            reason,
-            via: if *command == "webhdfs" { Via::WebHdfs } else { Via::Page },
-        });
+        let refused =
+            Refused { address: *address, user: user.as_deref(), method, command, source: Some(path), reason };
+        node.audit_refusal(&refused, if *command == "webhdfs" { Via::WebHdfs } else { Via::Page });
     });
 }
 

@@ -73,12 +73,12 @@ pub fn run() -> Cluster {
     let brief_tokens = "dfs.namenode.delegation.token.renew-interval=1";
     cluster.command(&format!("start -D dfs.namenode.shared.edits.dir={moved} -D {brief_tokens}")).success();
     wait_until("the new address", || super::counts(&cluster, &journalnode.dir)["OP_SET_MEMBERS"] > 0);
-    new_token(&client);
-    wait_until("the expiry", || super::counts(&cluster, &journalnode.dir)["OP_EXPIRE_DELEGATION_TOKENS"] > 0);
     cluster.staddle("dfsadmin -rollEdits").success();
 
     let backup = Extra::start(&cluster, "backup", "-backup");
     wait_until("the backup's image", || backup.node.dir.exists() && backup.node.newest_image().is_some());
+    new_token(&client);
+    wait_until("the expiry", || super::counts(&cluster, &journalnode.dir)["OP_EXPIRE_DELEGATION_TOKENS"] > 0);
     let _open_in_journal = fill(&cluster, &client, "/journal");
     backup.wait_until_level(&cluster, "the-last-edit");
     let lines: String = contents::of(&client).iter().map(|line| format!("{line}\n")).collect();
