@@ -10,15 +10,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from drivers import (
-    ACCESS_CONTROL,
-    ALREADY_EXISTS,
-    BLOCK,
-    INVALID_PATH,
-    IO,
-    NOT_EMPTY,
-    NOT_FOUND,
-)
+from drivers import ACCESS_CONTROL, ALREADY_EXISTS, BLOCK, INVALID_PATH, IO, NOT_EMPTY, NOT_FOUND
 from web import SUPERUSER, Web, address
 
 ILLEGAL = "java.lang.IllegalArgumentException"
@@ -37,21 +29,13 @@ def ok(content):
 
 
 def refused(status, name):
-    exception = {
-        "exception": re.split("[.$]", name)[-1],
-        "javaClassName": name,
-        "message": ANY,
-    }
+    exception = {"exception": re.split("[.$]", name)[-1], "javaClassName": name, "message": ANY}
     return Answer(status, {"RemoteException": exception})
 
 
 CREATED, DONE = Answer(201, b""), ok(b"")
 TRUE, FALSE = ok({"boolean": True}), ok({"boolean": False})
-BAD, MISSING, DENIED = (
-    refused(400, ILLEGAL),
-    refused(404, NOT_FOUND),
-    refused(403, ACCESS_CONTROL),
-)
+BAD, MISSING, DENIED = refused(400, ILLEGAL), refused(404, NOT_FOUND), refused(403, ACCESS_CONTROL)
 
 
 def file(name="", **fields):
@@ -70,13 +54,7 @@ def file(name="", **fields):
 
 
 def directory(name="", **fields):
-    plain = {
-        "type": "DIRECTORY",
-        "permission": "755",
-        "blockSize": 0,
-        "replication": 0,
-        "length": 0,
-    }
+    plain = {"type": "DIRECTORY", "permission": "755", "blockSize": 0, "replication": 0, "length": 0}
     return file(name, **plain | fields)
 
 
@@ -90,9 +68,7 @@ def listing(*entries):
 
 def acl(permission, *entries):
     owners = {"owner": SUPERUSER, "group": "supergroup", "stickyBit": False}
-    return ok(
-        {"AclStatus": owners | {"permission": permission, "entries": list(entries)}}
-    )
+    return ok({"AclStatus": owners | {"permission": permission, "entries": list(entries)}})
 
 
 def attributes(*pairs):
@@ -127,10 +103,7 @@ FILES = [
     ("POST ~/f?op=TRUNCATE&newlength=12", refused(400, HADOOP_ILLEGAL)),
     ("POST ~/f?op=TRUNCATE", BAD),
     ("PUT ~/g?op=CREATE&permission=666&replication=2&blocksize=2097152", CREATED, b"!"),
-    (
-        "GET ~/g?op=GETFILESTATUS",
-        status(file(permission="666", replication=2, blockSize=2 * BLOCK)),
-    ),
+    ("GET ~/g?op=GETFILESTATUS", status(file(permission="666", replication=2, blockSize=2 * BLOCK))),
     ("PUT ~/g?op=CREATE&overwrite=TRUE", CREATED, b"?"),
     ("POST ~/f?op=CONCAT&sources=~/g", DONE),
     ("POST ~/f?op=CONCAT", BAD),
@@ -141,9 +114,7 @@ FILES = [
     ("GET ~/f?op=OPEN&offset=1", refused(403, "java.io.EOFException")),
     (
         "GET ~/f?op=GETFILECHECKSUM",
-        checksum(
-            "MD5-of-0MD5-of-0CRC32", f"{0:024}70bc8f4b72a86921468bf8e8441dce51{0:08}"
-        ),
+        checksum("MD5-of-0MD5-of-0CRC32", f"{0:024}70bc8f4b72a86921468bf8e8441dce51{0:08}"),
     ),
     ("PUT ~/g?op=CREATE&createflag=sideways", BAD),
     ("PUT ~/g?op=CREATE&overwrite=yes", BAD),
@@ -184,20 +155,10 @@ TREE = [
         ok(listing(file(owner="ann", replication=2, modificationTime=5, accessTime=7))),
     ),
     ("PUT ~/d/f?op=SETREPLICATION", TRUE),
-    (
-        "GET ~/d?op=LISTSTATUS",
-        ok(listing(directory("e"), file("f", owner="ann", length=3))),
-    ),
+    ("GET ~/d?op=LISTSTATUS", ok(listing(directory("e"), file("f", owner="ann", length=3)))),
     (
         "GET ~/d?op=LISTSTATUS_BATCH&startafter=e",
-        ok(
-            {
-                "DirectoryListing": {
-                    "partialListing": listing(file("f", owner="ann")),
-                    "remainingEntries": 0,
-                }
-            }
-        ),
+        ok({"DirectoryListing": {"partialListing": listing(file("f", owner="ann")), "remainingEntries": 0}}),
     ),
     ("PUT ~/d/f?op=RENAME&destination=~/d/e/", TRUE),
     ("PUT ~/d/f?op=RENAME&destination=~/g", FALSE),
@@ -205,10 +166,7 @@ TREE = [
     ("PUT ~/d/e?op=RENAME&destination=relative", BAD),
     ("PUT ~/d/e?op=RENAME", BAD),
     ("PUT ~/g?op=CREATE", CREATED, b""),
-    (
-        "PUT ~/g?op=RENAME&destination=~/d/e/f&renameoptions=NONE",
-        refused(403, ALREADY_EXISTS),
-    ),
+    ("PUT ~/g?op=RENAME&destination=~/d/e/f&renameoptions=NONE", refused(403, ALREADY_EXISTS)),
     ("PUT ~/g?op=RENAME&destination=~/d/e/f&renameoptions=OVERWRITE", DONE),
     ("DELETE ~/d?op=DELETE", refused(403, NOT_EMPTY)),
     ("DELETE ~/d?op=DELETE&recursive=1", BAD),
@@ -234,12 +192,7 @@ SPELLING = [
     ("GET ~/e%20f+g&%23%3F%22%C3%A9?op=OPEN", ok(b"plus")),
 ]
 
-POLICY = {
-    "id": 2,
-    "name": "COLD",
-    "storageTypes": ["ARCHIVE"],
-    "copyOnCreateFile": False,
-}
+POLICY = {"id": 2, "name": "COLD", "storageTypes": ["ARCHIVE"], "copyOnCreateFile": False}
 POLICY |= {"creationFallbacks": [], "replicationFallbacks": []}
 ATTRIBUTES = [
     ("PUT ~?op=SETACL&aclspec=user::rwx,user:ann:r-x,group::r--,other::---", DONE),
@@ -261,29 +214,17 @@ ATTRIBUTES = [
     ("GET ~?op=GETACLSTATUS", acl("760", "group::r--", "group:staff:-w-")),
     ("PUT ~?op=REMOVEACL", DONE),
     ("GET ~?op=GETACLSTATUS", acl("740")),
-    (
-        "PUT ~?op=SETACL&aclspec=user:ann:rwx",
-        refused(403, "org.apache.hadoop.hdfs.protocol.AclException"),
-    ),
+    ("PUT ~?op=SETACL&aclspec=user:ann:rwx", refused(403, "org.apache.hadoop.hdfs.protocol.AclException")),
     ("PUT ~?op=SETACL&aclspec=user:ann:", refused(400, HADOOP_ILLEGAL)),
     ("PUT ~?op=SETACL", BAD),
     ("PUT ~?op=SETXATTR&xattr.name=user.a&xattr.value=0x4142&flag=CREATE", DONE),
     ("PUT ~?op=SETXATTR&xattr.name=user.a&xattr.value=x&flag=CREATE", refused(403, IO)),
     ("PUT ~?op=SETXATTR&xattr.name=user.b&flag=create,replace", DONE),
-    (
-        "PUT ~?op=SETXATTR&xattr.name=user.c&xattr.value=0xzz&flag=CREATE",
-        refused(403, IO),
-    ),
+    ("PUT ~?op=SETXATTR&xattr.name=user.c&xattr.value=0xzz&flag=CREATE", refused(403, IO)),
     ("PUT ~?op=SETXATTR&xattr.name=c&flag=CREATE", refused(400, HADOOP_ILLEGAL)),
     ("PUT ~?op=SETXATTR&xattr.name=user.c", BAD),
-    (
-        "GET ~?op=GETXATTRS&encoding=text",
-        attributes(("user.b", None), ("user.a", '"AB"')),
-    ),
-    (
-        "GET ~?op=GETXATTRS&encoding=HEX&xattr.name=user.a",
-        attributes(("user.a", "0x4142")),
-    ),
+    ("GET ~?op=GETXATTRS&encoding=text", attributes(("user.b", None), ("user.a", '"AB"'))),
+    ("GET ~?op=GETXATTRS&encoding=HEX&xattr.name=user.a", attributes(("user.a", "0x4142"))),
     (
         "GET ~?op=GETXATTRS&encoding=base64&xattr.name=user.b&xattr.name=user.a",
         attributes(("user.b", None), ("user.a", "0sQUI=")),
@@ -304,15 +245,9 @@ ATTRIBUTES = [
 
 QUOTAS = {"quota": 3, "spaceQuota": 1 << 30, "spaceConsumed": 9}
 QUOTAS |= {"typeQuota": {"SSD": {"quota": 7, "consumed": 0}}}
-NO_SNAPSHOTS = {
-    f"snapshot{name}": 0
-    for name in ("Length", "FileCount", "DirectoryCount", "SpaceConsumed")
-}
+NO_SNAPSHOTS = {f"snapshot{name}": 0 for name in ("Length", "FileCount", "DirectoryCount", "SpaceConsumed")}
 COUNTS = {"length": 3, "fileCount": 1, "directoryCount": 1, "ecPolicy": ""}
-CHANGES = [
-    {"type": "MODIFY", "sourcePath": ""},
-    {"type": "RENAME", "sourcePath": "f", "targetPath": "g"},
-]
+CHANGES = [{"type": "MODIFY", "sourcePath": ""}, {"type": "RENAME", "sourcePath": "f", "targetPath": "g"}]
 CHANGE = {"sourcePath": "f", "isReference": True} | any_of("dirId fileId")
 SNAPSHOTS = [
     ("PUT ~/f?op=CREATE", CREATED, b"abc"),
@@ -320,23 +255,11 @@ SNAPSHOTS = [
     ("PUT ~?op=SETQUOTABYSTORAGETYPE&storagetype=ssd&storagespacequota=7", DONE),
     ("PUT ~?op=SETQUOTABYSTORAGETYPE&storagetype=tape&storagespacequota=7", BAD),
     ("PUT ~?op=SETQUOTA&namespacequota=-2", BAD),
-    (
-        "GET ~?op=GETQUOTAUSAGE",
-        ok({"QuotaUsage": QUOTAS | {"fileAndDirectoryCount": 2}}),
-    ),
-    (
-        "GET ~?op=GETCONTENTSUMMARY",
-        ok({"ContentSummary": QUOTAS | NO_SNAPSHOTS | COUNTS}),
-    ),
-    (
-        "PUT ~/d/e?op=MKDIRS",
-        refused(403, "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException"),
-    ),
+    ("GET ~?op=GETQUOTAUSAGE", ok({"QuotaUsage": QUOTAS | {"fileAndDirectoryCount": 2}})),
+    ("GET ~?op=GETCONTENTSUMMARY", ok({"ContentSummary": QUOTAS | NO_SNAPSHOTS | COUNTS})),
+    ("PUT ~/d/e?op=MKDIRS", refused(403, "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException")),
     ("PUT ~?op=SETQUOTA&namespacequota=-1", DONE),
-    (
-        "PUT ~?op=CREATESNAPSHOT",
-        refused(403, "org.apache.hadoop.hdfs.protocol.SnapshotException"),
-    ),
+    ("PUT ~?op=CREATESNAPSHOT", refused(403, "org.apache.hadoop.hdfs.protocol.SnapshotException")),
     ("PUT ~?op=SETOWNER&owner=sam", DONE),
     ("PUT ~?op=ALLOWSNAPSHOT", DONE),
     ("PUT ~?op=CREATESNAPSHOT&snapshotname=s", ok({"Path": "~/.snapshot/s"})),
@@ -360,11 +283,7 @@ SNAPSHOTS = [
         "GET ~?op=GETSNAPSHOTDIFFLISTING&oldsnapshotname=t",
         ok(
             {
-                "SnapshotDiffReportListing": {
-                    "lastPath": "",
-                    "lastIndex": -1,
-                    "isFromEarlier": True,
-                }
+                "SnapshotDiffReportListing": {"lastPath": "", "lastIndex": -1, "isFromEarlier": True}
                 | {"modifyList": [ANY], "createList": [CHANGE | {"sourcePath": "g"}]}
                 | {"deleteList": [CHANGE | {"targetPath": "g"}]}
             }
@@ -375,8 +294,7 @@ SNAPSHOTS = [
         ok(
             {
                 "SnapshotList": [
-                    {"fullPath": "~/.snapshot/t", "deletionStatus": "ACTIVE"}
-                    | any_of("snapshotID dirStatus")
+                    {"fullPath": "~/.snapshot/t", "deletionStatus": "ACTIVE"} | any_of("snapshotID dirStatus")
                 ]
             }
         ),
@@ -386,12 +304,7 @@ SNAPSHOTS = [
         ok(
             {
                 "SnapshottableDirectoryList": [
-                    {
-                        "snapshotNumber": 1,
-                        "snapshotQuota": 65536,
-                        "parentFullPath": "/",
-                        "dirStatus": ANY,
-                    }
+                    {"snapshotNumber": 1, "snapshotQuota": 65536, "parentFullPath": "/", "dirStatus": ANY}
                 ]
             }
         ),
@@ -401,60 +314,25 @@ SNAPSHOTS = [
     ("PUT ~?op=DISALLOWSNAPSHOT", DONE),
 ]
 
-DEFAULTS = {
-    "blockSize": BLOCK,
-    "bytesPerChecksum": 512,
-    "writePacketSize": 65536,
-    "replication": 3,
-}
-DEFAULTS |= {
-    "fileBufferSize": 4096,
-    "encryptDataTransfer": False,
-    "trashInterval": 0,
-    "checksumType": 2,
-}
+DEFAULTS = {"blockSize": BLOCK, "bytesPerChecksum": 512, "writePacketSize": 65536, "replication": 3}
+DEFAULTS |= {"fileBufferSize": 4096, "encryptDataTransfer": False, "trashInterval": 0, "checksumType": 2}
 DEFAULTS |= {"keyProviderUri": "", "defaultStoragePolicyId": 7}
-LOCATION = {
-    "length": 3,
-    "offset": 0,
-    "corrupt": False,
-    "storageTypes": ["DISK"],
-    "cachedHosts": [],
-}
+LOCATION = {"length": 3, "offset": 0, "corrupt": False, "storageTypes": ["DISK"], "cachedHosts": []}
 LOCATION |= {"hosts": ["127.0.0.1"], "names": [ANY], "topologyPaths": [ANY]}
-DATANODE = {
-    "ipAddr": "127.0.0.1",
-    "networkLocation": "/default-rack",
-    "adminState": "NORMAL",
-} | any_of(
+DATANODE = {"ipAddr": "127.0.0.1", "networkLocation": "/default-rack", "adminState": "NORMAL"} | any_of(
     "name hostName storageID xferPort infoPort infoSecurePort ipcPort capacity dfsUsed remaining "
     "blockPoolUsed cacheCapacity cacheUsed lastUpdate lastUpdateMonotonic xceiverCount lastBlockReportTime "
     "lastBlockReportMonotonic"
 )
-LOCATED = {
-    "blockToken": {"urlString": "AAAAAA"},
-    "isCorrupt": False,
-    "startOffset": 0,
-    "cachedLocations": [],
-}
+LOCATED = {"blockToken": {"urlString": "AAAAAA"}, "isCorrupt": False, "startOffset": 0, "cachedLocations": []}
 LOCATED |= {"block": {"numBytes": 3} | any_of("blockPoolId blockId generationStamp")}
 LOCATED |= {"storageTypes": ["DISK"], "locations": [DATANODE]}
-LOCATED_FILE = {
-    "fileLength": 3,
-    "isUnderConstruction": False,
-    "isLastBlockComplete": True,
-}
+LOCATED_FILE = {"fileLength": 3, "isUnderConstruction": False, "isLastBlockComplete": True}
 LOCATED_FILE |= {"locatedBlocks": [LOCATED], "lastLocatedBlock": LOCATED}
 CLUSTER = [
     ("PUT ~/f?op=CREATE&replication=1", CREATED, b"abc"),
-    (
-        "GET ~/f?op=GETFILEBLOCKLOCATIONS",
-        ok({"BlockLocations": {"BlockLocation": [LOCATION]}}),
-    ),
-    (
-        "GET ~/f?op=GET_BLOCK_LOCATIONS&offset=1&length=1",
-        ok({"LocatedBlocks": LOCATED_FILE}),
-    ),
+    ("GET ~/f?op=GETFILEBLOCKLOCATIONS", ok({"BlockLocations": {"BlockLocation": [LOCATION]}})),
+    ("GET ~/f?op=GET_BLOCK_LOCATIONS&offset=1&length=1", ok({"LocatedBlocks": LOCATED_FILE})),
     ("GET ~?op=GETFILEBLOCKLOCATIONS", MISSING),
     ("GET /?op=GETSERVERDEFAULTS", ok({"FsServerDefaults": DEFAULTS})),
     ("GET /?op=GETSTATUS", ok({"FsStatus": any_of("capacity used remaining")})),
@@ -467,15 +345,8 @@ CLUSTER = [
         ok(
             {
                 "Paths": [
-                    {
-                        "path": "/user/trasher/.Trash",
-                        "isdir": True,
-                        "permission": "755",
-                        "owner": SUPERUSER,
-                    }
-                    | any_of(
-                        "length block_replication blocksize modification_time access_time group"
-                    )
+                    {"path": "/user/trasher/.Trash", "isdir": True, "permission": "755", "owner": SUPERUSER}
+                    | any_of("length block_replication blocksize modification_time access_time group")
                 ]
             }
         ),
@@ -491,10 +362,7 @@ CLUSTER = [
 OWN = [
     ("PUT ~/d?op=MKDIRS&user.name=", DENIED),
     ("GET /?op=GETHOMEDIRECTORY&user.name=", ok({"Path": "/user/dr.who"})),
-    (
-        "GET /?op=GETECPOLICIES",
-        ok({"ErasureCodingPolicies": {"ErasureCodingPolicyInfo": None}}),
-    ),
+    ("GET /?op=GETECPOLICIES", ok({"ErasureCodingPolicies": {"ErasureCodingPolicyInfo": None}})),
     ("GET /?op=GETECCODECS", ok({"ErasureCodingCodecs": {}})),
     *[
         (f"PUT ~?op={op}ECPOLICY&ecpolicy=RS-3-2-1024k", refused(400, UNSUPPORTED))

@@ -16,12 +16,7 @@ from watched import SUPERUSER
 # No name holds a slash, but a path can spell the whole tag.
 SCRIPT = "<script>window.hacked=1<"
 # In HDFS's order, which is that of signed bytes.
-NAMES = [
-    "日本語",
-    "<img src=x onerror=window.hacked=1>",
-    "a b+c&d#e?f%2F\"'.txt",
-    "script>",
-]
+NAMES = ["日本語", "<img src=x onerror=window.hacked=1>", "a b+c&d#e?f%2F\"'.txt", "script>"]
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
@@ -30,9 +25,7 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 def browser():
     with sync_playwright() as playwright:
         options = ["--no-proxy-server", f"--host-resolver-rules=MAP *.test {HOST}"]
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=options
-        )
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options)
 
 
 @pytest.fixture
@@ -42,17 +35,9 @@ def page(browser, cluster):
         page, faults = context.new_page(), []
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", faults.append)
-        page.on(
-            "console",
-            lambda line: (
-                "Failed to load resource" in line.text or faults.append(line.text)
-            ),
-        )
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
         ports = tuple(url[url.rindex(":") :] + "/" for url in cluster.urls.values())
-        page.on(
-            "request",
-            lambda it: any(port in it.url for port in ports) or faults.append(it.url),
-        )
+        page.on("request", lambda it: any(port in it.url for port in ports) or faults.append(it.url))
         page.on("dialog", faults.append)
         yield page
         assert faults == []
@@ -64,9 +49,7 @@ def another_site():
 
     class Empty(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.wfile.write(
-                b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<title>Another site</title>"
-            )
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<title>Another site</title>")
 
     with ThreadingHTTPServer((HOST, 0), Empty) as server:
         Thread(target=server.serve_forever, daemon=True).start()
@@ -75,9 +58,7 @@ def another_site():
 
 
 def look(page, name):
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (
-        "the page is too wide"
-    )
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), "the page is too wide"
     if directory := os.environ.get("STADDLE_SCREENSHOTS"):
         page.screenshot(path=Path(directory) / f"{name}.png", full_page=True)
 
@@ -87,21 +68,15 @@ def test_the_page_follows_a_failover_and_marks_what_is_stale(cluster, page):
     cluster.put("/file")
     page.goto(cluster.urls[active])
     verdict = page.locator("#verdict")
-    expect(verdict).to_have_attribute(
-        "data-answer", cluster.wait_for_findings(active)["verdict"]["answer"]
-    )
-    expect(page.locator("#namenodes li", has_text=active).first).to_contain_text(
-        "ZKFC won the election"
-    )
+    expect(verdict).to_have_attribute("data-answer", cluster.wait_for_findings(active)["verdict"]["answer"])
+    expect(page.locator("#namenodes li", has_text=active).first).to_contain_text("ZKFC won the election")
     expect(page.locator("#journalnodes li", has_text="up to date")).to_have_count(3)
     expect(page.locator("#worst-racks .cells i.good")).to_have_count(3)
     expect(page.locator('#latency .line:not([d=""])').first).to_be_attached()
     look(page, "overview")
 
     cluster.kill(active)
-    expect(verdict).to_contain_text(
-        f"{active} does not answer. The figures here are from"
-    )
+    expect(verdict).to_contain_text(f"{active} does not answer. The figures here are from")
     expect(verdict).to_have_attribute("data-answer", "unknown")
     expect(page.locator("#overview")).to_have_css("opacity", "0.45")
     look(page, "stale")
@@ -147,9 +122,7 @@ def test_names_stay_text_and_permissions_hold(cluster, page):
         assert download.value.path().read_text() == "<script>window.hacked=1</script>"
         look(page, "file")
         page.go_back()
-    assert page.evaluate(
-        "[window.hacked, document.scripts.length, document.images.length]"
-    ) == [None, 1, 1]
+    assert page.evaluate("[window.hacked, document.scripts.length, document.images.length]") == [None, 1, 1]
 
     page.get_by_label("Path", exact=True).first.fill("/private")
     page.get_by_role("button", name="Open").click()
@@ -165,9 +138,7 @@ def test_a_large_directory_and_thousands_of_datanodes_are_paged(cluster, page):
     cluster.run("fs", "-mkdir", "-p", *(f"/big/{number:04}" for number in range(1150)))
     page.goto(cluster.urls[active] + "/#files?path=/big")
     names = page.locator("#listing .name")
-    expect(page.locator("#listing .pager")).to_contain_text(
-        "100 entries, and 1,050 more"
-    )
+    expect(page.locator("#listing .pager")).to_contain_text("100 entries, and 1,050 more")
     page.get_by_role("link", name="Next").click()
     expect(names.first).to_have_text("0100")
     page.get_by_role("link", name="Previous").click()
@@ -178,10 +149,7 @@ def test_a_large_directory_and_thousands_of_datanodes_are_paged(cluster, page):
 
     # One real DataNode's row, multiplied.
     model = cluster.json(active, "/api/datanodes")[0]
-    rows = [
-        model | {"host": f"worker{n}", "rack": f"/east/r{n // 40}", "uuid": str(n)}
-        for n in range(5000)
-    ]
+    rows = [model | {"host": f"worker{n}", "rack": f"/east/r{n // 40}", "uuid": str(n)} for n in range(5000)]
     rows[4321] |= {"contact": "dead", "host": NAMES[1]}
     page.route("**/api/datanodes", lambda route: route.fulfill(json=rows))
     page.get_by_role("link", name="DataNodes", exact=True).click()
@@ -201,9 +169,7 @@ def test_another_site_can_neither_read_nor_change_files(cluster, browser):
     active, _ = cluster.roles()
     cluster.put("/file", "window.stolen = 1")
     query = f"user.name={SUPERUSER}&namenoderpcaddress=local"
-    namenode, datanode = (
-        f"{cluster.urls[node]}/webhdfs/v1/file?{query}" for node in (active, "dn1")
-    )
+    namenode, datanode = (f"{cluster.urls[node]}/webhdfs/v1/file?{query}" for node in (active, "dn1"))
     with browser.new_context() as context, another_site() as site:
         page = context.new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
@@ -218,9 +184,7 @@ def test_another_site_can_neither_read_nor_change_files(cluster, browser):
             with pytest.raises(Error):
                 page.add_script_tag(url=f"{url}&op=OPEN")
         page.evaluate("url => { location = url }", f"{namenode}&op=OPEN")
-        expect(page.locator("body")).to_contain_text(
-            "A page of another site may not use this address"
-        )
+        expect(page.locator("body")).to_contain_text("A page of another site may not use this address")
 
         # A site that has pointed its own name at the NameNode.
         for target in (namenode + "&op=GETFILESTATUS", cluster.urls[active]):

@@ -14,9 +14,7 @@ LONG_HEAD = b"GET /jmx HTTP/1.1\r\nFiller: " + b"x" * 100_000
 
 
 def connect(stack, url):
-    return stack.enter_context(
-        socket.create_connection((HOST, urlsplit(url).port), PATIENCE_SECONDS)
-    )
+    return stack.enter_context(socket.create_connection((HOST, urlsplit(url).port), PATIENCE_SECONDS))
 
 
 def offer(connection, data):
@@ -44,14 +42,10 @@ def test_ten_thousand_connections_and_a_flooder(cluster):
         for connection in crowd[1::2]:
             offer(connection, b"x")
         cluster.put("/file")
-        assert (
-            cluster.get(active, f"/webhdfs/v1/file?op=OPEN&user.name={SUPERUSER}")[1]
-            == "some bytes"
-        )
+        assert cluster.get(active, f"/webhdfs/v1/file?op=OPEN&user.name={SUPERUSER}")[1] == "some bytes"
         during = cluster.metrics(active)
     growth = {
-        name: during[name] - before[name]
-        for name in ("process_open_fds", "process_resident_memory_bytes")
+        name: during[name] - before[name] for name in ("process_open_fds", "process_resident_memory_bytes")
     }
     print(growth)
     assert growth["process_open_fds"] < 4_096 + 100
@@ -60,19 +54,14 @@ def test_ten_thousand_connections_and_a_flooder(cluster):
 
 def test_a_trickling_upload_gives_way_when_a_datanode_is_full(tmp_path):
     settings = {"staddle.webhdfs.max-transfers": "1", "dfs.replication": "1"}
-    with (
-        WatchedCluster(tmp_path / "staddle", settings, datanodes=1) as cluster,
-        ExitStack() as stack,
-    ):
+    with WatchedCluster(tmp_path / "staddle", settings, datanodes=1) as cluster, ExitStack() as stack:
         query = f"namenoderpcaddress=local&user.name={SUPERUSER}"
         cluster.put("/file")
         trickler = connect(stack, cluster.urls["dn1"])
         trickler.sendall(
             f"PUT /webhdfs/v1/slow?op=CREATE&{query} HTTP/1.1\r\nContent-Length: {MIB}\r\n\r\n".encode()
         )
-        wait_for(
-            "the upload to begin", lambda: "/slow" in cluster.run("fs", "-ls", "/")
-        )
+        wait_for("the upload to begin", lambda: "/slow" in cluster.run("fs", "-ls", "/"))
 
         def download():
             offer(trickler, b"x")
