@@ -53,7 +53,9 @@ fn it_lists_files_blocks_and_locations_and_refuses_what_it_must() {
     assert!(!denied.contains("closed"), "{denied}");
     let absent = format!("ugi={},group&path=/none", login_name());
     assert_has(&page(active.http(), &absent).unwrap(), &["Path '/none' does not exist\n"]);
-    assert_has(&page(active.http(), "other=1&path=/").unwrap(), &["\"other\" is unsupported", "FAILED\n"]);
+    let unknown = format!("user.name={}&other=1&path=/", login_name());
+    assert_has(&page(active.http(), "other=1&path=/").unwrap(), &["Superuser privilege is required"]);
+    assert_has(&page(active.http(), &unknown).unwrap(), &["\"other\" is unsupported", "FAILED\n"]);
     assert_has(&format!("{:#}", page(standby.http(), "path=/").unwrap_err()), &["403"]);
 
     let image = format!("/imagetransfer?getimage=1&txid=latest&user.name={}", login_name());
