@@ -53,7 +53,7 @@ fn kind(kind: Kind) -> String {
         Kind::Host => "host".into(),
         Kind::Address(None) => "address".into(),
         Kind::Address(Some(port)) => format!("address (port {port})"),
-        Kind::Form(form) | Kind::Script(form) => form.replace('*', "`*`"),
+        Kind::Form(form) | Kind::Script(form) => form.replace('*', "`*`").replace("](", r"]\("),
     }
 }
 
