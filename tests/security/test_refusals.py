@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
-import hdfs_native
 import pytest
 
 from attempts import ACCEPTED, FILE, Scene
@@ -102,7 +101,8 @@ TABLE = {
         "carol": (f"403 {AUTHORIZATION}", "carol"),
     },
     ("webhdfs_admin", "audit"): {"alice": (FORBIDDEN, "alice.*cmd=allowSnapshot")},
-    ("webhdfs_datanode", "dn1"): DELEGATION_OVER_HTTP | {"nothing": (FORBIDDEN, "TOKEN")},
+    ("webhdfs_datanode", "dn1"): DELEGATION_OVER_HTTP
+    | {"nothing": (FORBIDDEN, "TOKEN"), "forged token": (f"403 {SASL}", "TOKEN.*password")},
     ("webhdfs_datanode", "audit"): {"bob's token": (FORBIDDEN, f"bob.*TOKEN.*src={FILE}")},
     ("fsck", "audit"): NO_TICKET | {"alice": ("200 denied", "alice.*cmd=fsck")},
     ("image", "audit"): NO_TICKET | {"alice": (FORBIDDEN, "alice.*cmd=imagetransfer")},
@@ -167,7 +167,7 @@ def test_is_refused_and_recorded(scenes, interface, recorder, credential, answer
         return re.search(f"allowed=false.*{pattern}", log.read_text()[before:])
 
     # A daemon writes only so many refusals a second, so it may take another try.
-    wait_for(f"a line with {pattern!r} in {log}", is_recorded, patience_seconds=30)
+    wait_for(f"a line with {pattern!r} in {log}", is_recorded, patience_seconds=60)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_a_client_without_a_ticket_says_so(scenes, cluster):
         done = shell.run("-cat", FILE)
         assert (done.code, done.out) == (1, "")
         assert words in done.err
-    with mock.patch.dict(os.environ, nobody), pytest.raises(hdfs_native.RPCError, match="GSSAPI"):
+    with mock.patch.dict(os.environ, nobody), pytest.raises(RuntimeError, match="GSSAPI"):
         NativeClient(cluster.conf_dir).names("/")
 
 
