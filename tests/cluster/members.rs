@@ -159,7 +159,9 @@ fn a_datanode_pointed_at_another_cluster_keeps_its_blocks_and_says_why() {
 #[test]
 fn a_journalnode_may_start_last_with_no_name_yet_and_then_move() {
     let (cluster, sandbox) = (Cluster::not_started(), Sandbox::new());
-    cluster.command("start jn1 jn2").success();
+    // A name that does not resolve may turn out to be another machine's.
+    let tls = cluster.certify("certificates");
+    cluster.command(&format!("start -D {tls} -D hadoop.security.authentication=simple jn1 jn2")).success();
     let [jn1, jn2, jn3] = ["jn1", "jn2", "jn3"].map(|name| cluster.node(name));
     let (_, port) = jn3.rpc().rsplit_once(':').unwrap();
     let hosts = cluster.home.path().join("hosts");

@@ -30,7 +30,7 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 
 impl Cluster {
     /// Makes an authority in the directory `name`, and returns the setting for its one host.
-    fn certify(&self, name: &str) -> String {
+    pub fn certify(&self, name: &str) -> String {
         self.staddle(&format!("certificates {name} localhost,127.0.0.1")).success();
         format!("staddle.tls.dir={}", self.home.path().join(name).join("localhost").display())
     }
