@@ -85,11 +85,11 @@ impl Channel {
     }
 
     /// Protects every frame that is queued from now on, and every one that has not yet been taken.
-    pub fn protect(&mut self, layer: Layer) -> Result<(), FrameError> {
+    pub fn protect(&mut self, layer: Layer, takes_plain_context: bool) -> Result<(), FrameError> {
         let (inbox, outbox) = (mem::take(&mut self.inbox), mem::take(&mut self.outbox));
-        self.protected
-            .insert(Box::new(Protected::new(layer, self.side, inbox, outbox)))
-            .unwrap_now(&mut self.inbox)
+        let protected = self.protected.insert(Box::new(Protected::new(layer, self.side, inbox, outbox)));
+        protected.takes_plain_context = takes_plain_context;
+        protected.unwrap_now(&mut self.inbox)
     }
 
     /// Whether the client agreed on a protection, and then sent its frames without. The server must refuse it, unless

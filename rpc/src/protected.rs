@@ -20,7 +20,7 @@ use tokio::{net::TcpStream, sync::Semaphore, task::JoinHandle};
 use crate::{
     MAX_FRAME_BYTES,
     channel::{ChannelError, Side, sasl_message},
-    frame::{FrameError, Inbox, Outbox, SASL_CALL_ID},
+    frame::{CONTEXT_CALL_ID, FrameError, Inbox, Outbox, SASL_CALL_ID},
     unblock,
 };
 
@@ -34,6 +34,8 @@ pub(crate) struct Protected {
     pub outbox: Outbox,
     /// A server learns it from the first frame, and it never changes.
     pub is_input_wrapped: Option<bool>,
+    /// The Go client sends a DataNode its context plain, and wraps its calls. Beside a token, a context decides nothing.
+    pub takes_plain_context: bool,
     side: Side,
     quick_bytes: usize,
     wrapper: Worker<Wrapper>,
@@ -45,7 +47,16 @@ impl Protected {
     pub fn new(Layer { wrapper, unwrapper }: Layer, side: Side, inbox: Inbox, outbox: Outbox) -> Self {
         let (is_input_wrapped, quick_bytes) = ((side == Side::Client).then_some(true), wrapper.quick_bytes());
         let (wrapper, unwrapper) = (Worker::new(wrapper), Worker::new(unwrapper));
-        Self { inbox, outbox, is_input_wrapped, side, quick_bytes, wrapper, unwrapper }
+        Self {
+            inbox,
+            outbox,
+            is_input_wrapped,
+            takes_plain_context: false,
+            side,
+            quick_bytes,
+            wrapper,
+            unwrapper,
+        }
     }
 
     pub fn unsent_bytes(&self) -> usize {
@@ -124,11 +135,12 @@ impl Protected {
             if self.side == Side::Server { MAX_WRAPPED_REQUEST_BYTES } else { MAX_WRAPPED_REPLY_BYTES };
         let mut tokens = Vec::new();
         while let Some(frame) = self.inbox.next_frame_within(limit)? {
-            let token = token_in(&frame, self.side)?;
-            match (*self.is_input_wrapped.get_or_insert(token.is_some()), token) {
+            let (call_id, token) = call_id_and_token(&frame, self.side)?;
+            let is_excused = mem::take(&mut self.takes_plain_context) && call_id == Some(CONTEXT_CALL_ID);
+            match (*self.is_input_wrapped.get_or_insert(token.is_some() || is_excused), token) {
                 (true, Some(token)) => tokens.push(frame.slice_ref(token)),
-                (true, None) => return Err(FrameError::Unprotected),
-                (false, _) => {
+                (true, None) if !is_excused => return Err(FrameError::Unprotected),
+                _ => {
                     plain.extend(&(frame.len() as u32).to_be_bytes());
                     plain.extend(&frame);
                 }
@@ -153,8 +165,8 @@ fn unwrap(unwrapper: &mut Unwrapper, tokens: &[Bytes]) -> Result<Vec<u8>, SaslEr
     tokens.iter().try_for_each(|token| unwrapper.unwrap(token, &mut contents)).map(|()| contents)
 }
 
-/// Of a frame that `receiver` got, if it is a wrapped one.
-fn token_in(mut frame: &[u8], receiver: Side) -> Result<Option<&[u8]>, Malformed> {
+/// Of a frame that `receiver` got. Only a wrapped one has a token.
+fn call_id_and_token(mut frame: &[u8], receiver: Side) -> Result<(Option<i32>, Option<&[u8]>), Malformed> {
     let number = |message, field| {
         last_field(message, field)
             .map(|value| if let Some(Value::Number(number)) = value { Some(number) } else { None })
@@ -165,13 +177,14 @@ fn token_in(mut frame: &[u8], receiver: Side) -> Result<Option<&[u8]>, Malformed
         Side::Server => number(header, 3)?.map(sint32),
     };
     if call_id != Some(SASL_CALL_ID) {
-        return Ok(None);
+        return Ok((call_id, None));
     }
     let message = Fields::delimited(&mut frame)?;
-    Ok(match last_field(message, 3)? {
+    let token = match last_field(message, 3)? {
         Some(Value::Bytes(token)) if number(message, 2)? == Some(SaslState::Wrap as u64) => Some(token),
         _ => None,
-    })
+    };
+    Ok((call_id, token))
 }
 
 fn last_field(mut message: Fields<'_>, wanted: u32) -> Result<Option<Value<'_>>, Malformed> {

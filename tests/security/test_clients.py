@@ -120,15 +120,8 @@ def test_an_open_file_s_length_comes_from_a_datanode_s_rpc(cluster, fs, top, tmp
     assert read(fs, path) == data
     Shell.of_staddle(cluster.conf_dir, alice).get(path, tmp_path / "staddle")
     assert (tmp_path / "staddle").read_bytes() == data
-    go = GoClient(cluster.conf_dir, who=alice)
-    if "authentication" in cluster.settings["hadoop.rpc.protection"]:
-        go.get(path, tmp_path / "go")
-        assert (tmp_path / "go").read_bytes() == data
-    else:
-        # It sends a DataNode its connection context without the protection that it agreed to.
-        go.run("get", path, tmp_path / "go")
-        logs = [cluster.log(node) for node in cluster.datanodes]
-        wait_for("the refusal", lambda: any("agreed to protect its calls" in log.read_text() for log in logs))
+    GoClient(cluster.conf_dir, who=alice).get(path, tmp_path / "go")
+    assert (tmp_path / "go").read_bytes() == data
     stream.close()
 
 

@@ -96,7 +96,7 @@ impl Negotiation<'_> {
             return Err(self.refusal(exception::ACCESS_CONTROL, "it offers no method that this client has"));
         };
         if let Some(layer) = agreed.layer {
-            self.channel.protect(layer)?;
+            self.channel.protect(layer, false)?;
         }
         Ok(Some(UserInformationProto { effective_user, real_user: None }))
     }

@@ -352,7 +352,7 @@ impl<'a, S: Service> Handshake<'a, S> {
 fn succeed(caller: Caller, agreed: Agreed, channel: &mut Channel) -> Result<Stage, Fatal> {
     channel.put_sasl(&sasl_message(SaslState::Success, None));
     if let Some(layer) = agreed.layer {
-        channel.protect(layer)?;
+        channel.protect(layer, matches!(caller.authentication, Authentication::Token { .. }))?;
     }
     Ok(Stage::Context(Some(caller)))
 }

@@ -177,15 +177,19 @@ async fn a_tokens_holder_may_neither_skip_the_protection_nor_name_another_user()
     let server = any_server().await;
     let plain = [context("ann"), request(4, "echo")].concat();
     let header = Bare::open(&server).await.exchange(&plain).await;
-    assert_eq!(
-        (header.call_id, header.error_msg()),
-        (4, "the client agreed to protect its calls, and does not")
-    );
+    assert_eq!(header.error_msg(), "a frame lacks the protection that was agreed");
 
     let mut client = Bare::open(&server).await;
     let as_root = client.wrap(&[context("root"), request(0, "echo")].concat());
     assert!(client.exchange(&as_root).await.error_msg().contains("claims to be \"root\""));
-    assert_eq!(server.refusals(), vec![format!("TOKEN ann {}", exception::ACCESS_CONTROL); 2]);
+    assert!(server.refusals().contains(&format!("TOKEN ann {}", exception::ACCESS_CONTROL)));
+}
+
+#[tokio::test]
+async fn a_tokens_holder_may_send_its_context_plain() {
+    let mut client = Bare::open(&any_server().await).await;
+    let bytes = [context("ann"), client.wrap(&request(0, "echo"))].concat();
+    assert_eq!(client.exchange(&bytes).await.status(), RpcStatusProto::Success);
 }
 
 #[test]
