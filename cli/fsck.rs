@@ -16,7 +16,11 @@ use staddle_config::Config;
 use staddle_rpc::http::{HttpClient, escape};
 use tokio::time::timeout;
 
-use crate::fs::{USAGE_EXIT_CODE, client_for};
+use crate::{
+    output::{is_closed_pipe, say},
+    fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, client_for},
+    tools::is_help,
+};
 
 pub const USAGE: &str = "\
 Usage: staddle fsck [--conf DIR] [-fs URI] [-D key=value]... [<path>] [FLAG]...
@@ -79,9 +83,8 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 type Site<'a> = (&'a HttpClient, &'a str);
 
 pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
-    if arguments.iter().any(|word| matches!(word.as_str(), "-help" | "--help" | "-h")) {
-        println!("{USAGE}");
-        return Ok(ExitCode::SUCCESS);
+    if arguments.iter().any(|word| is_help(word)) {
+        return say(USAGE).map(|()| ExitCode::SUCCESS);
     }
     let (operand, parameters) = match parse(&arguments) {
         Ok(parsed) => parsed,
@@ -93,6 +96,9 @@ pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
     let has = |flag| arguments.iter().any(|word| word == flag);
     // The usual exit code for an error, 1, would read as CORRUPT.
     Ok(check(&config, operand, &parameters, has(LIST_CORRUPT), has(JSON)).await.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return BROKEN_PIPE_EXIT_CODE.into();
+        }
         eprintln!("fsck: {error:#}");
         NO_VERDICT_EXIT_CODE.into()
     }))

@@ -1,7 +1,7 @@
 //! `staddle import`, and what `cluster start --import` shares with it: the report and the progress.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
     sync::{
@@ -16,6 +16,8 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
 use staddle_import::{Job, Progress, Request, Site, image::ImageError};
+
+use crate::output::say;
 
 const TERMINAL_PERIOD: Duration = Duration::from_millis(200);
 const LOG_PERIOD: Duration = Duration::from_secs(5);
@@ -46,7 +48,7 @@ pub fn run(ImportArgs { check, standby, pool, mut directories }: ImportArgs) -> 
     let site = read(Request { directories: &directories, pool: pool.as_deref(), is_standby: standby })?;
     let jobs = unfinished(site.jobs_in_place()?)?;
     if check {
-        jobs.iter().try_for_each(|job| say(&format!("{:?} would be {}", job.target, job.describe())))?;
+        jobs.iter().try_for_each(|job| say(format!("{:?} would be {}", job.target, job.describe())))?;
         say("Nothing stops the import.")?;
     } else {
         write(&jobs)?;
@@ -58,7 +60,7 @@ pub fn run(ImportArgs { check, standby, pool, mut directories }: ImportArgs) -> 
 pub fn read(request: Request<'_>) -> Result<Site> {
     let site = Site::read(request).inspect_err(list_findings)?;
     site.summary().map_or(Ok(()), say)?;
-    site.notes.iter().try_for_each(|note| say(&format!("Note: {note}")))?;
+    site.notes.iter().try_for_each(|note| say(format!("Note: {note}")))?;
     Ok(site)
 }
 
@@ -66,7 +68,7 @@ pub fn unfinished(jobs: Vec<Job<'_>>) -> Result<Vec<Job<'_>>> {
     let mut unfinished = Vec::new();
     for job in jobs {
         match job.is_done()? {
-            true => say(&format!("{:?} was imported before, and stays as it is", job.target))?,
+            true => say(format!("{:?} was imported before, and stays as it is", job.target))?,
             false => unfinished.push(job),
         }
     }
@@ -83,10 +85,10 @@ pub fn write(jobs: &[Job<'_>]) -> Result<()> {
         let _running = running;
         staddle_import::run(jobs, progress)
     })?;
-    jobs.iter().try_for_each(|job| say(&format!("{:?} is {}", job.target, job.describe())))?;
+    jobs.iter().try_for_each(|job| say(format!("{:?} is {}", job.target, job.describe())))?;
     if replicas > 0 {
         let copied = progress.copied.into_inner();
-        say(&format!(
+        say(format!(
             "{} replicas are linked and {copied} copied, {} in all",
             replicas - copied,
             HumanBytes(bytes)
@@ -114,8 +116,4 @@ fn list_findings(error: &anyhow::Error) {
     if let Some(ImageError::Lacking(findings)) = error.downcast_ref() {
         findings.iter().for_each(|finding| eprintln!("Staddle cannot take over {finding}"));
     }
-}
-
-fn say(line: &str) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{line}")?)
 }

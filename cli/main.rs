@@ -17,6 +17,8 @@ mod hosts;
 mod import;
 mod log;
 mod options;
+mod output;
+mod preflight;
 mod tools;
 mod viewers;
 mod zkfc;

@@ -15,7 +15,7 @@ use staddle_proto::peer::{BalanceRequest, BalanceResponse};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-use crate::dfsadmin::{datanodes, say};
+use crate::{dfsadmin::datanodes, output::say};
 use crate::fs::describe_bytes;
 use options::Options;
 pub use options::USAGE;
@@ -48,7 +48,7 @@ enum Ending {
 }
 
 pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
-    if arguments.iter().any(|word| matches!(word.as_str(), "-help" | "--help" | "-h")) {
+    if arguments.iter().any(|word| crate::tools::is_help(word)) {
         return say(USAGE).map(|()| ExitCode::SUCCESS);
     }
     let options = match Options::parse(&arguments) {

@@ -14,7 +14,6 @@ mod session;
 
 use std::{
     cell::Cell,
-    io::{self, Write},
     mem,
     pin::pin,
     process::ExitCode,
@@ -26,7 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::args::BenchArgs;
 use self::{home::Home, report::HEADING, session::Session};
-use crate::{daemon::raise_file_limit, options::Options};
+use crate::{daemon::raise_file_limit, options::Options, output::say};
 
 pub fn run(mut options: Options, mut args: BenchArgs) -> Result<ExitCode> {
     args.check()?;
@@ -74,13 +73,10 @@ async fn measure(args: &BenchArgs, client: &Client, home: &Home, interrupted: &C
     }
     for workload in &args.workloads {
         let report = session.measure(*workload).await?;
-        say(&if args.json { serde_json::to_string(&report)? } else { report.table_line() })?;
+        say(if args.json { serde_json::to_string(&report)? } else { report.table_line() })?;
         ensure!(!interrupted.get(), "interrupted");
     }
     Ok(())
 }
 
 /// A closed pipe is an error, not a panic, so that the directory is still removed.
-fn say(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
-}

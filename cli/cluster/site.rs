@@ -7,15 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use staddle_config::{
-    Account, AccountSettings, BlockSettings, Config, DataNodeSettings, EMPTY_SITE_FILE, ElectionSettings,
-    HttpPolicy, HttpSettings, JournalNodeSettings, JournalSettings, KerberosSettings, NameNodeListeners,
-    NameNodeSettings, Nameservice, PeerSettings, PermissionSettings, RpcLimits, TlsFiles, UserSettings,
-    WebSettings, ZkfcSettings, ZooKeeperAccess, keys, set_property,
-};
-use staddle_security::tls::DaemonTls;
+use staddle_config::{Config, EMPTY_SITE_FILE, HttpPolicy, keys, set_property};
 
 use super::layout::{Cluster, Node, Role, loopback};
+use crate::preflight::{check, check_files};
 
 pub type Settings = Vec<(String, String)>;
 
@@ -189,53 +184,6 @@ fn derived(cluster: &Cluster, config: &Config) -> Result<Settings> {
     Ok(settings)
 }
 
-/// Refuses the settings that such a daemon would refuse. It opens none of the files that they name.
-pub fn check(role: Role, config: &Config) -> Result<()> {
-    crate::log::Settings::from_config(config)?;
-    config.refuse_lacking_protection()?;
-    config.refuse_misplaced_storage()?;
-    let (http, account) = match role {
-        Role::NameNode => {
-            let nameservice = Nameservice::served(config)?;
-            NameNodeSettings::from_config(config)?;
-            BlockSettings::from_config(config)?;
-            JournalSettings::from_config(config)?;
-            WebSettings::from_config(config)?;
-            let listeners = NameNodeListeners::from_config(config, &nameservice, nameservice.local(config)?)?;
-            (listeners.http, Some(Account::NameNode))
-        }
-        Role::JournalNode => (JournalNodeSettings::from_config(config)?.http_address, None),
-        Role::DataNode => {
-            PermissionSettings::from_config(config)?;
-            UserSettings::from_config(config)?;
-            (DataNodeSettings::from_config(config)?.http_address, Some(Account::DataNode))
-        }
-        Role::Zkfc if !Nameservice::from_config(config)?.automatic_failover => return Ok(()),
-        Role::Zkfc => (ZkfcSettings::from_config(config)?.http_address, Some(Account::NameNode)),
-    };
-    if let Some(account) = account {
-        RpcLimits::from_config(config)?;
-        if KerberosSettings::from_config(config)?.enabled {
-            AccountSettings::from_config(config, account)?;
-        }
-    }
-    HttpSettings::from_config(config, role.http(), &http)?;
-    PeerSettings::from_config(config)?;
-    Ok(())
-}
-
-/// Refuses this host's certificate, and its credentials for ZooKeeper, if such a daemon would.
-pub fn check_files(role: Role, config: &Config) -> Result<()> {
-    TlsFiles::from_config(config)?.as_ref().map(DaemonTls::open).transpose()?;
-    if role == Role::Zkfc
-        && let Ok(ZkfcSettings { election: ElectionSettings::ZooKeeper(_), nameservice, .. }) =
-            ZkfcSettings::from_config(config)
-    {
-        ZooKeeperAccess::from_config(config, &nameservice.id)?;
-    }
-    Ok(())
-}
-
 /// Edits the site files in place, so that what their owner wrote there stays.
 pub fn store(cluster: &Cluster, changes: &Settings) -> Result<()> {
     // hdfs-site.xml goes last: once it exists, the configuration is complete.
@@ -248,9 +196,10 @@ pub fn store(cluster: &Cluster, changes: &Settings) -> Result<()> {
                 xml = set_property(&xml, key, value)?;
             }
             fs::create_dir_all(cluster.conf())?;
+            // Any user's client may read it, unless its owner has said otherwise.
+            let mode = fs::metadata(&path).map_or(Permissions::from_mode(0o644), |old| old.permissions());
             staddle_disk::replace_file(&path, xml.as_bytes())?;
-            // Any user's client may read it.
-            anyhow::Ok(fs::set_permissions(&path, Permissions::from_mode(0o644))?)
+            anyhow::Ok(fs::set_permissions(&path, mode)?)
         };
         if !own.is_empty() {
             write().with_context(|| format!("cannot update {}", path.display()))?;

@@ -1,10 +1,6 @@
-//! How a command reaches the cluster: through the active, each NameNode in turn, or one node. And how it prints.
+//! How a command reaches the cluster: through the active, each NameNode in turn, or one node.
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-    net::SocketAddr,
-};
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
@@ -15,6 +11,8 @@ use staddle_rpc::RpcError;
 use tokio::net::lookup_host;
 
 use crate::fs::{client_for, flags::misuse, format_time};
+
+use crate::output::say;
 
 pub struct Admin {
     pub config: Config,
@@ -135,15 +133,6 @@ pub fn java_date(milliseconds: u64) -> String {
 }
 
 /// Unlike `println!`, it survives a closed pipe.
-pub fn say(line: impl Display) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{line}")?)
-}
-
 pub fn say_json(document: Value) -> Result<()> {
     say(format_args!("{document:#}"))
-}
-
-/// Whether nobody reads the output any more.
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

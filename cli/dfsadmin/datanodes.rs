@@ -9,7 +9,8 @@ use staddle_proto::hadoop::{datanode_info_proto::AdminState, *};
 
 use super::{
     Admin, BadArguments,
-    admin::{say, say_json},
+    admin::say_json,
+    say,
 };
 use crate::balancer::set_bandwidth;
 

@@ -12,7 +12,7 @@ use staddle_proto::hadoop::{
 use staddle_rpc::{http::HttpClient, peer::Trust};
 use tokio::time::timeout;
 
-use super::{Admin, BadArguments, admin::say};
+use super::{Admin, BadArguments, say};
 
 const IMAGE_PAGE: &str = "/imagetransfer?getimage=1&txid=latest";
 const NAME_HEADER: &str = "X-Image-Edits-Name";
@@ -87,7 +87,7 @@ async fn fetch_from_namenode(admin: &Admin, directory: &Path) -> Result<()> {
     admin.client.status("/").await?;
     let address = &admin.client.last_active().http;
     let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
-    let web = HttpClient::from_config(&admin.config)?;
+    let web = HttpClient::new(&admin.config, staddle_client::command_login(&admin.config)?)?;
     let answer = web.get(address, IMAGE_PAGE);
     let (headers, mut body) = timeout(SILENCE_TIMEOUT, answer).await.with_context(silent)??;
     let is_image =

@@ -9,7 +9,8 @@ use staddle_rpc::protocol;
 
 use super::{
     Admin, BadArguments, Reported,
-    admin::{java_date, say, say_json},
+    admin::{java_date, say_json},
+    say,
     datanodes,
 };
 use crate::fs::flags::{UsageError, misuse};

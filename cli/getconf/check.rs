@@ -13,8 +13,9 @@ use super::{
     unread,
 };
 use crate::{
-    cluster::{Role, site},
-    dfsadmin::say,
+    cluster::Role,
+    preflight,
+    output::say,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,7 +88,7 @@ fn refusals(config: &Config) -> Result<Vec<ConfigError>> {
     let mut errors = Vec::new();
     for view in views {
         for role in [Role::NameNode, Role::JournalNode, Role::DataNode, Role::Zkfc] {
-            if let Err(error) = site::check(role, &view) {
+            if let Err(error) = preflight::check(role, &view) {
                 errors.push(error.downcast()?);
             }
         }

@@ -17,7 +17,7 @@ use staddle_config::{
 pub use check::log_oversights;
 use spelling::Names;
 
-use crate::dfsadmin::say;
+use crate::output::say;
 
 /// Java's -1.
 const FAILED: u8 = 255;

@@ -86,7 +86,7 @@ pub fn run(options: &Options, args: &ConfigureArgs) -> Result<ExitCode> {
         "say how users prove who they are: add -D {authentication}=kerberos, or -D {authentication}=simple to let \
          anybody who reaches these hosts act as any user"
     );
-    Role::STOP_ORDER.into_iter().try_for_each(|role| site::check(role, &config))?;
+    Role::STOP_ORDER.into_iter().try_for_each(|role| crate::preflight::check(role, &config))?;
 
     let mut files = vec![(WORKERS, hosts.join("\n") + "\n")];
     for name in [CORE_SITE, HDFS_SITE] {

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{roster, supervisor::Launcher};
 use crate::{
-    cluster::{Role, site},
+    cluster::Role,
+    preflight,
     daemon,
     options::{Options, Overrides},
 };
@@ -38,7 +39,7 @@ pub fn run(options: Options, args: ServeArgs) -> Result<ExitCode> {
     let roles: Vec<_> = Role::STOP_ORDER.into_iter().filter(|role| wanted.contains(role)).collect();
     roles
         .iter()
-        .try_for_each(|&role| site::check(role, &config).and_then(|()| site::check_files(role, &config)))?;
+        .try_for_each(|&role| preflight::check(role, &config).and_then(|()| preflight::check_files(role, &config)))?;
     let names: Vec<_> = roles.iter().map(|role| role.command()).collect();
     if args.dry_run {
         writeln!(io::stdout(), "{}", names.join("\n"))?;

@@ -30,7 +30,7 @@ pub fn is_help(word: &str) -> bool {
 /// Prints the usage, which is an error unless it was asked for.
 fn usage(text: &str, words: &[String]) -> Result<ExitCode> {
     if words.first().is_some_and(|word| is_help(word)) {
-        return crate::dfsadmin::say(format_args!("Usage: staddle {text}")).map(|()| ExitCode::SUCCESS);
+        return crate::output::say(format_args!("Usage: staddle {text}")).map(|()| ExitCode::SUCCESS);
     }
     eprintln!("Usage: staddle {text}");
     Ok(ExitCode::FAILURE)

@@ -17,7 +17,7 @@ pub use oev::OEV;
 pub use oiv::OIV;
 
 use crate::{
-    dfsadmin::{is_closed_pipe, say},
+    output::{is_closed_pipe, say},
     fs::{
         BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE,
         flags::{UsageError, misuse},

@@ -50,7 +50,8 @@ async fn await_failure(node: &Arc<Node>, volume: u16) -> String {
 async fn unlink_discarded(node: &Arc<Node>, index: u16) {
     let volume = node.store.volume(index);
     loop {
-        volume.discarded.added.notified().await;
+        // What could not be deleted is tried again without a new order.
+        _ = timeout(ROUTINE_CHECK_INTERVAL, volume.discarded.added.notified()).await;
         let node = node.clone();
         if let Err(error) = unblock(move || node.store.unlink_discarded(index)).await {
             tracing::warn!("cannot delete a replica's files in {:?}: {error}", volume.path);

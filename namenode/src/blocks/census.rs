@@ -47,9 +47,6 @@ impl Holding {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub good: usize,
-    /// Not finalized, or newer than the block. Usually a report or an edit is on its way.
-    pub unsettled: usize,
-    pub stale: usize,
     pub corrupt: usize,
 }
 
@@ -59,10 +56,8 @@ impl Census {
         for holding in holdings {
             match holding.verdict(info) {
                 Verdict::Good => census.good += 1,
-                Verdict::Unfinished | Verdict::Ahead => census.unsettled += 1,
-                Verdict::Stale => census.stale += 1,
                 Verdict::Corrupt => census.corrupt += 1,
-                Verdict::Doomed => {}
+                Verdict::Unfinished | Verdict::Ahead | Verdict::Stale | Verdict::Doomed => {}
             }
         }
         census

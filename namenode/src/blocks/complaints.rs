@@ -1,5 +1,5 @@
-//! Readers' complaints about replicas. Anyone may make one, so it stands only until the DataNode has
-//! verified the replica, and never justifies a deletion by itself.
+//! Readers' complaints about replicas. Any reader of the file may make one, so it stands only until the
+//! DataNode has verified the replica, and never justifies a deletion by itself.
 
 use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{ReplicaStatus, VerifyReplica, VerifyResult};

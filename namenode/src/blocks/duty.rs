@@ -10,12 +10,12 @@ use std::time::Duration;
 use staddle_proto::hadoop::datanode_info_proto::AdminState;
 use staddle_proto::peer::DataNodeAddress;
 
+use super::block_set::BlockSet;
 use super::census::Verdict;
 use super::coverage::Coverage;
 use super::manager::BlockManager;
 use super::registry::{Node, NodeId};
 use super::replica_map::Holding;
-use super::slot_set::SlotSet;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,7 +96,9 @@ impl BlockManager {
                 self.bury(id);
             }
             match duty {
-                Duty::Decommission | Duty::Maintenance(_) => _ = self.holdouts.insert(id, SlotSet::default()),
+                Duty::Decommission | Duty::Maintenance(_) => {
+                    _ = self.holdouts.insert(id, BlockSet::default())
+                }
                 Duty::Serve | Duty::Barred => _ = self.holdouts.remove(&id),
             }
             self.rescan();

@@ -12,6 +12,7 @@ use staddle_proto::{BlockId, Epoch};
 use staddle_security::block_token::Issuer;
 
 use super::balance::Balance;
+use super::block_set::BlockSet;
 use super::census::{Census, Tally};
 use super::pipelines::Pipeline;
 use super::registry::{DiskId, Node, NodeId, Registry};
@@ -19,7 +20,6 @@ use super::repair::Awaited;
 use super::repair_queue::{RepairQueue, TICK_CREDIT};
 use super::replica_map::{Holdings, ReplicaMap};
 use super::scan::Scan;
-use super::slot_set::SlotSet;
 use super::turns::Turns;
 use crate::namespace::{BlockCatalog, BlockChange, BlockInfo, BlockSlot, BlockState};
 
@@ -42,9 +42,9 @@ pub struct BlockManager {
     /// The same blocks, by deadline.
     pub(super) deadlines: BTreeSet<(Duration, BlockSlot)>,
     /// The DataNodes on their way out of service, each with the blocks that hold it back.
-    pub(super) holdouts: BTreeMap<NodeId, SlotSet>,
+    pub(super) holdouts: BTreeMap<NodeId, BlockSet>,
     /// Blocks without a good replica, in files that ask for just one. Only the active keeps it.
-    pub(super) lost_singles: SlotSet,
+    pub(super) lost_singles: BlockSet,
     pub(super) balance: Balance,
     pub(super) turns: Turns,
     /// DataNodes whose reports may take replicas away, and some that have finished since.
@@ -80,7 +80,7 @@ impl BlockManager {
             awaited: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             holdouts: BTreeMap::new(),
-            lost_singles: SlotSet::default(),
+            lost_singles: BlockSet::default(),
             balance: Balance::default(),
             turns: Turns::default(),
             checked_reports: BTreeSet::new(),
@@ -116,7 +116,7 @@ impl BlockManager {
         self.repairs = RepairQueue::default();
         self.awaited.clear();
         self.deadlines.clear();
-        self.lost_singles = SlotSet::default();
+        self.lost_singles = BlockSet::default();
         self.balance = Balance::default();
         self.forget_pipelines();
         for id in self.registry.ids() {

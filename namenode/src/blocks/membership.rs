@@ -32,12 +32,12 @@ const SLICE_DATANODES: usize = 64;
 pub struct Membership {
     config: Config,
     /// A registration holds it from its look-up until it is done, so that no refresh misses it.
-    roster: RwLock<Roster>,
+    lists: RwLock<HostLists>,
     has_racks: AtomicBool,
 }
 
 /// A host is in each map under its name, and under each address that the name had.
-pub(super) struct Roster {
+pub(super) struct HostLists {
     /// Empty admits all.
     admitted: BTreeMap<String, Vec<HostEntry>>,
     excluded: BTreeMap<String, Vec<HostEntry>>,
@@ -48,23 +48,23 @@ pub(super) struct Roster {
 
 impl Membership {
     pub async fn load(config: Config) -> Result<Self> {
-        let roster = Roster::read(config.clone()).await?;
-        Ok(Self { config, has_racks: roster.has_racks().into(), roster: roster.into() })
+        let lists = HostLists::read(config.clone()).await?;
+        Ok(Self { config, has_racks: lists.has_racks().into(), lists: lists.into() })
     }
 
     /// Reads the site files and the lists again. On an error nothing changes.
     pub async fn refresh(&self, host: &impl Host) -> Result<()> {
-        let mut roster = self.roster.write().await;
+        let mut lists = self.lists.write().await;
         let config = self.config.clone();
-        let new = Roster::read(spawn_blocking(move || config.reload()).await??).await?;
+        let new = HostLists::read(spawn_blocking(move || config.reload()).await??).await?;
         let (addresses, sources): (Vec<_>, Vec<_>) =
             host.with_blocks(|blocks, _| blocks.addresses()).into_iter().unzip();
         let racks = new.racks_of(&addresses).await?;
-        *roster = new;
-        self.has_racks.store(roster.has_racks(), Ordering::Relaxed);
+        *lists = new;
+        self.has_racks.store(lists.has_racks(), Ordering::Relaxed);
         let standings: Vec<_> = (addresses.iter().zip(sources).zip(racks))
             .map(|((address, source), rack)| {
-                (&address.uuid, Standing { rack: Some(rack), duty: roster.duty_of(address, source) })
+                (&address.uuid, Standing { rack: Some(rack), duty: lists.duty_of(address, source) })
             })
             .collect();
         for slice in standings.chunks(SLICE_DATANODES) {
@@ -83,7 +83,7 @@ impl Membership {
     /// `None` during a refresh, which a client does not wait for.
     pub async fn rack_of_client(&self, client: IpAddr) -> Option<String> {
         let address = DataNodeAddress { ip: client.to_string(), ..Default::default() };
-        Some(self.roster.try_read().ok()?.rack_of(&address).await.unwrap_or_else(|error| {
+        Some(self.lists.try_read().ok()?.rack_of(&address).await.unwrap_or_else(|error| {
             tracing::warn!("cannot find the rack of client {client}: {error:#}");
             DEFAULT_RACK.into()
         }))
@@ -94,31 +94,31 @@ impl Membership {
         &self,
         address: &DataNodeAddress,
         source: Option<IpAddr>,
-    ) -> Result<(Standing, RwLockReadGuard<'_, Roster>), Status> {
-        let roster = self.roster.read().await;
+    ) -> Result<(Standing, RwLockReadGuard<'_, HostLists>), Status> {
+        let lists = self.lists.read().await;
         let host = source.map_or_else(|| address.ip.clone(), |source| source.to_canonical().to_string());
-        let (name, duty) = (format!("{host}:{}", address.transfer_port), roster.duty_of(address, source));
+        let (name, duty) = (format!("{host}:{}", address.transfer_port), lists.duty_of(address, source));
         if duty == Duty::Barred {
             return Err(Status::permission_denied(format!(
                 "DataNode {name:?} is not listed in dfs.hosts: add it, and run `staddle dfsadmin -refreshNodes`"
             )));
         }
-        let rack = match roster.rack_of(address).await {
+        let rack = match lists.rack_of(address).await {
             Ok(rack) => Some(rack),
             Err(error) => {
                 let message = format!("cannot find the rack of DataNode {name:?}: {error:#}");
                 tracing::warn!("{message}");
-                if roster.needs_rack {
+                if lists.needs_rack {
                     return Err(Status::permission_denied(message));
                 }
                 None
             }
         };
-        Ok((Standing { rack, duty }, roster))
+        Ok((Standing { rack, duty }, lists))
     }
 }
 
-impl Roster {
+impl HostLists {
     async fn read(config: Config) -> Result<Self> {
         let settings = MembershipSettings::from_config(&config)?;
         let files = settings.clone();
@@ -233,7 +233,7 @@ mod tests {
         let listed = |host: &str| {
             (host.to_owned(), vec![HostEntry { host: host.into(), port: None, order: AdminOrder::Serve }])
         };
-        let roster = Roster {
+        let lists = HostLists {
             admitted: [listed("10.0.0.1"), listed("10.0.0.2"), listed("dn1")].into(),
             excluded: [listed("10.0.0.2")].into(),
             table: BTreeMap::new(),
@@ -242,7 +242,7 @@ mod tests {
         };
         let claim = DataNodeAddress { ip: "10.0.0.1".into(), host_name: "dn1".into(), ..Default::default() };
         let duties =
-            ["::ffff:10.0.0.1", "10.0.0.2", "10.0.0.3"].map(|from| roster.duty_of(&claim, from.parse().ok()));
+            ["::ffff:10.0.0.1", "10.0.0.2", "10.0.0.3"].map(|from| lists.duty_of(&claim, from.parse().ok()));
         assert_eq!(duties, [Duty::Serve, Duty::Decommission, Duty::Barred]);
     }
 }

@@ -5,6 +5,7 @@
 //! `membership` are its edges.
 
 mod balance;
+mod block_set;
 mod census;
 mod complaints;
 mod coverage;
@@ -29,17 +30,17 @@ mod scan;
 mod search;
 mod service;
 mod sessions;
-mod slot_set;
 mod storage_types;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod totals;
 mod turns;
 
 pub use census::Census;
 pub use coverage::Coverage;
 pub use duty::{Duty, Standing};
-pub use locate::{Located, ReplicaView, Stats};
+pub use locate::{Located, ReplicaView};
 pub use manager::BlockManager;
 pub use membership::Membership;
 pub use pipelines::fingerprint;
@@ -51,3 +52,4 @@ pub use service::{Host, drive, routes};
 pub use sessions::{Session, SessionError, rests_on_edits};
 pub use staddle_config::BlockSettings;
 pub use topology::DEFAULT_RACK;
+pub use totals::Stats;

@@ -3,7 +3,7 @@
 //! A block stays queued until something is done about it, and millions may be stuck for want of a
 //! DataNode. So each look at one spends credit, and only events that may unblock repairs grant it.
 
-use super::slot_set::SlotSet;
+use super::block_set::BlockSet;
 use crate::namespace::BlockSlot;
 
 /// Looks granted at each level by a tick, and by the end of a copy.
@@ -24,7 +24,7 @@ const NEEDS: [Need; 4] = [Need::LastReplica, Need::FewReplicas, Need::SecondRack
 
 #[derive(Default)]
 struct Level {
-    slots: SlotSet,
+    slots: BlockSet,
     /// Goes round, so that stuck blocks do not hide the others.
     cursor: u32,
     /// At most the number of slots.

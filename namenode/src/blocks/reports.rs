@@ -11,11 +11,11 @@ use staddle_proto::peer::to_data_node::Message;
 use staddle_proto::peer::{Digests, DiskBuckets, ReplicaStatus, SendReport};
 use staddle_proto::{BlockId, Epoch};
 
+use super::block_set::BlockSet;
 use super::manager::BlockManager;
 use super::registry::{DiskId, NodeId};
 use super::replica_map::Holding;
 use super::sessions::{Session, SessionError};
-use super::slot_set::SlotSet;
 use crate::namespace::{BlockCatalog, BlockInfo, BlockSlot};
 
 /// Replicas kept while their edits have not arrived.
@@ -43,7 +43,7 @@ pub(super) struct Report {
     /// The buckets asked for, on each disk that has any.
     buckets: Vec<(DiskId, [bool; BUCKETS])>,
     /// The blocks named since the report began. Not kept if those buckets were empty here.
-    named: Option<SlotSet>,
+    named: Option<BlockSet>,
 }
 
 impl Report {
@@ -122,7 +122,7 @@ impl BlockManager {
             let differs = std::array::from_fn(|bucket| ours[bucket] != theirs.sums()[bucket]);
             let buckets: Vec<u32> = (0..BUCKETS as u32).filter(|&bucket| differs[bucket as usize]).collect();
             if buckets.iter().any(|&bucket| ours[bucket as usize] != 0) {
-                report.named = Some(SlotSet::default());
+                report.named = Some(BlockSet::default());
             }
             if !buckets.is_empty() {
                 report.buckets.push((disk, differs));

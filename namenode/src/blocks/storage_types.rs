@@ -2,10 +2,7 @@
 
 use smallvec::SmallVec;
 use staddle_proto::StoragePolicy;
-use staddle_proto::hadoop::{
-    DatanodeInfoProto, DatanodeReportTypeProto, DatanodeStorageProto, DatanodeStorageReportProto,
-    StorageReportProto, StorageTypeProto,
-};
+use staddle_proto::hadoop::StorageTypeProto;
 
 use super::manager::BlockManager;
 use super::registry::{DiskId, Node};
@@ -56,31 +53,6 @@ impl BlockManager {
     pub fn storage_type_named(&self, datanode: &DatanodeInfoProto, storage_id: &str) -> StorageTypeProto {
         let disk = self.disk_named(&datanode.id.datanode_uuid, storage_id);
         disk.map_or(StorageTypeProto::Disk, |disk| self.storage_type(disk))
-    }
-
-    pub fn storage_report(&self, kind: DatanodeReportTypeProto) -> Vec<DatanodeStorageReportProto> {
-        let of_disk = |&disk: &DiskId| {
-            let disk = &self.registry[disk];
-            let (usage, storage_uuid) = (disk.usage, disk.storage_id.clone());
-            StorageReportProto {
-                storage_uuid: storage_uuid.clone(),
-                capacity: Some(usage.capacity),
-                dfs_used: Some(usage.used),
-                remaining: Some(usage.remaining),
-                block_pool_used: Some(usage.used),
-                non_dfs_used: Some(usage.capacity.saturating_sub(usage.used).saturating_sub(usage.remaining)),
-                storage: Some(DatanodeStorageProto {
-                    storage_uuid,
-                    storage_type: Some(disk.storage_type.into()),
-                }),
-            }
-        };
-        let of_node = |datanode_info: DatanodeInfoProto| {
-            let node = self.registry.find(&datanode_info.id.datanode_uuid).expect("it was just reported");
-            let storage_reports = self.registry[node].disks.iter().map(of_disk).collect();
-            DatanodeStorageReportProto { datanode_info, storage_reports }
-        };
-        self.datanode_report(kind).into_iter().map(of_node).collect()
     }
 
     /// The DataNode's disks of one type that have room.

@@ -1,7 +1,7 @@
 //! The tree of files and directories.
 //!
 //! Inodes and blocks are fixed records in arenas, and refer to each other by slot. Slots are private
-//! to one NameNode: edits name things by id. The only ways to change the tree are [`Namespace::apply`]
+//! to one NameNode: edits name things by id. Once built, the tree changes only by [`Namespace::apply`]
 //! and [`Namespace::reclaim`]. It knows no user, clock or DataNode.
 
 pub mod acl;

@@ -147,10 +147,8 @@ impl<'a> Reading<'a> {
             snapshot_number: directory.snapshot_count() as u32,
             parent_fullpath: directory.parent().map(Inode::path).unwrap_or_default().into(),
         };
-        let mut shown: Vec<_> = all
-            .filter(|directory| user.is_superuser || directory.profile().owner == user.name)
-            .map(describe)
-            .collect();
+        let mut shown: Vec<_> =
+            all.filter(|directory| user.is_superuser || user.owns(*directory)).map(describe).collect();
         shown.sort_by(|a, b| {
             order(&a.parent_fullpath, &b.parent_fullpath)
                 .then_with(|| order(&a.dir_status.path, &b.dir_status.path))

@@ -108,7 +108,7 @@ impl<'a> Reading<'a> {
                 user.check_owner(inode)?
             }
             Space::User => user.check(inode, Access::WRITE)?,
-            // Only a superuser gets this far with a trusted one, or with a raw path.
+            // Only a superuser gets this far with a trusted one, or with a raw path. Anybody may set the security one.
             _ => {}
         }
         Ok(inode)

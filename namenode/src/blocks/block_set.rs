@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use crate::namespace::BlockSlot;
 
 #[derive(Default)]
-pub(super) struct SlotSet {
+pub(super) struct BlockSet {
     /// No word is zero.
     words: BTreeMap<u32, u64>,
     len: usize,
@@ -16,7 +16,7 @@ fn position(slot: BlockSlot) -> (u32, u64) {
     (slot.0 / 64, 1 << (slot.0 % 64))
 }
 
-impl SlotSet {
+impl BlockSet {
     pub fn len(&self) -> usize {
         self.len
     }
