@@ -17,8 +17,8 @@ use staddle_rpc::http::{HttpClient, escape};
 use tokio::time::timeout;
 
 use crate::{
-    output::{is_closed_pipe, say},
     fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, client_for},
+    output::{is_closed_pipe, say},
     tools::is_help,
 };
 

@@ -1,7 +1,7 @@
 //! `staddle import`, and what `cluster start --import` shares with it: the report and the progress.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write},
     path::PathBuf,
     process::ExitCode,
     sync::{
@@ -40,10 +40,7 @@ pub struct ImportArgs {
 
 pub fn run(ImportArgs { check, standby, pool, mut directories }: ImportArgs) -> Result<ExitCode> {
     for image in directories.extract_if(.., |path| check && path.is_file()) {
-        staddle_import::check_image(&image)
-            .inspect_err(list_findings)?
-            .iter()
-            .try_for_each(|line| say(line))?;
+        staddle_import::check_image(&image).inspect_err(list_findings)?.iter().try_for_each(say)?;
     }
     let site = read(Request { directories: &directories, pool: pool.as_deref(), is_standby: standby })?;
     let jobs = unfinished(site.jobs_in_place()?)?;

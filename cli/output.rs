@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 
+/// A closed pipe is an error, not a panic, so that a command can still clean up.
 pub fn say(line: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{line}")?)
 }

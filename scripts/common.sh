@@ -25,11 +25,11 @@ need_java() {
     ((${version:-0} >= 17)) || fail "Hadoop 3.5 needs Java 17 or later, but this is $(javac -version 2>&1)"
 }
 
-# Sets STADDLE_BIN to a fresh release build, unless the caller has named a binary in it.
+# build_staddle [PROFILE]: sets STADDLE_BIN to a fresh build, by default for release, unless the caller has named a binary in it.
 build_staddle() {
     if [[ -z ${STADDLE_BIN:-} ]]; then
-        cargo build --release --locked --manifest-path "$root/Cargo.toml"
-        STADDLE_BIN=${CARGO_TARGET_DIR:-$root/target}/release/staddle
+        cargo build --profile "${1:-release}" --locked --manifest-path "$root/Cargo.toml"
+        STADDLE_BIN=${CARGO_TARGET_DIR:-$root/target}/${1:-release}/staddle
     fi
     [[ -x $STADDLE_BIN ]] || fail "STADDLE_BIN is not a program: $STADDLE_BIN"
     [[ $STADDLE_BIN == /* ]] || STADDLE_BIN=$PWD/$STADDLE_BIN

@@ -15,8 +15,8 @@ use staddle_proto::peer::{BalanceRequest, BalanceResponse};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-use crate::{dfsadmin::datanodes, output::say};
 use crate::fs::describe_bytes;
+use crate::{dfsadmin::datanodes, output::say};
 use options::Options;
 pub use options::USAGE;
 use plan::Plan;

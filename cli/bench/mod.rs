@@ -12,12 +12,7 @@ mod plan;
 mod report;
 mod session;
 
-use std::{
-    cell::Cell,
-    mem,
-    pin::pin,
-    process::ExitCode,
-};
+use std::{cell::Cell, mem, pin::pin, process::ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use staddle_client::Client;
@@ -78,5 +73,3 @@ async fn measure(args: &BenchArgs, client: &Client, home: &Home, interrupted: &C
     }
     Ok(())
 }
-
-/// A closed pipe is an error, not a panic, so that the directory is still removed.

@@ -1,6 +1,6 @@
 //! How a command reaches the cluster: through the active, each NameNode in turn, or one node.
 
-use std::net::SocketAddr;
+use std::{fmt::Display, net::SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;

@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 use staddle_client::{Client, path};
 use staddle_proto::hadoop::{datanode_info_proto::AdminState, *};
 
-use super::{
-    Admin, BadArguments,
-    admin::say_json,
-    say,
-};
+use super::{Admin, BadArguments, admin::say_json, say};
 use crate::balancer::set_bandwidth;
 
 pub async fn refresh_nodes(admin: &Admin, args: &[&str]) -> Result<()> {

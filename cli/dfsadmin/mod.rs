@@ -17,8 +17,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use staddle_config::Config;
 
-use crate::output::{is_closed_pipe, say};
 use crate::fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, flags::UsageError};
+use crate::output::{is_closed_pipe, say};
 use admin::Admin;
 pub use admin::java_date;
 use commands::{COMMANDS, Command, UNSUPPORTED};

@@ -10,8 +10,7 @@ use staddle_rpc::protocol;
 use super::{
     Admin, BadArguments, Reported,
     admin::{java_date, say_json},
-    say,
-    datanodes,
+    datanodes, say,
 };
 use crate::fs::flags::{UsageError, misuse};
 

@@ -12,11 +12,7 @@ use super::{
     spelling::{Names, is_own},
     unread,
 };
-use crate::{
-    cluster::Role,
-    preflight,
-    output::say,
-};
+use crate::{cluster::Role, output::say, preflight};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {

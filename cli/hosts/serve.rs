@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::{roster, supervisor::Launcher};
 use crate::{
     cluster::Role,
-    preflight,
     daemon,
     options::{Options, Overrides},
+    preflight,
 };
 
 #[derive(Args)]
@@ -37,9 +37,9 @@ pub fn run(options: Options, args: ServeArgs) -> Result<ExitCode> {
         false => args.roles,
     };
     let roles: Vec<_> = Role::STOP_ORDER.into_iter().filter(|role| wanted.contains(role)).collect();
-    roles
-        .iter()
-        .try_for_each(|&role| preflight::check(role, &config).and_then(|()| preflight::check_files(role, &config)))?;
+    roles.iter().try_for_each(|&role| {
+        preflight::check(role, &config).and_then(|()| preflight::check_files(role, &config))
+    })?;
     let names: Vec<_> = roles.iter().map(|role| role.command()).collect();
     if args.dry_run {
         writeln!(io::stdout(), "{}", names.join("\n"))?;

@@ -17,11 +17,11 @@ pub use oev::OEV;
 pub use oiv::OIV;
 
 use crate::{
-    output::{is_closed_pipe, say},
     fs::{
         BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE,
         flags::{UsageError, misuse},
     },
+    output::{is_closed_pipe, say},
 };
 
 const BUFFER_BYTES: usize = 64 << 10;

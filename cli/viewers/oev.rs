@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use staddle_namenode::viewer::{Edits, EditsFormat};
 
 use super::{Request, Viewer};
-use crate::{output::say, fs::flags::misuse};
+use crate::{fs::flags::misuse, output::say};
 
 pub const OEV: Viewer = Viewer {
     name: "oev",

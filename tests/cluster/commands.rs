@@ -71,7 +71,7 @@ fn stopping_and_starting_keeps_data_ports_and_settings() {
 fn a_site_file_that_its_owner_made_private_stays_so() {
     let cluster = Cluster::start("");
     cluster.command("stop").success();
-    let file = cluster.nodes()[0].dir.with_file_name("conf").join("hdfs-site.xml");
+    let file = cluster.dir().join("conf/hdfs-site.xml");
     let mode = || file.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(mode(), 0o644);
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();

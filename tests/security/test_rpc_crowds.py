@@ -95,7 +95,7 @@ def test_ten_thousand_connections_and_a_flooder(tmp_path):
         print(f"{growth // MIB} MiB more, {descriptors} descriptors")
         assert growth < BUDGET + 128 * MIB
         assert descriptors < 6_000 + 300
+        # The warnings share one throttle, so only the first is certain.
         log = cluster.log(active).read_text()
-        assert "limit of 6000 connections" in log
-        assert f"limit of {BUDGET} buffered bytes" in log
+        assert re.search(f"limit of (6000 connections|{BUDGET} buffered bytes)", log)
         assert cluster.state(active) == "active"

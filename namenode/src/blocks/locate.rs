@@ -9,7 +9,7 @@ use staddle_proto::hadoop::{DatanodeInfoProto, StorageTypeProto};
 
 use super::census::{Census, Verdict};
 use super::manager::{BlockManager, dice};
-use super::registry::{DiskId, Node, NodeId};
+use super::registry::{DiskId, Node};
 use super::replica_map::Holding;
 use crate::namespace::{BlockInfo, BlockSlot, BlockState};
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use staddle_proto::StoragePolicy;
-use staddle_proto::hadoop::StorageTypeProto;
+use staddle_proto::hadoop::{DatanodeInfoProto, StorageTypeProto};
 
 use super::manager::BlockManager;
 use super::registry::{DiskId, Node};
