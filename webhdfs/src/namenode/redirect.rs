@@ -100,8 +100,9 @@ impl Exchange {
         let host = if host.contains(':') && !host.starts_with('[') { &format!("[{host}]") } else { host };
         let passed =
             PARAMETERS.iter().filter_map(|name| Some(format!("&{name}={}", escape(query.text(name)?))));
+        // Hadoop's suite counts on a parameter after the NameNode's address.
         format!(
-            "{}://{host}:{}{WEBHDFS_PREFIX}{}?op={}&{credentials}&namenoderpcaddress={}{}",
+            "{}://{host}:{}{WEBHDFS_PREFIX}{}?op={}&namenoderpcaddress={}&{credentials}{}",
             if self.is_secure { "https" } else { "http" },
             self.port(node),
             escape(&query.path),
