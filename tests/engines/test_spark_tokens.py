@@ -26,7 +26,8 @@ def test_executors_with_only_a_token_go_on_when_the_active_is_killed(tmp_path, n
         environment["JAVA_TOOL_OPTIONS"] += f" {' '.join(QUICK_START)}"
         environment |= {
             "PYTHONPATH": str(TOOLS / "spark"),
-            "PYSPARK_SUBMIT_ARGS": f"--conf spark.executor.extraClassPath={ENGINE_CLASSES} pyspark-shell",
+            "PYSPARK_SUBMIT_ARGS": f"--driver-class-path {ENGINE_CLASSES} "
+            f"--conf spark.executor.extraClassPath={ENGINE_CLASSES} pyspark-shell",
         }
         command = [sys.executable, Path(__file__).with_name("token_job.py"), tmp_path, gate.directory, TABLE]
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, cwd=tmp_path) as job:
