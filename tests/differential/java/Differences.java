@@ -42,6 +42,7 @@ final class Differences {
       new Difference("A reserved path", Differences::reservedPath),
       new Difference("Overwriting under the sticky bit", Differences::stickyOverwrite),
       new Difference("Reading under the sticky bit", Differences::stickyRead),
+      new Difference("Tokens for an unreadable file", Differences::unreadableTokens),
       new Difference("A name that the user may not look up", Differences::hiddenName),
       new Difference("Renaming the root", Differences::rootRename),
       new Difference("A range without an end", Differences::endlessRange),
@@ -198,6 +199,11 @@ final class Differences {
   private boolean stickyRead(Pair.Exchange exchange) {
     return exchange.call().is("getQuotaUsage", "getSnapshotDiffReport", "getSnapshotDiffReportListing")
         && exchange.apache().failedWith(DENIED, "sticky bit");
+  }
+
+  private boolean unreadableTokens(Pair.Exchange exchange) {
+    return exchange.call().is("getLocatedFileInfo") && Boolean.TRUE.equals(exchange.call().arguments()[1])
+        && exchange.staddle().failedWith(DENIED, "access=READ") && !exchange.apache().failed();
   }
 
   private boolean hiddenName(Pair.Exchange exchange) {
