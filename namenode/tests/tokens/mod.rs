@@ -108,7 +108,8 @@ fn keys_roll_and_go_once_no_token_can_need_them() {
         previous = token;
         sizes.push(image_of(&active.state.ledger).len());
     }
-    assert_eq!(sizes[10], sizes[19]);
+    // Checksums of random keys are written as varints, so equal contents differ by a few bytes.
+    assert!(sizes[19].abs_diff(sizes[10]) < size_of::<MasterKey>(), "{sizes:?}");
 }
 
 #[test]
