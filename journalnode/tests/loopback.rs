@@ -66,8 +66,14 @@ impl Cluster {
 
     async fn created() -> Self {
         let cluster = Self::empty(3).await;
-        cluster.journal().open_or_create(identity("one"), &cluster.file("first", b"first")).await.unwrap();
+        cluster.create(&cluster.journal()).await;
         cluster
+    }
+
+    /// One attempt fails if a busy disk keeps a node from answering in time.
+    async fn create(&self, journal: &Journal) {
+        let image = self.file("first", b"first");
+        eventually("creation", async || journal.open_or_create(identity("one"), &image).await.ok()).await;
     }
 
     fn journal(&self) -> Journal {
@@ -312,7 +318,7 @@ async fn an_emptied_node_has_no_vote_until_it_has_refilled() {
 async fn three_nodes_grow_to_five() {
     let mut cluster = Cluster::empty(5).await;
     let three = cluster.journal_at(&cluster.addresses[..3]);
-    three.open_or_create(identity("one"), &cluster.file("first", b"first")).await.unwrap();
+    cluster.create(&three).await;
     let written = commit_many(&three.become_writer().await.unwrap()).await;
     let writer = cluster.journal().become_writer().await.unwrap();
     for node in 3..5 {
@@ -328,6 +334,8 @@ async fn damage_to_any_file_of_one_node_is_repaired() {
     let mut cluster = Cluster::created().await;
     let writer = cluster.journal().become_writer().await.unwrap();
     let written = commit_many(&writer).await;
+    // The other two may have been the majority.
+    cluster.until_member(0, writer.committed()).await;
     let harms: [fn(&Path); 3] = [
         |path| flip(path, 3),
         |path| fs::File::options().write(true).open(path).unwrap().set_len(2).unwrap(),
