@@ -67,18 +67,6 @@ impl BlockManager {
         self.set_duty(id, if has_expired { Duty::Serve } else { standing.duty });
     }
 
-    pub fn knows_rack_of(&self, client: IpAddr) -> bool {
-        self.registry.rack_of(client).is_some()
-    }
-
-    pub fn place_client(&mut self, client: IpAddr, rack: &str) {
-        self.registry.topology.place_client(client.to_canonical(), rack);
-    }
-
-    pub fn forget_clients(&mut self) {
-        self.registry.topology.clients.clear();
-    }
-
     /// Whether this unfinished block is on a DataNode that is being decommissioned.
     pub fn blocks_decommission(&self, slot: BlockSlot, info: &BlockInfo) -> bool {
         let holdings = self.replicas.load(slot, info);

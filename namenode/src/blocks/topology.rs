@@ -1,4 +1,4 @@
-//! Racks, and running totals over the DataNodes, so that no call has to visit them all.
+//! The racks of DataNodes and clients, and running totals over the DataNodes, so that no call has to visit them all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use staddle_proto::hadoop::StorageTypeProto;
 use staddle_proto::peer::DiskUsage;
 
+use super::manager::BlockManager;
 use super::registry::NodeId;
 
 pub const DEFAULT_RACK: &str = "/default-rack";
@@ -89,14 +90,6 @@ impl Topology {
         &self.names[rack.0 as usize]
     }
 
-    pub fn place_client(&mut self, client: IpAddr, rack: &str) {
-        if self.clients.len() >= MAX_CLIENTS {
-            self.clients.clear();
-        }
-        let rack = self.rack_named(rack);
-        self.clients.insert(client, rack);
-    }
-
     /// The steps from one rack to the other, through the level that they share.
     pub fn distance(&self, one: RackId, other: RackId) -> usize {
         let levels = |rack| self.name(rack).split('/');
@@ -165,5 +158,24 @@ impl Topology {
             self.racks_in_use += usize::from(self.within(rack).len == 0);
             self.serving.insert(self.serving.partition_point(|entry| *entry < (rack, node)), (rack, node));
         }
+    }
+}
+
+impl BlockManager {
+    pub fn knows_rack_of(&self, client: IpAddr) -> bool {
+        self.registry.rack_of(client).is_some()
+    }
+
+    pub fn place_client(&mut self, client: IpAddr, rack: &str) {
+        let topology = &mut self.registry.topology;
+        if topology.clients.len() >= MAX_CLIENTS {
+            topology.clients.clear();
+        }
+        let rack = topology.rack_named(rack);
+        topology.clients.insert(client.to_canonical(), rack);
+    }
+
+    pub fn forget_clients(&mut self) {
+        self.registry.topology.clients.clear();
     }
 }

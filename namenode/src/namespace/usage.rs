@@ -10,7 +10,7 @@ use staddle_proto::StoragePolicy;
 use staddle_proto::hadoop::StorageTypeProto;
 
 use super::records::{BlockRecord, InodeRecord, flag, kind};
-use super::{BlockState, Inode, NO_SLOT, Namespace};
+use super::{BlockState, Inode, NO_SLOT, Namespace, ROOT_ID};
 
 /// The storage types that can have a quota, in HDFS's order.
 pub const QUOTA_TYPES: [StorageTypeProto; 5] = {
@@ -197,6 +197,11 @@ impl Inode<'_> {
             Some(version) => version.quota.as_deref().copied(),
             None => self.directory()?.quota.as_deref().copied(),
         }
+    }
+
+    /// The quota of names as HDFS shows it: a root without one has one that cannot be reached.
+    pub fn shown_name_quota(self) -> Option<u64> {
+        self.quota().and_then(|quota| quota.names).or((self.id() == ROOT_ID).then_some(i64::MAX as u64))
     }
 }
 

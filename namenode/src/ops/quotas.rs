@@ -7,7 +7,7 @@ use staddle_proto::hadoop::{
 
 use super::{Failure, Outcome, Reading, Writing};
 use crate::edits::Edit;
-use crate::namespace::{Inode, QUOTA_TYPES, ROOT_ID, Tally, Usage};
+use crate::namespace::{Inode, QUOTA_TYPES, Tally, Usage};
 
 /// What `setQuota` is given to leave a quota alone, and to remove it.
 pub const QUOTA_KEPT: i64 = i64::MAX;
@@ -105,8 +105,7 @@ impl<'a> Reading<'a> {
         let has_types = quota.by_type.into_iter().flatten().chain(tally.by_type()).any(|it| it > 0);
         QuotaUsageProto {
             file_and_directory_count: names_in(tally.total()) as u64,
-            // HDFS gives the root a quota that cannot be reached.
-            quota: shown(quota.names.or((top.id() == ROOT_ID).then_some(i64::MAX as u64))),
+            quota: shown(top.shown_name_quota()),
             space_consumed: tally.total().space,
             space_quota: shown(quota.space),
             type_quota_infos: has_types.then(|| StorageTypeQuotaInfosProto {

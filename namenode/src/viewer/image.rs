@@ -9,7 +9,7 @@ use staddle_proto::StoragePolicy;
 use super::value::{Fields, JsonLines, Value, fields, hex, limit, type_quotas};
 use super::{Delimited, Distribution, Unreadable, image_xml};
 use crate::ledger::Ledger;
-use crate::namespace::{BlockCatalog, DOT_SNAPSHOT, Inode, ROOT_ID, XAttr, acl};
+use crate::namespace::{BlockCatalog, DOT_SNAPSHOT, Inode, XAttr, acl};
 
 pub enum ImageFormat {
     Delimited(Delimited),
@@ -125,7 +125,5 @@ fn describe(path: &str, inode: Inode<'_>) -> Fields {
 
 /// The quotas of names and of space, with Hadoop's numbers for a directory that has none.
 pub(super) fn hadoop_quotas(directory: Inode<'_>) -> [i64; 2] {
-    let quota = directory.quota().unwrap_or_default();
-    let names = quota.names.or((directory.id() == ROOT_ID).then_some(i64::MAX as u64));
-    [names, quota.space].map(limit)
+    [directory.shown_name_quota(), directory.quota().and_then(|quota| quota.space)].map(limit)
 }
