@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
+use staddle_config::ZkfcSettings;
 use tokio_util::sync::CancellationToken;
 
 use super::{roster, supervisor::Launcher};
@@ -37,6 +38,10 @@ pub fn run(options: Options, args: ServeArgs) -> Result<ExitCode> {
         false => args.roles,
     };
     let roles: Vec<_> = Role::STOP_ORDER.into_iter().filter(|role| wanted.contains(role)).collect();
+    // The checks below pass over a ZKFC where failover is manual, since none runs there unless it is named.
+    if roles.contains(&Role::Zkfc) {
+        ZkfcSettings::from_config(&config)?;
+    }
     roles.iter().try_for_each(|&role| {
         preflight::check(role, &config).and_then(|()| preflight::check_files(role, &config))
     })?;
