@@ -20,9 +20,10 @@ use super::{
 
 /// ZKFCs go first, so that stopping sets off no failover, and NameNodes before their journal.
 const ORDER: [&[Role]; 3] = [&[Role::Zkfc], &[Role::NameNode], &[Role::JournalNode, Role::DataNode]];
-/// A frozen process acts on SIGTERM only once it continues.
-const ESCALATION: [&[Signal]; 2] = [&[Signal::TERM, Signal::CONT], &[Signal::KILL]];
-const PATIENCE: Duration = Duration::from_secs(6);
+/// Signals, and how long to wait after them. A frozen process acts on SIGTERM only once it continues, and a killed
+/// one lasts until a busy disk has finished its sync.
+const ESCALATION: [(&[Signal], Duration); 2] =
+    [(&[Signal::TERM, Signal::CONT], Duration::from_secs(6)), (&[Signal::KILL], Duration::from_secs(60))];
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 pub async fn run(cluster: &Cluster, names: &[String]) -> Result<()> {
@@ -43,14 +44,14 @@ pub async fn run(cluster: &Cluster, names: &[String]) -> Result<()> {
 /// The node's name, if it was running.
 pub async fn stop(cluster: &Cluster, node: &Node) -> Result<Option<String>> {
     let Some(pid) = process::pid(cluster, node)? else { return Ok(None) };
-    for signals in ESCALATION {
+    for (signals, patience) in ESCALATION {
         for &signal in signals {
             match kill_process(pid, signal) {
                 Err(Errno::SRCH) => {}
                 sent => sent.with_context(|| format!("cannot signal {}", node.name()))?,
             }
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + patience;
         while Instant::now() < deadline {
             sleep(POLL_PERIOD).await;
             if process::pid(cluster, node)?.is_none() {
