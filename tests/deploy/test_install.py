@@ -6,21 +6,24 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from harness.support import PATIENCE_SECONDS, wait_for
+from harness.support import HOST, PATIENCE_SECONDS, wait_for
 from manual import ROOT, commands
 
 PAGE = "docs/install.md"
 NOBODY = 65534
 IS_ROOT = os.geteuid() == 0
 BUILD_PATIENCE_SECONDS = 1800
+USUAL_PORTS = (8018, 8019, 8020, 8480, 8485, 9864, 9866, 9867, 9870)
 
 
 def succeed(words, **options):
@@ -66,6 +69,21 @@ def user():
             user.run("staddle cluster stop")
 
 
+@contextmanager
+def usual_ports_reserved():
+    """This user knows nothing of other suites' clusters, and would take the ports of their stopped nodes.
+
+    `cluster start` passes over a number that is bound on UDP.
+    """
+    with ExitStack() as stack:
+        for port in USUAL_PORTS:
+            reservation = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            # Another `cluster start` may hold it.
+            with suppress(OSError):
+                reservation.bind((HOST, port))
+        yield
+
+
 def do_the_main_job(user):
     def nodes():
         return json.loads(user.run("staddle cluster status --json"))["nodes"]
@@ -75,7 +93,8 @@ def do_the_main_job(user):
 
     assert user.run("id -u") != "0\n"
     assert user.run("command -v staddle").startswith(str(user.home))
-    output = user.run(commands(PAGE, "Trying it"))
+    with usual_ports_reserved():
+        output = user.run(commands(PAGE, "Trying it"))
     assert re.match(r"staddle \d+\.\d+\.\d+\n", output)
     assert output.endswith("\nhello\n")
     first = wait_for("an active", active)
