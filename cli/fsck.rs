@@ -1,24 +1,16 @@
 //! `staddle fsck`: prints the active NameNode's report on a path, and exits by its verdict.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
-use staddle_client::{
-    command_login,
-    path::{self, Uri},
-};
+use anyhow::{Result, ensure};
+use staddle_client::path::{self, Uri};
 use staddle_config::Config;
-use staddle_rpc::http::{HttpClient, escape};
-use tokio::time::timeout;
+use staddle_rpc::http::escape;
 
 use crate::{
     fs::{BROKEN_PIPE_EXIT_CODE, USAGE_EXIT_CODE, client_for},
     output::{is_closed_pipe, say},
+    pages::Pages,
     tools::is_help,
 };
 
@@ -79,9 +71,6 @@ const NO_VERDICT_EXIT_CODE: u8 = 255;
 /// A healthy tree gives no output until its summary, so this allows for a large one.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The active NameNode's HTTP address, and the client for it.
-type Site<'a> = (&'a HttpClient, &'a str);
-
 pub async fn run(config: Config, arguments: Vec<String>) -> Result<ExitCode> {
     if arguments.iter().any(|word| is_help(word)) {
         return say(USAGE).map(|()| ExitCode::SUCCESS);
@@ -116,18 +105,17 @@ async fn check(
     let path = path::resolve(&client.home(), uri.path);
     // Only the active answers, so this finds it too.
     ensure!(client.status(&path).await?.is_some() || is_json, "Path '{path}' does not exist");
-    let address = &client.last_active().http;
-    let http = HttpClient::new(config, command_login(config)?)?;
-    let (site, page) = ((&http, address.as_str()), format!("/fsck?path={}{parameters}", escape(&path)));
-    eprintln!("Connecting to namenode via {}://{address}{page}", http.scheme());
+    let pages = Pages::of_last_active(config, &client, SILENCE_TIMEOUT)?;
+    let page = format!("/fsck?path={}{parameters}", escape(&path));
+    eprintln!("Connecting to namenode via {}", pages.url(&page));
     if lists_corrupt && !is_json {
-        return list_corrupt(site, &page, operand).await;
+        return list_corrupt(&pages, &page, operand).await;
     }
     let mut exit_code = NO_VERDICT_EXIT_CODE;
-    for_each_line(site, &page, |line| {
+    for_each_line(&pages, &page, |line| {
         let verdict = VERDICTS.iter().find(|(ending, _)| line.ends_with(ending));
         exit_code = verdict.map_or(NO_VERDICT_EXIT_CODE, |(_, code)| *code);
-        Ok(writeln!(io::stdout(), "{line}")?)
+        say(line)
     })
     .await?;
     Ok(exit_code.into())
@@ -156,14 +144,14 @@ fn parse(arguments: &[String]) -> Result<(&str, String), String> {
 }
 
 /// The NameNode lists corrupt blocks a page at a time, each with a cookie that asks for the next.
-async fn list_corrupt(site: Site<'_>, page: &str, operand: &str) -> Result<ExitCode> {
+async fn list_corrupt(pages: &Pages, page: &str, operand: &str) -> Result<ExitCode> {
     const FRAMING: [&str; 3] = ["FSCK started by", "FSCK ended at", "The filesystem under path"];
     let (mut blocks, mut cookie, mut finished) = (0, 0u64, false);
     while !finished {
         let asked = cookie;
         let page = if cookie == 0 { page.into() } else { format!("{page}&startblockafter={cookie}") };
         let mut lines = Vec::new();
-        for_each_line(site, &page, |line| {
+        for_each_line(pages, &page, |line| {
             if let Some(next) = line.strip_prefix("Cookie:") {
                 cookie = next.trim().parse().unwrap_or(cookie);
             } else if line.ends_with("has no CORRUPT files") || line.ends_with("has no more CORRUPT files") {
@@ -181,29 +169,26 @@ async fn list_corrupt(site: Site<'_>, page: &str, operand: &str) -> Result<ExitC
         );
         for line in lines {
             if blocks == 0 {
-                writeln!(io::stdout(), "The list of corrupt blocks under path '{operand}' are:")?;
+                say(format_args!("The list of corrupt blocks under path '{operand}' are:"))?;
             }
             blocks += 1;
-            writeln!(io::stdout(), "{line}")?;
+            say(line)?;
         }
     }
-    writeln!(io::stdout(), "The filesystem under path '{operand}' has {blocks} CORRUPT blocks")?;
+    say(format_args!("The filesystem under path '{operand}' has {blocks} CORRUPT blocks"))?;
     Ok(if blocks == 0 { ExitCode::SUCCESS } else { NO_VERDICT_EXIT_CODE.into() })
 }
 
-async fn for_each_line(
-    (http, address): Site<'_>,
-    page: &str,
-    mut take: impl FnMut(&str) -> Result<()>,
-) -> Result<()> {
-    let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
-    let (_, mut body) = timeout(SILENCE_TIMEOUT, http.get(address, page)).await.with_context(silent)??;
-    let mut unread = Vec::new();
-    while let Some(piece) = timeout(SILENCE_TIMEOUT, body.try_next()).await.with_context(silent)?? {
-        unread.extend_from_slice(&piece);
-        let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        String::from_utf8_lossy(&unread[..whole]).lines().try_for_each(&mut take)?;
-        unread.drain(..whole);
-    }
+async fn for_each_line(pages: &Pages, page: &str, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let (download, mut unread) = (pages.get(page).await?, Vec::new());
+    download
+        .for_each_piece(|piece| {
+            unread.extend_from_slice(&piece);
+            let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+            String::from_utf8_lossy(&unread[..whole]).lines().try_for_each(&mut take)?;
+            unread.drain(..whole);
+            Ok(())
+        })
+        .await?;
     String::from_utf8_lossy(&unread).lines().try_for_each(take)
 }

@@ -18,6 +18,7 @@ mod import;
 mod log;
 mod options;
 mod output;
+mod pages;
 mod preflight;
 mod tools;
 mod viewers;
@@ -157,7 +158,10 @@ fn parse_and_run() -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(&matches)?;
     drop((command, matches));
     let code = run(cli)?;
-    write!(io::stdout(), "{}", postscript.unwrap_or_default())?;
+    // Even an empty write would try again what a closed pipe has refused, and its error would replace `code`.
+    if let Some(postscript) = postscript {
+        write!(io::stdout(), "{postscript}")?;
+    }
     Ok(code)
 }
 

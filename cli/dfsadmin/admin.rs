@@ -10,9 +10,10 @@ use staddle_config::{Config, NameNodeAddress, Nameservice, split_address};
 use staddle_rpc::RpcError;
 use tokio::net::lookup_host;
 
-use crate::fs::{client_for, flags::misuse, format_time};
-
-use crate::output::say;
+use crate::{
+    fs::{client_for, flags::misuse, format_time},
+    output::say,
+};
 
 pub struct Admin {
     pub config: Config,
@@ -132,7 +133,6 @@ pub fn java_date(milliseconds: u64) -> String {
     format_time(milliseconds, &jiff::tz::TimeZone::UTC, "%a %b %d %H:%M:%S UTC %Y")
 }
 
-/// Unlike `println!`, it survives a closed pipe.
 pub fn say_json(document: Value) -> Result<()> {
     say(format_args!("{document:#}"))
 }

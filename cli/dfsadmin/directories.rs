@@ -51,7 +51,7 @@ pub async fn set_space_quota(admin: &Admin, args: &[&str]) -> Result<()> {
             misuse(format!("Storage type {name} is not available. Available storage types are [{all}]"))
         })
     });
-    anyhow::ensure!(!flags.operands.is_empty(), BadArguments);
+    ensure!(!flags.operands.is_empty(), BadArguments);
     apply(admin, "setSpaceQuota", &flags.operands, QUOTA_KEPT, quota, kind.transpose()?).await
 }
 

@@ -3,19 +3,18 @@
 use std::{fs, io::Write, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt;
 use staddle_config::keys;
 use staddle_journalnode::Journal;
 use staddle_proto::hadoop::{
     Empty, RollEditsResponseProto, SaveNamespaceRequestProto, SaveNamespaceResponseProto,
 };
-use staddle_rpc::{http::HttpClient, peer::Trust};
-use tokio::time::timeout;
+use staddle_rpc::peer::Trust;
 
 use super::{Admin, BadArguments, say};
+use crate::pages::Pages;
 
 const IMAGE_PAGE: &str = "/imagetransfer?getimage=1&txid=latest";
-const NAME_HEADER: &str = "X-Image-Edits-Name";
+const NAME_HEADER: &str = "x-image-edits-name";
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn save_namespace(admin: &Admin, args: &[&str]) -> Result<()> {
@@ -85,21 +84,17 @@ async fn fetch_from_journal(Admin { config, .. }: &Admin, directory: &Path) -> R
 async fn fetch_from_namenode(admin: &Admin, directory: &Path) -> Result<()> {
     // Only the active answers, so this finds it.
     admin.client.status("/").await?;
-    let address = &admin.client.last_active().http;
-    let silent = || format!("{address} sent nothing for {SILENCE_TIMEOUT:?}");
-    let web = HttpClient::new(&admin.config, staddle_client::command_login(&admin.config)?)?;
-    let answer = web.get(address, IMAGE_PAGE);
-    let (headers, mut body) = timeout(SILENCE_TIMEOUT, answer).await.with_context(silent)??;
+    let pages = Pages::of_last_active(&admin.config, &admin.client, SILENCE_TIMEOUT)?;
+    let image = pages.get(IMAGE_PAGE).await?;
     let is_image =
-        |name: &&str| name.strip_prefix("fsimage_").is_some_and(|txid| txid.parse::<u64>().is_ok());
-    let name = headers.get(NAME_HEADER).and_then(|name| name.to_str().ok()).filter(is_image);
-    let path = directory.join(name.with_context(|| format!("{address} did not name an image"))?);
+        |name: &&String| name.strip_prefix("fsimage_").is_some_and(|txid| txid.parse::<u64>().is_ok());
+    let name = image.headers.get(NAME_HEADER).filter(is_image);
+    let path =
+        directory.join(name.with_context(|| format!("{} did not name an image", pages.url(IMAGE_PAGE)))?);
     let partial = path.with_added_extension("tmp");
     let download = async {
         let mut file = staddle_disk::create_file(&partial)?;
-        while let Some(piece) = timeout(SILENCE_TIMEOUT, body.try_next()).await.with_context(silent)?? {
-            file.write_all(&piece)?;
-        }
+        image.for_each_piece(|piece| Ok(file.write_all(&piece)?)).await?;
         anyhow::Ok(staddle_disk::commit_file(&file, &partial, &path)?)
     };
     let outcome = download.await.inspect_err(|_| drop(fs::remove_file(&partial)));

@@ -107,6 +107,12 @@ def test_the_others_say_why_not(cluster, hadoop, words, command):
         assert "unsupported: " in done.out + done.err
 
 
+def test_a_quota_on_a_storage_type_needs_a_directory(cluster):
+    done = run_staddle(cluster.conf_dir, "dfsadmin", "-setSpaceQuota", "1g", "-storageType", "SSD")
+    assert (done.code, done.out) == (255, "")
+    assert done.err.startswith("Usage: staddle dfsadmin [-setSpaceQuota ")
+
+
 def test_only_a_superuser_commands_a_node(cluster, words):
     for command in [
         "-shutdownDatanode DN",

@@ -1,12 +1,14 @@
 """Hadoop's DFSck works against the NameNode, and `staddle fsck` says the same."""
 
+import os
 import re
+import subprocess
 
 import pytest
 
 from drivers import BLOCK, content, write
 from harness.staddle import run_staddle
-from harness.support import wait_for
+from harness.support import PATIENCE_SECONDS, client_environment, wait_for
 
 
 @pytest.fixture(params=["hadoop", "staddle"])
@@ -47,3 +49,20 @@ def test_too_few_replicas_are_counted_but_healthy(fsck, fs, top):
     done = fsck(top)
     assert (done.code, figure(done.out, "Under-replicated blocks")) == (0, 1)
     assert done.out.endswith("is HEALTHY\n")
+
+
+@pytest.mark.parametrize("command", ["fsck @", "fsck @ -list-corruptfileblocks", "dfsadmin -report"])
+def test_a_report_ends_quietly_when_nobody_reads(cluster, top, command):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as unread:
+        done = subprocess.run(
+            [os.environ["STADDLE_BIN"], *command.replace("@", top).split()],
+            env=client_environment(cluster.conf_dir),
+            stdout=unread,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+    assert done.returncode == 141
+    assert re.fullmatch(r"(Connecting to namenode via \S+\n)?", done.stderr)
