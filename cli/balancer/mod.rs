@@ -12,11 +12,10 @@ use staddle_client::Client;
 use staddle_config::{Config, keys, parse_size};
 use staddle_proto::hadoop::{DatanodeReportTypeProto, Empty, SetBalancerBandwidthRequestProto};
 use staddle_proto::peer::{BalanceRequest, BalanceResponse};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 use crate::fs::describe_bytes;
-use crate::{dfsadmin::datanodes, output::say};
+use crate::{daemon::stop_signal, dfsadmin::datanodes, output::say};
 use options::Options;
 pub use options::USAGE;
 use plan::Plan;
@@ -82,13 +81,12 @@ pub async fn set_bandwidth(client: &Client, text: &str) -> Result<i64> {
 }
 
 async fn balance(config: &Config, options: &Options) -> Result<Ending> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let signalled = stop_signal()?;
     let client = Client::from_config(config)?;
     let mut balancer = Balancer { client, id: rand::random(), round: 0, moved_bytes: 0, moved_blocks: 0 };
     let ending = tokio::select! {
         ending = balancer.run(config, options) => ending,
-        _ = interrupt.recv() => Ok(Ending::Interrupted),
-        _ = terminate.recv() => Ok(Ending::Interrupted),
+        () = signalled => Ok(Ending::Interrupted),
     };
     _ = timeout(LEAVING_TIMEOUT, balancer.call(BalanceRequest { is_leaving: true, ..Default::default() }))
         .await;
