@@ -1,7 +1,6 @@
 """ACLs and extended attributes through the Java client, in the shell's notation."""
 
 ACL = "org.apache.hadoop.hdfs.protocol.AclException"
-ILLEGAL_ARGUMENT = "org.apache.hadoop.HadoopIllegalArgumentException"
 
 
 def modify_acl(fs, path, spec):

@@ -96,6 +96,7 @@ class Forward:
         self._listener = socket.create_server((HOST, 0))
         self.address = f"{HOST}:{self._listener.getsockname()[1]}"
         self.forwarded_bytes = 0
+        self._counting = threading.Lock()
         self.is_open = threading.Event()
         self.is_open.set()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -126,6 +127,7 @@ class Forward:
                 wait()
                 self._overhear(chunk)
                 sink.sendall(chunk)
-                self.forwarded_bytes += len(chunk)
+                with self._counting:
+                    self.forwarded_bytes += len(chunk)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

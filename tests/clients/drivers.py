@@ -1,6 +1,8 @@
 """The four clients behind one set of methods, and small helpers for the Java API."""
 
+import grp
 import os
+import pwd
 import random
 import shutil
 import subprocess
@@ -14,17 +16,23 @@ import pytest
 
 from harness.jvm import JavaError
 from harness.staddle import run_staddle
-from harness.support import PATIENCE_SECONDS, TOOLS, client_environment
+from harness.support import PATIENCE_SECONDS, TOOLS, client_environment, wait_for
 
 CLIENTS = ("java", "go", "native", "staddle")
 BLOCK = 1 << 20
+# A user that the NameNode's machine knows, and so has a group.
+MEMBER = "nobody"
+GROUP = grp.getgrgid(pwd.getpwnam(MEMBER).pw_gid).gr_name
 
 IO = "java.io.IOException"
 NOT_FOUND = "java.io.FileNotFoundException"
 ALREADY_EXISTS = "org.apache.hadoop.fs.FileAlreadyExistsException"
 PARENT_NOT_DIRECTORY = "org.apache.hadoop.fs.ParentNotDirectoryException"
+NOT_DIRECTORY = "org.apache.hadoop.fs.PathIsNotDirectoryException"
 NOT_EMPTY = "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException"
 INVALID_PATH = "org.apache.hadoop.fs.InvalidPathException"
+ILLEGAL_ARGUMENT = "org.apache.hadoop.HadoopIllegalArgumentException"
+UNSUPPORTED = "java.lang.UnsupportedOperationException"
 ACCESS_CONTROL = "org.apache.hadoop.security.AccessControlException"
 ALREADY_BEING_CREATED = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException"
 LEASE_EXPIRED = "org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException"
@@ -51,6 +59,11 @@ def append(fs, path, data):
     out = fs.append(path)
     out.write(data)
     out.close()
+
+
+def truncate(fs, path, length):
+    fs.truncate(path, length)
+    wait_for("the truncation", lambda: fs.isFileClosed(path))
 
 
 def read(fs, path):

@@ -1,16 +1,10 @@
 """POSIX ACLs: changing them, what they grant, and what new children inherit."""
 
-import grp
-import pwd
-
 import pytest
 
 from attributes import ACL, acl, modify_acl, remove_acl_entries, set_acl
-from drivers import ACCESS_CONTROL, NOT_FOUND, build, names, read, throws, write
+from drivers import ACCESS_CONTROL, GROUP, MEMBER, NOT_FOUND, build, names, read, throws, write
 
-# A user that the NameNode's machine knows, and so has a group.
-MEMBER = "nobody"
-GROUP = grp.getgrgid(pwd.getpwnam(MEMBER).pw_gid).gr_name
 BASE = "user::rw-,group::r--,other::---"
 DEFAULTS = "default:user::rwx,default:user:bob:rwx,default:group::r-x,default:mask::rwx,default:other::r-x"
 

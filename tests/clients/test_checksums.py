@@ -2,8 +2,7 @@
 
 import pytest
 
-from drivers import BLOCK, content, write
-from harness.support import wait_for
+from drivers import BLOCK, append, content, truncate, write
 
 DATA = content(2 * BLOCK + 777)
 MODES = ("MD5MD5CRC", "COMPOSITE_CRC")
@@ -57,10 +56,7 @@ def test_a_prefix_a_truncation_and_an_append_give_the_checksum_of_the_bytes(fs, 
     path, length = f"{top}/file", BLOCK + 1_000
     write(fs, path, DATA)
     assert checksums(path, length) == EXPECTED["CRC32C", length]
-    fs.truncate(path, length)
-    wait_for("the truncation", lambda: fs.isFileClosed(path))
+    truncate(fs, path, length)
     assert checksums(path) == EXPECTED["CRC32C", length]
-    out = fs.append(path)
-    out.write(DATA[length:])
-    out.close()
+    append(fs, path, DATA[length:])
     assert checksums(path) == EXPECTED["CRC32C", len(DATA)]

@@ -56,7 +56,7 @@ def running(new_cluster):
 
 
 def fail_over(cluster):
-    done = run_staddle(cluster.conf_dir, "haadmin", "-failover", *cluster.roles())
+    done = run_staddle(cluster.conf_dir, "haadmin", "-failover", *cluster.settled_roles())
     assert done.code == 0, done
 
 

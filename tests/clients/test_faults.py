@@ -63,7 +63,7 @@ def test_killing_each_active_in_turn(cluster, workload):
 
 
 @pytest.mark.parametrize("tool", ["hadoop", "staddle"])
-def test_graceful_failover_and_back(cluster, jvm, workload, tool):
+def test_graceful_failover_and_back(request, cluster, jvm, workload, tool):
     def haadmin(*arguments):
         if tool == "hadoop":
             done = jvm.run_tool("hdfs.tools.DFSHAAdmin", *arguments)
@@ -74,7 +74,8 @@ def test_graceful_failover_and_back(cluster, jvm, workload, tool):
 
     pids = cluster.pids()
     for _ in range(2):
-        active, standby = cluster.roles()
+        # A ZKFC refuses a failover until it has seen that its restarted NameNode is well.
+        active, standby = cluster.roles() if request.config.getoption("apache") else cluster.settled_roles()
         assert haadmin("-checkHealth", standby) == ""
         assert haadmin("-failover", active, standby).endswith(" successful\n")
         assert haadmin("-getServiceState", standby) == "active\n"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from attributes import ACL, ILLEGAL_ARGUMENT, modify_acl, xattrs
-from drivers import ACCESS_CONTROL, IO, NOT_FOUND, build, names, read, throws, write
+from attributes import ACL, modify_acl, xattrs
+from drivers import ACCESS_CONTROL, ILLEGAL_ARGUMENT, IO, NOT_FOUND, build, names, read, throws, write
 
 LIMIT = "org.apache.hadoop.hdfs.protocol.FSLimitException$"
 NARROW = {

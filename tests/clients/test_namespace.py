@@ -8,6 +8,7 @@ from drivers import (
     ACCESS_CONTROL,
     ALREADY_EXISTS,
     BLOCK,
+    ILLEGAL_ARGUMENT,
     INVALID_PATH,
     IO,
     NOT_EMPTY,
@@ -51,7 +52,7 @@ def test_mkdirs_refuses_an_invalid_path(namenode, path):
 
 
 def test_a_reserved_name_is_refused(fs, top):
-    with throws("org.apache.hadoop.HadoopIllegalArgumentException"):
+    with throws(ILLEGAL_ARGUMENT):
         fs.mkdirs(f"{top}/.snapshot")
     assert names(fs, top) == []
 

@@ -60,8 +60,9 @@ def test_reads_are_served_while_the_active_is_frozen(cluster, fs, reader, top, a
             sorted(block.getNames()) for block in client.getFileBlockLocations(f"{top}/file", 0, len(data))
         ]
 
-    wait_for("every replica to be known", lambda: [len(block) for block in hosts(reader)] == [3, 3, 3])
+    wait_for("the active to know every replica", lambda: [len(block) for block in hosts(fs)] == [3, 3, 3])
     expected = hosts(fs)
+    wait_for("the observer to know them", lambda: hosts(reader) == expected)
     with cluster.frozen(active):
         assert names(reader, top) == ["file"]
         assert reader.getContentSummary(top).getLength() == len(data)

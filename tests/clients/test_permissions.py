@@ -1,15 +1,8 @@
 """Owners and modes are enforced for users other than the superuser."""
 
-import grp
-import pwd
-
 import pytest
 
-from drivers import ACCESS_CONTROL, build, names, read, throws, tree, write
-
-# A user that the NameNode's machine knows, and so has a group.
-MEMBER = "nobody"
-GROUP = grp.getgrgid(pwd.getpwnam(MEMBER).pw_gid).gr_name
+from drivers import ACCESS_CONTROL, GROUP, MEMBER, build, names, read, throws, tree, write
 
 
 @pytest.fixture

@@ -4,10 +4,18 @@ from functools import partial
 
 import pytest
 
-from drivers import ACCESS_CONTROL, BLOCK, IO, NOT_FOUND, content, throws, write
+from drivers import (
+    ACCESS_CONTROL,
+    BLOCK,
+    ILLEGAL_ARGUMENT,
+    IO,
+    NOT_FOUND,
+    UNSUPPORTED,
+    content,
+    throws,
+    write,
+)
 from harness.support import wait_for
-
-UNSUPPORTED = "java.lang.UnsupportedOperationException"
 
 
 def test_symlinks_are_disabled(fs, namenode, top):
@@ -106,5 +114,5 @@ def test_lost_blocks_are_listed_in_pages_and_saved(new_cluster, tmp_path):
         assert saved.startswith("7 files and directories, 5 blocks = 12 total filesystem objects\n")
         assert "Blocks currently missing: 4\n" in saved
         assert saved.count(" MISSING ") == 4
-        with throws("org.apache.hadoop.HadoopIllegalArgumentException", "in the log directory"):
+        with throws(ILLEGAL_ARGUMENT, "in the log directory"):
             fs.metaSave("../escaped")

@@ -1,11 +1,21 @@
 """Quotas on names, space and storage types, from Hadoop's Java client."""
 
-from drivers import ACCESS_CONTROL, BLOCK, NOT_FOUND, build, content, names, read, throws, write
+from drivers import (
+    ACCESS_CONTROL,
+    BLOCK,
+    NOT_DIRECTORY,
+    NOT_FOUND,
+    build,
+    content,
+    names,
+    read,
+    throws,
+    write,
+)
 
 NAMES = "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException"
 SPACE = "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException"
 BY_TYPE = "org.apache.hadoop.hdfs.protocol.QuotaByStorageTypeExceededException"
-NOT_DIRECTORY = "org.apache.hadoop.fs.PathIsNotDirectoryException"
 KEPT, CLEARED = (1 << 63) - 1, -1
 
 

@@ -1,10 +1,17 @@
 """The commands that change files print, return and do what Hadoop's do, one after another on twin trees."""
 
+import getpass
+import grp
+import os
+
 import pytest
 
 from shells import twins_in
 
 TRASH = "-D fs.trash.interval=60"
+# Names that this user may give to a local file.
+LOCAL_OWNER = "daemon" if os.geteuid() == 0 else getpass.getuser()
+LOCAL_GROUP = grp.getgrgid(os.getegid()).gr_name
 
 SCRIPTS = {
     "names": r"""
@@ -110,7 +117,7 @@ SCRIPTS = {
         -moveFromLocal ^^/folder ^^/two @/shared
         -moveFromLocal -t 2 ^^/nothing @/shared
     """,
-    "get": r"""
+    "get": rf"""
         -get @/file ^^/new
         -get @/dir ^^/tree
         -get -t 2 @/file @/é @/missing @/d* ^^/folder
@@ -121,7 +128,7 @@ SCRIPTS = {
         -get -f @/dir ^^/one
         -touch -t 20200102:030405 @/é @/empty
         -chmod 640 @/é
-        -chgrp root @/é @/empty
+        -chgrp {LOCAL_GROUP} @/é @/empty
         -copyToLocal -p @/é @/empty ^^
         bob: -get @/é ^^/secret
         -getmerge @/dir @/file ^^/merged
@@ -185,7 +192,7 @@ SCRIPTS = {
         -setrep 1000 @/file
         bob: -setrep 1 @/file
     """,
-    "permissions": r"""
+    "permissions": rf"""
         -chmod 600 @/file @/missing file://^^/one
         -chmod -R 1750 @/dir
         -chmod -R a+X,g=rw @/dir @/file
@@ -209,7 +216,7 @@ SCRIPTS = {
         -chown -R cid:crew @/dir
         -chown :crew @/é
         -chown ann: @/empty
-        -chown daemon file://^^/two
+        -chown {LOCAL_OWNER} file://^^/two
         -chown : @/file
         -chown 'a b' @/file
         -chown a:b:c @/file

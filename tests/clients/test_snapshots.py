@@ -7,8 +7,10 @@ import pytest
 from drivers import (
     ACCESS_CONTROL,
     BLOCK,
+    ILLEGAL_ARGUMENT,
     INVALID_PATH,
     IO,
+    NOT_DIRECTORY,
     NOT_FOUND,
     append,
     build,
@@ -17,6 +19,7 @@ from drivers import (
     read,
     throws,
     tree,
+    truncate,
     write,
 )
 from harness.staddle import run_staddle
@@ -24,8 +27,6 @@ from harness.support import wait_for
 
 SNAPSHOT = "org.apache.hadoop.hdfs.protocol.SnapshotException"
 READ_ONLY = "org.apache.hadoop.hdfs.protocol.SnapshotAccessControlException"
-ILLEGAL_ARGUMENT = "org.apache.hadoop.HadoopIllegalArgumentException"
-NOT_DIRECTORY = "org.apache.hadoop.fs.PathIsNotDirectoryException"
 
 
 @pytest.fixture
@@ -36,11 +37,6 @@ def root(fs, top):
     for name in names(fs, f"{top}/.snapshot"):
         fs.deleteSnapshot(top, name)
     fs.disallowSnapshot(top)
-
-
-def truncate(fs, path, length):
-    fs.truncate(path, length)
-    wait_for("the truncation", lambda: fs.isFileClosed(path))
 
 
 def diff(fs, path, start, end):

@@ -53,7 +53,7 @@ class Faults:
             time.sleep(random.uniform(0, 3))
 
     def fail_over(self):
-        done = run_staddle(self.cluster.conf_dir, "haadmin", "-failover", *self.cluster.roles())
+        done = run_staddle(self.cluster.conf_dir, "haadmin", "-failover", *self.cluster.settled_roles())
         assert done.code == 0, done
 
     def flip_bytes(self):

@@ -21,7 +21,7 @@ from datanodes import (
 from drivers import BLOCK, append, content, read, write
 from harness.jvm import JavaError, Jvm
 from harness.staddle import new_certificates, run_staddle
-from harness.support import HOST, free_address, wait_for
+from harness.support import HOST, free_address, is_listening, wait_for
 from test_fsck import figure
 from writers import BareWriter, addresses, start_writing
 
@@ -67,7 +67,8 @@ def offered(fs):
 
 
 def wait_for_datanodes(fs):
-    wait_for("three DataNodes", lambda: len(offered(fs)) == 3)
+    """Until one that was replaced has registered again, it is offered under its earlier port."""
+    wait_for("three DataNodes", lambda: sum(map(is_listening, offered(fs))) == 3)
 
 
 def write_whole(fs, path, data, disks):
@@ -93,6 +94,7 @@ def test_appends_while_the_standbys_reports_are_delayed(cluster, fs, path, disks
         # An open file keeps its inode from being reused, and shows whether it was deleted.
         held = [stack.enter_context(data_file(disk, blocks(fs, path)[0]).open("rb")) for disk in disks]
 
+        cluster.settled_roles()
         assert run_staddle(cluster.conf_dir, "haadmin", "-failover", active, standby).code == 0
         forward.is_open.set()
         wait_until_whole(fs, path, data, disks)

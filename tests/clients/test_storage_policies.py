@@ -4,9 +4,19 @@ from contextlib import ExitStack
 
 import pytest
 
-from attributes import ILLEGAL_ARGUMENT, acl, modify_acl, xattrs
+from attributes import acl, modify_acl, xattrs
 from datanodes import blocks, running_with
-from drivers import ACCESS_CONTROL, CLIENTS, NOT_FOUND, build, read, throws, write
+from drivers import (
+    ACCESS_CONTROL,
+    CLIENTS,
+    ILLEGAL_ARGUMENT,
+    NOT_FOUND,
+    UNSUPPORTED,
+    build,
+    read,
+    throws,
+    write,
+)
 from harness.support import wait_for
 
 TYPES = ["ARCHIVE", "DISK", "SSD"]
@@ -149,9 +159,9 @@ def test_a_lazy_file_of_one_replica_is_written_once(fs, top):
     stream.write(data[700:])
     stream.close()
     assert read(fs, path) == data
-    with throws("java.lang.UnsupportedOperationException", "Cannot append to lazy persist file"):
+    with throws(UNSUPPORTED, "Cannot append to lazy persist file"):
         fs.append(path)
-    with throws("java.lang.UnsupportedOperationException", "Cannot truncate lazy persist file"):
+    with throws(UNSUPPORTED, "Cannot truncate lazy persist file"):
         fs.truncate(path, 1)
 
 

@@ -2,10 +2,20 @@
 
 import pytest
 
-from drivers import ALREADY_BEING_CREATED, BLOCK, NOT_FOUND, content, names, read, throws, write
+from drivers import (
+    ALREADY_BEING_CREATED,
+    BLOCK,
+    ILLEGAL_ARGUMENT,
+    NOT_FOUND,
+    append,
+    content,
+    names,
+    read,
+    throws,
+    truncate,
+    write,
+)
 from harness.support import wait_for
-
-ILLEGAL_ARGUMENT = "org.apache.hadoop.HadoopIllegalArgumentException"
 
 
 @pytest.mark.parametrize("length", [0, 1, 512, BLOCK, BLOCK + 700, 2 * BLOCK + 9])
@@ -17,9 +27,7 @@ def test_truncate_then_append(fs, top, length):
     wait_for("the truncation", lambda: fs.isFileClosed(path))
     assert fs.getFileStatus(path).getLen() == length
     assert read(fs, path) == data[:length]
-    out = fs.append(path)
-    out.write(content(600))
-    out.close()
+    append(fs, path, content(600))
     assert read(fs, path) == data[:length] + content(600)
 
 
@@ -45,11 +53,8 @@ def test_concat_joins_uneven_blocks_which_can_then_be_cut_and_extended(fs, top):
     joined = b"".join(parts.values())
     assert (names(fs, top), read(fs, target)) == (["a"], joined)
 
-    fs.truncate(target, 1_000)
-    wait_for("the truncation", lambda: fs.isFileClosed(target))
-    out = fs.append(target)
-    out.write(b"more")
-    out.close()
+    truncate(fs, target, 1_000)
+    append(fs, target, b"more")
     assert read(fs, target) == joined[:1_000] + b"more"
 
 

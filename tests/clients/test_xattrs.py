@@ -2,8 +2,8 @@
 
 import pytest
 
-from attributes import ILLEGAL_ARGUMENT, xattrs
-from drivers import ACCESS_CONTROL, IO, NOT_FOUND, read, throws, write
+from attributes import xattrs
+from drivers import ACCESS_CONTROL, ILLEGAL_ARGUMENT, IO, NOT_FOUND, read, throws, write
 
 ABSENT = "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException"
 UNREADABLE = "security.hdfs.unreadable.by.superuser"

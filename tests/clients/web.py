@@ -88,9 +88,7 @@ class JavaClient:
         drivers.write(self.fs, path, data)
 
     def append(self, path, data):
-        stream = self.fs.append(path)
-        stream.write(data)
-        stream.close()
+        drivers.append(self.fs, path, data)
 
     def read(self, path, offset, length):
         return drivers.read_range(self.fs, path, offset, length)
