@@ -31,7 +31,8 @@ struct DataNode {
     gone: Mutex<HashSet<u32>>,
     /// A real DataNode has them ready too.
     digests: Mutex<Option<Vec<DiskDigest>>>,
-    outbox: Mutex<Option<Outbox>>,
+    /// Weak, so that the stream ends with its task. Otherwise a stopped DataNode could be sent copies, and report them.
+    outbox: Mutex<Option<mpsc::WeakSender<FromDataNode>>>,
 }
 
 pub struct Fleet {
@@ -110,7 +111,6 @@ impl Fleet {
     pub fn start(self: &Arc<Self>, namenode: &str, trust: &Trust) -> Vec<JoinHandle<()>> {
         let run = async |fleet: Arc<Self>, number, namenode: String, trust: Trust| loop {
             fleet.attach(number, &namenode, &trust).await;
-            fleet.nodes[number].outbox.lock().unwrap().take();
             tokio::time::sleep(RECONNECT_PAUSE).await;
         };
         (0..self.nodes.len())
@@ -139,7 +139,7 @@ impl Fleet {
         let outgoing = stream::poll_fn(move |context| queued.poll_recv(context));
         let mut incoming = client.attach(outgoing).await.ok()?.into_inner();
         self.streams.fetch_add(1, Relaxed);
-        *self.nodes[number].outbox.lock().unwrap() = Some(outbox.clone());
+        *self.nodes[number].outbox.lock().unwrap() = Some(outbox.downgrade());
 
         let beat = async {
             let disks =
@@ -227,7 +227,7 @@ impl Fleet {
             target.held.lock().unwrap().push(index as u32);
             target.digests.lock().unwrap().take();
             self.copied.fetch_add(1, Relaxed);
-            let outbox = target.outbox.lock().unwrap().clone();
+            let outbox = target.outbox.lock().unwrap().as_ref().and_then(mpsc::WeakSender::upgrade);
             if let Some(outbox) = outbox {
                 let changes = vec![ReplicaChange { disk: self.disk_of(block), replica }];
                 send(&outbox, Outgoing::Changes(ReplicaChanges { changes })).await;

@@ -1,9 +1,10 @@
 //! One JournalNode and one NameNode, as real processes on free ports.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use staddle_config::Config;
@@ -20,8 +21,12 @@ pub async fn wait_for(what: &str, holds: impl AsyncFn() -> bool) {
     }
 }
 
+/// They are on a loopback host of their own, so that nothing takes the ports before the daemons listen.
 fn free_addresses<const N: usize>() -> [String; N] {
-    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    static HOSTS: AtomicU8 = AtomicU8::new(1);
+    let [low, high, ..] = std::process::id().to_le_bytes();
+    let host = Ipv4Addr::new(127, high | 2, low, HOSTS.fetch_add(1, Relaxed));
+    let listeners = [(); N].map(|()| TcpListener::bind((host, 0)).unwrap());
     listeners.map(|listener| listener.local_addr().unwrap().to_string())
 }
 
