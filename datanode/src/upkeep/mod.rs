@@ -50,12 +50,16 @@ async fn await_failure(node: &Arc<Node>, volume: u16) -> String {
 async fn unlink_discarded(node: &Arc<Node>, index: u16) {
     let volume = node.store.volume(index);
     loop {
-        // What could not be deleted is tried again without a new order.
-        _ = timeout(ROUTINE_CHECK_INTERVAL, volume.discarded.added.notified()).await;
-        let node = node.clone();
-        if let Err(error) = unblock(move || node.store.unlink_discarded(index)).await {
+        volume.discarded.added.notified().await;
+        let mut pause = MIN_CHECK_GAP;
+        // What could not be deleted is tried again without a new order, ever more slowly.
+        while let shared = node.clone()
+            && let Err(error) = unblock(move || shared.store.unlink_discarded(index)).await
+        {
             tracing::warn!("cannot delete a replica's files in {:?}: {error}", volume.path);
             sleep(MIN_CHECK_GAP).await;
+            _ = timeout(pause, volume.discarded.added.notified()).await;
+            pause = ROUTINE_CHECK_INTERVAL.min(2 * pause);
         }
     }
 }

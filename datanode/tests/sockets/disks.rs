@@ -1,15 +1,17 @@
+//! Disks that fail, fill and come back.
+
 use std::{fs, os::unix::fs::symlink};
 
 use staddle_proto::{
     hadoop::{OpWriteBlockProto, Status},
     packet::PacketHeader,
-    peer::from_data_node::Message as From,
+    peer::{DeleteReplicas, from_data_node::Message as From, to_data_node::Message as To},
 };
 use staddle_rpc::status;
 
 use crate::{
     client::{Client, contents, create},
-    harness::{Daemon, DataNode, NameNode},
+    harness::{Daemon, DataNode, NameNode, until},
     namenodes::{finalized, full_report},
 };
 
@@ -71,6 +73,21 @@ async fn a_datanode_stops_when_its_last_disk_fails() {
     move_within(&node, "b", "pulled too");
     let error = node.daemon.failure().await;
     assert!(error.contains("/a\" has failed") && error.contains("/b\" has failed"), "{error}");
+}
+
+#[tokio::test]
+async fn a_deleted_replicas_files_go_without_a_new_order_once_they_can() {
+    let node = DataNode::start(&[]).await;
+    Client::put(&[&node], 1, &contents(10)).await;
+    // Not even root can unlink a directory. Its turn comes between the data's and the checksums'.
+    let obstacle = node.file("blk_1").unwrap().with_extension("synced");
+    fs::create_dir(&obstacle).unwrap();
+    node.link.order(1, To::Delete(DeleteReplicas { block_ids: vec![1], replicas: vec![] })).await;
+    until(|| node.file("blk_1").is_none()).await;
+    assert!(node.file("blk_1_1.meta").is_some());
+
+    fs::remove_dir(obstacle).unwrap();
+    until(|| node.file("blk_1_1.meta").is_none()).await;
 }
 
 #[tokio::test]

@@ -53,6 +53,13 @@ pub async fn until(condition: impl Fn() -> bool) {
     timeout(PATIENCE, met).await.unwrap();
 }
 
+/// A step of the scanner can outlast a stopped daemon, and its locks last with it. A process's exit ends both.
+pub async fn until_unlocked(root: &Path) {
+    let is_free =
+        |disk: io::Result<fs::DirEntry>| fs::File::open(disk.unwrap().path()).unwrap().try_lock().is_ok();
+    until(|| fs::read_dir(root).unwrap().all(is_free)).await;
+}
+
 pub struct NameNode {
     pub address: String,
     streams: mpsc::Receiver<Link>,
@@ -204,10 +211,7 @@ impl DataNode {
 
     pub async fn stop(self) -> TempDir {
         self.daemon.stop().await.unwrap();
-        // A step of the scanner can outlast the daemon, and its locks last with it. A process's exit ends both.
-        let is_free =
-            |disk: io::Result<fs::DirEntry>| fs::File::open(disk.unwrap().path()).unwrap().try_lock().is_ok();
-        until(|| fs::read_dir(self.root.path()).unwrap().all(is_free)).await;
+        until_unlocked(self.root.path()).await;
         self.root
     }
 

@@ -1,3 +1,5 @@
+//! What a DataNode tells its NameNodes, and which of their orders it obeys.
+
 use std::time::{Duration, Instant};
 
 use staddle_proto::{
@@ -11,7 +13,7 @@ use staddle_rpc::status;
 
 use crate::{
     client::{Client, contents, create},
-    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, token, until},
+    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, token, until, until_unlocked},
 };
 
 pub fn finalized(block_id: u64, length: u64) -> ReportedReplica {
@@ -183,6 +185,7 @@ async fn another_cluster_is_refused_and_the_data_kept() {
     let detail = tokio::time::timeout(PATIENCE, explained).await.unwrap();
     assert!(["CID-other", "CID-test", "keeps its data"].iter().all(|part| detail.contains(part)), "{detail}");
     daemon.stop().await.unwrap();
+    until_unlocked(root.path()).await;
     DataNode::start_in(root, &[]).await.assert_holds(1, 1, 10).await;
 }
 

@@ -1,3 +1,5 @@
+//! Reads and block checksums.
+
 use std::fs::File;
 
 use staddle_proto::{

@@ -1,3 +1,5 @@
+//! Pipeline recovery, block recovery and truncation.
+
 use std::fs;
 
 use staddle_proto::{

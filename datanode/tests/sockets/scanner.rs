@@ -1,3 +1,5 @@
+//! How damage is found and marked.
+
 use std::{fs, os::unix::fs::symlink};
 
 use staddle_proto::peer::{

@@ -1,3 +1,5 @@
+//! Pipelines: what is stored, what is acknowledged, and who is blamed.
+
 use std::fs;
 
 use prost::Message;
