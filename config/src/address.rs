@@ -1,4 +1,4 @@
-//! `host:port` strings. Names are resolved when they are used, never here.
+//! `host:port` strings. A name is kept as it is written, to be resolved at each use.
 
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 

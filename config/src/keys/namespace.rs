@@ -7,7 +7,8 @@ section! { "Namespace"
     /// administer or stop a DataNode.
     PERMISSIONS_ENABLED: bool = key("dfs.permissions.enabled", Boolean).or("true"), by NameNode DataNode;
     /// Its members are superusers.
-    PERMISSIONS_SUPERUSERGROUP: String = key("dfs.permissions.superusergroup", Text).or("supergroup"), by NameNode DataNode;
+    PERMISSIONS_SUPERUSERGROUP: String = key("dfs.permissions.superusergroup", Text)
+        .or("supergroup"), by NameNode DataNode Zkfc;
     /// When false, the six ACL calls fail. Existing ACLs stay in force.
     NAMENODE_ACLS_ENABLED: bool = key("dfs.namenode.acls.enabled", Boolean).or("true"), by NameNode;
     /// When false, the umask applies under a default ACL too.

@@ -61,7 +61,6 @@ pub struct ScannerSettings {
 impl DataNodeSettings {
     pub const TRANSFER_ADDRESS_KEY: &str = keys::DATANODE_ADDRESS.name();
     pub const IPC_ADDRESS_KEY: &str = keys::DATANODE_IPC_ADDRESS.name();
-    pub const HTTP_ADDRESS_KEY: &str = keys::DATANODE_HTTP_ADDRESS.name();
     pub const TOLERATED_FAILURES_KEY: &str = keys::DATANODE_FAILED_VOLUMES_TOLERATED.name();
 
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
