@@ -10,9 +10,9 @@ use staddle_proto::hadoop::{Empty, GetFsStatsResponseProto};
 use crate::{
     files::paths,
     harness::{Cluster, Node, block_on, wait_for, wait_until},
+    witness::IMAGE,
 };
 
-const IMAGE: &str = "fsimage_";
 const REPLICA: &str = "blk_";
 /// Any free port. Being set at all, it gives the node the first turn.
 const WITH_NODE: &str = "--datanodes 1 -D dfs.namenode.backup.http-address=127.0.0.1:0";
@@ -54,23 +54,18 @@ impl Drop for Extra {
 }
 
 fn images_saved(node: &Node) -> usize {
-    fs::read_to_string(&node.log).unwrap().matches("saved fsimage_").count()
-}
-
-fn newest_image(node: &Node) -> u64 {
-    node.txids(IMAGE).pop().unwrap_or_default()
+    node.times_logged("saved fsimage_")
 }
 
 #[test]
 fn a_checkpoint_node_takes_the_first_turn_and_its_image_reaches_everybody() {
     let cluster = Cluster::start(&format!("{WITH_NODE} -D dfs.namenode.checkpoint.txns=20"));
     let checkpointer = Extra::start(&cluster, "checkpointer", "-checkpoint");
-    wait_until("it to follow", || fs::read_to_string(&checkpointer.node.log).unwrap().contains("standby"));
+    wait_until("it to follow", || checkpointer.node.times_logged("standby") > 0);
     let written = paths("", 0..8);
     cluster.write(&written);
     let keepers = ["nn1", "nn2", "jn1", "jn2", "jn3"].map(|name| cluster.node(name));
-    let merged =
-        wait_for("a checkpoint", || Some(newest_image(&checkpointer.node)).filter(|txid| *txid >= 20));
+    let merged = wait_for("a checkpoint", || checkpointer.node.newest_image().filter(|txid| *txid >= 20));
     wait_until("it to be everywhere", || keepers.iter().all(|node| node.txids(IMAGE).contains(&merged)));
     assert_eq!([&checkpointer.node, &keepers[0], &keepers[1]].map(images_saved), [1, 0, 0]);
 
@@ -81,7 +76,9 @@ fn a_checkpoint_node_takes_the_first_turn_and_its_image_reaches_everybody() {
 
     drop(checkpointer);
     cluster.write(&paths("/more", 0..8));
-    wait_until("a NameNode to take its turn", || keepers.iter().all(|node| newest_image(node) > merged));
+    wait_until("a NameNode to take its turn", || {
+        keepers.iter().all(|node| node.newest_image() > Some(merged))
+    });
 }
 
 #[test]
@@ -165,7 +162,8 @@ fn dfsadmin_saves_rolls_and_fetches() {
     assert_eq!(dfsadmin("-safemode wait").success(), each("Safe mode is OFF in"));
 
     let active = cluster.in_state("active");
-    let (saved, name) = (newest_image(&active), format!("{IMAGE}{:019}", newest_image(&active)));
+    let saved = active.newest_image().unwrap();
+    let name = format!("{IMAGE}{saved:019}");
     assert!(saved > 9);
     assert_eq!(dfsadmin("-fetchImage .").success(), "");
     assert!(fs::read(cluster.home.path().join(&name)).unwrap() == fs::read(active.dir.join(&name)).unwrap());

@@ -82,6 +82,7 @@ fn a_site_file_that_its_owner_made_private_stays_so() {
 #[test]
 fn start_and_stop_touch_only_the_nodes_that_they_should() {
     let cluster = Cluster::start("");
+    cluster.await_datanodes(3);
     let down = || sorted_names(&cluster, |node| node.state == "down");
     let pids = cluster.pids();
     cluster.command("start").success();
@@ -109,8 +110,9 @@ fn frozen_nodes_are_reported_and_can_be_stopped() {
     let standby = cluster.in_state("standby");
     let frozen = [standby, cluster.node("jn1"), cluster.node("dn1")];
     frozen.iter().for_each(|node| node.signal(Signal::STOP));
+    let shown = cluster.nodes();
     for node in &frozen {
-        assert_eq!(cluster.node(&node.name), Node { state: "unresponsive".into(), ..node.clone() });
+        assert!(shown.contains(&Node { state: "unresponsive".into(), ..node.clone() }), "{shown:#?}");
     }
     frozen[0].signal(Signal::CONT);
     assert_eq!(cluster.in_state("standby"), frozen[0]);

@@ -3,11 +3,10 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command, thread, time::Duration};
 
 use rustix::process::Signal;
-use staddle_rpc::status;
 
 use crate::{
     files::paths,
-    harness::{Cluster, Node, block_on, wait_for, wait_until},
+    harness::{Cluster, Node, wait_for, wait_until},
 };
 
 const SMALL: &str = "--datanodes 1";
@@ -17,17 +16,6 @@ const FAILED: Option<i32> = Some(255);
 
 fn zkfc_of(namenode: &Node) -> String {
     namenode.name.replace("nn", "zkfc")
-}
-
-fn detail(node: &Node) -> Option<String> {
-    block_on(status::fetch(node.http())).unwrap().detail
-}
-
-#[track_caller]
-fn wait_for_detail(node: &Node, text: &str) {
-    wait_until(&format!("{} to say {text:?}", node.name), || {
-        detail(node).is_some_and(|it| it.contains(text))
-    });
 }
 
 impl Cluster {
@@ -40,7 +28,7 @@ impl Cluster {
     fn settled_pair(&self) -> (Node, Node) {
         let pair = (self.in_state("active"), self.in_state("standby"));
         let zkfcs = [&pair.0, &pair.1].map(|namenode| self.node(&zkfc_of(namenode)));
-        wait_until("the ZKFCs to settle", || zkfcs.iter().all(|zkfc| detail(zkfc).is_none()));
+        wait_until("the ZKFCs to settle", || zkfcs.iter().all(|zkfc| zkfc.trouble().is_none()));
         pair
     }
 
@@ -69,7 +57,7 @@ fn a_frozen_namenode_and_a_lost_machine_are_replaced_and_return_as_standbys() {
             with_zkfc.then(|| cluster.node(&zkfc_of(&active))).into_iter().chain([active]).collect();
         frozen.iter().for_each(|node| node.signal(Signal::STOP));
         cluster.write(std::slice::from_ref(path));
-        assert_eq!(cluster.node(&standby.name).state, "active");
+        cluster.wait_for_state(&standby.name, "active");
         frozen.iter().for_each(|node| node.signal(Signal::CONT));
         cluster.wait_for_state(&frozen.last().unwrap().name, "standby");
         assert_eq!(cluster.settled_pair().0.name, standby.name);
@@ -135,7 +123,7 @@ fn an_active_restarted_without_the_election_service_leads_once_that_is_back() {
         scope.spawn(|| cluster.command(&format!("start {} {zkfc}", active.name)).success());
         cluster.wait_for_state(&zkfc, "up");
         for name in ["zkfc1", "zkfc2"] {
-            wait_for_detail(&cluster.node(name), "no majority of the 3 JournalNodes answers");
+            cluster.node(name).await_trouble("no majority of the 3 JournalNodes answers");
         }
         let shown = cluster.command("status").success();
         assert!(shown.contains("no election is possible") && !shown.contains(" active "), "{shown}");
@@ -164,10 +152,8 @@ fn fencing_methods_run_in_turn_after_the_failover_with_hadoops_variables() {
     Node { pid: Some(hung), ..active.clone() }.signal(Signal::KILL);
     let facts = format!("local {} {} $(touch${{IFS}}injected);x\n", active.name, active.rpc());
     assert_eq!(cluster.fencing_note("facts"), facts);
-    let log = cluster.node(&zkfc_of(&standby)).log;
-    wait_until("the log to tell", || {
-        fs::read_to_string(&log).unwrap().contains(&format!("fenced {}", active.name))
-    });
+    let zkfc = cluster.node(&zkfc_of(&standby));
+    wait_until("the log to tell", || zkfc.times_logged(&format!("fenced {}", active.name)) > 0);
     assert!(!cluster.dir().join("surplus").exists() && !cluster.dir().join("injected").exists());
 }
 
@@ -185,7 +171,7 @@ fn a_fencing_command_that_hangs_is_killed_with_its_children() {
 fn without_automatic_failover_only_the_operator_changes_roles() {
     let cluster = Cluster::start(&format!("{SMALL} -D dfs.ha.automatic-failover.enabled=false"));
     let written = paths("", 0..3);
-    assert_eq!((cluster.node("nn1").state.as_str(), cluster.node("zkfc1").pid), ("active", None));
+    assert_eq!((cluster.in_state("active").name.as_str(), cluster.node("zkfc1").pid), ("nn1", None));
     cluster.command("start zkfc1").refusal(&["dfs.ha.automatic-failover.enabled"]);
     assert_eq!(cluster.staddle("zkfc -formatZK").code, Some(5));
     let second = cluster.staddle("haadmin -transitionToActive nn2");
@@ -243,17 +229,17 @@ fn an_observer_is_never_elected() {
     haadmin("-transitionToObserver --forcemanual", &other).success();
     assert_eq!(haadmin("-getServiceState", &other).success(), "observer\n");
     cluster.command("start").success();
-    wait_for_detail(&cluster.node(&zkfc_of(&other)), "is an observer");
+    cluster.node(&zkfc_of(&other)).await_trouble("is an observer");
     let refused = haadmin(&format!("-failover {}", active.name), &other);
     assert!(refused.code == FAILED && refused.err.contains("is an observer"), "{refused:?}");
 
     cluster.kill(&[&active.name]);
     thread::sleep(QUIET);
-    assert_eq!(cluster.node(&other.name).state, "observer");
+    cluster.wait_for_state(&other.name, "observer");
     cluster
         .command("start -D dfs.namenode.observer.enabled=true")
         .refusal(&["every NameNode is an observer"]);
     haadmin("-transitionToStandby --forcemanual", &other).success();
     cluster.write(&paths("", 0..1));
-    assert_eq!(cluster.node(&other.name).state, "active");
+    cluster.wait_for_state(&other.name, "active");
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use staddle_client::{Client, ClientError, CreateOptions};
 use staddle_rpc::Login;
 
-use crate::harness::{Cluster, block_on};
+use crate::harness::{Cluster, block_on, wait_until};
 
 const FILES_AT_ONCE: usize = 8;
 
@@ -59,6 +59,14 @@ impl Cluster {
 
     pub fn exists(&self, path: &str) -> bool {
         block_on(self.client().status(path)).unwrap().is_some()
+    }
+
+    /// `cluster start` returns once each DataNode has found a NameNode, which need not be the active.
+    #[track_caller]
+    pub fn await_datanodes(&self, count: usize) {
+        wait_until(&format!("{count} live DataNodes"), || {
+            self.fsck_figure("/", "Number of data-nodes") == count
+        });
     }
 
     /// Runs fsck, which must find `path` healthy, and returns the figure after `label`.

@@ -11,10 +11,9 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use staddle_proto::{
     hadoop::{
         BaseHeaderProto, ChecksumProto, ChecksumTypeProto, ClientOperationHeaderProto, DatanodeInfoProto,
-        Empty, ExtendedBlockProto, GetBlockLocationsRequestProto, GetBlockLocationsResponseProto,
-        IpcConnectionContextProto, LocatedBlockProto, OpWriteBlockProto, RpcKindProto, RpcRequestHeaderProto,
-        UserInformationProto, op_write_block_proto::BlockConstructionStage,
-        rpc_request_header_proto::OperationProto,
+        Empty, ExtendedBlockProto, IpcConnectionContextProto, LocatedBlockProto, OpWriteBlockProto,
+        RpcKindProto, RpcRequestHeaderProto, UserInformationProto,
+        op_write_block_proto::BlockConstructionStage, rpc_request_header_proto::OperationProto,
     },
     packet::{self, Op},
 };
@@ -23,6 +22,7 @@ use staddle_rpc::{Connection, MAX_FRAME_BYTES, peer, protocol};
 use crate::{
     files::paths,
     harness::{Cluster, block_on, wait_until},
+    streams::last_block,
 };
 
 /// Shorter than any timeout after which a daemon drops a silent peer, so a close is the frame's doing.
@@ -144,21 +144,15 @@ fn transfer_address(datanode: &DatanodeInfoProto) -> String {
     format!("{}:{}", datanode.id.ip_addr, datanode.id.xfer_port)
 }
 
-fn first_block(cluster: &Cluster, path: &str) -> LocatedBlockProto {
-    let request = GetBlockLocationsRequestProto { src: path.into(), offset: 0, length: 1 };
-    let response: GetBlockLocationsResponseProto =
-        block_on(cluster.client().call("getBlockLocations", &request)).unwrap();
-    response.locations.unwrap().blocks.remove(0)
-}
-
 /// Runs `send` on every port with the bad inputs that suit it, and checks that the cluster came to no harm.
 fn on_every_port(send: impl Fn(&str, Inputs)) {
     // The packets are for blocks that nobody has a token for.
     let cluster = Cluster::start("-D dfs.block.access.token.enable=false");
     let (before, after) = (paths("/before", 0..3), paths("/after", 0..3));
+    let client = cluster.client();
     cluster.write(&before);
-    wait_until("three replicas", || first_block(&cluster, &before[0]).locs.len() == 3);
-    let (block, pids) = (first_block(&cluster, &before[0]), cluster.pids());
+    wait_until("three replicas", || last_block(&client, &before[0]).locs.len() == 3);
+    let (block, pids) = (last_block(&client, &before[0]), cluster.pids());
     let bystander =
         block_on(Connection::open(cluster.in_state("active").rpc(), protocol::HA_SERVICE, "a")).unwrap();
 

@@ -93,19 +93,16 @@ impl Node {
     /// The first txids of its files whose names start with `prefix`, in order.
     pub fn txids(&self, prefix: &str) -> Vec<u64> {
         let txid = |name: &str| name.strip_prefix(prefix)?.split('-').next()?.parse().ok();
-        let mut txids: Vec<u64> = file_names(&self.dir).iter().filter_map(|name| txid(name)).collect();
+        let files = files_under(&self.dir);
+        let mut txids: Vec<u64> = files.iter().filter_map(|file| txid(file.file_name()?.to_str()?)).collect();
         txids.sort_unstable();
         txids
     }
 }
 
-fn file_names(dir: &Path) -> Vec<String> {
+pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    let names = entries.flat_map(|path| match path.is_dir() {
-        true => file_names(&path),
-        false => vec![path.file_name().unwrap().to_string_lossy().into_owned()],
-    });
-    names.collect()
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 /// Commands run in `home`, and the cluster is in its default place there.

@@ -64,6 +64,10 @@ fn serve_chooses_the_daemons_whose_address_is_local() {
     chosen(&format!("127.0.1.1 {ELSEWHERE}"), "").refusal(&["127.0.1.1", "/etc/hosts"]);
     chosen(&format!("{ELSEWHERE} localhost"), "").refusal(&["workers lists localhost"]);
     chosen("127.0.0.1", "-D dfs.blocksize=big").refusal(&["dfs.blocksize", "big"]);
+    chosen("127.0.0.1", "zkfc -D dfs.ha.automatic-failover.enabled=false").refusal(&["for a ZKFC to run"]);
+    chosen(ELSEWHERE, "datanode -D staddle.webhdfs.max-transfers=0")
+        .refusal(&["staddle.webhdfs.max-transfers"]);
+    chosen(ELSEWHERE, "datanode -D dfs.internal.nameservices=other").refusal(&["no federation"]);
     chosen(ELSEWHERE, "datanode -D staddle.tls.dir=none").refusal(&["none/ca.pem"]);
     here.staddle("serve").refusal(&["no site files"]);
 }

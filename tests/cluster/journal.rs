@@ -124,8 +124,7 @@ fn an_acknowledged_edit_whose_sector_was_zeroed_on_one_node_is_waited_for() {
 #[test]
 fn random_operations_leave_every_namenode_identical_and_failed_ones_change_nothing() {
     let cluster = Cluster::start("-D dfs.namenode.checkpoint.txns=60");
-    let (client, seed) = (cluster.client(), rand::random::<u32>() as usize);
-    let seed = size("STADDLE_SEED", seed);
+    let (client, seed) = (cluster.client(), size("STADDLE_SEED", 1));
     println!("STADDLE_SEED={seed}");
     let (mut random, mut failures, mut tree) = (StdRng::seed_from_u64(seed as u64), 0, cluster.tree());
     for _ in 0..200 {

@@ -7,15 +7,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, block_on, wait_until};
+use crate::harness::{Cluster, files_under};
 
 const BLOCK_BYTES: usize = 1 << 20;
 
 fn remove_replica(dir: &Path, name: &str) {
-    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            remove_replica(&path, name);
-        } else if path.file_name().unwrap().to_string_lossy().starts_with(name) {
+    for path in files_under(dir) {
+        if path.file_name().unwrap().to_string_lossy().starts_with(name) {
             fs::remove_file(path).unwrap();
         }
     }
@@ -64,11 +62,8 @@ fn a_restart_waits_for_blocks_and_fsck_salvages_what_is_left() {
     cluster.kill_all();
     remove_replica(&cluster.node("dn1").dir, &lost);
     cluster.command(&format!("start {}", names.join(" "))).success();
-    let http = cluster.in_state("active").http().to_owned();
-    wait_until("safe mode to say what it lacks", || {
-        let detail = block_on(staddle_rpc::status::fetch(&http)).ok().and_then(|status| status.detail);
-        detail.is_some_and(|detail| detail.contains("3 of 4 are reported"))
-    });
+    let active = cluster.in_state("active");
+    active.await_trouble("3 of 4 are reported");
     assert!(cluster.staddle("fsck / -delete").out.contains("Nothing is moved or deleted in safe mode"));
     cluster.staddle("dfsadmin -safemode leave").success();
     assert_eq!(cluster.staddle(&format!("fsck -blockId {lost}")).code, Some(1));
@@ -77,10 +72,10 @@ fn a_restart_waits_for_blocks_and_fsck_salvages_what_is_left() {
 
     let as_owner = format!("ugi={}&delete=1&path=/", cluster.client().settings().user);
     for headers in ["User-Agent: Mozilla/5.0\r\n", "Sec-Fetch-Site: cross-site\r\n"] {
-        assert!(get(&http, &as_owner, headers).contains(" 403 "));
+        assert!(get(active.http(), &as_owner, headers).contains(" 403 "));
     }
     for flag in ["delete", "move"] {
-        let denied = get(&http, &format!("ugi=stranger&{flag}=1&path=/"), "");
+        let denied = get(active.http(), &format!("ugi=stranger&{flag}=1&path=/"), "");
         assert!(
             denied.contains("Access denied for user stranger. Superuser privilege is required"),
             "{denied}"

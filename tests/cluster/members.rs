@@ -85,7 +85,7 @@ fn journalnodes_are_replaced_and_added_while_a_client_writes() {
     cluster.command("start --journalnodes 5 --datanodes 4").success();
     assert_eq!(cluster.pids()[..before.len()], before);
     assert_eq!(cluster.in_state("active"), active, "growing set off a failover");
-    wait_until("the new DataNode", || cluster.fsck_figure("/", "Number of data-nodes") == 4);
+    cluster.await_datanodes(4);
 
     // Two of the first three: only a journal of five goes on, and only an election of five.
     cluster.kill(&["jn1", "jn3"]);

@@ -95,7 +95,7 @@ fn a_dead_datanodes_blocks_are_copied_to_the_others() {
     wait_until("every replica to be reported", || cluster.fsck_figure("/", UNDER_REPLICATED) == 0);
 
     cluster.kill(&["dn2"]);
-    wait_until("dn2 to be declared dead", || cluster.fsck_figure("/", "Number of data-nodes") == 3);
+    cluster.await_datanodes(3);
     wait_until("the loss to show", || cluster.fsck_figure("/four", UNDER_REPLICATED) == 1);
     let request = SetReplicationRequestProto { src: "/four".into(), replication: 3 };
     assert!(

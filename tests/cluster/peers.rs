@@ -23,9 +23,10 @@ use crate::{
 
 const AUDITED: &str = "--datanodes 1 -D staddle.namenode.audit.dir=audit";
 
-fn files_under(path: &Path) -> Vec<PathBuf> {
+/// With the directories, and with `path` itself.
+fn paths_under(path: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(path).into_iter().flatten().flatten();
-    entries.flat_map(|entry| files_under(&entry.path())).chain([path.to_owned()]).collect()
+    entries.flat_map(|entry| paths_under(&entry.path())).chain([path.to_owned()]).collect()
 }
 
 impl Cluster {
@@ -38,7 +39,7 @@ impl Cluster {
     #[track_caller]
     fn wait_for_line(&self, path: &str, words: &[&str]) {
         wait_until(&format!("{words:?} in {path}"), || {
-            let files = files_under(&self.dir().join(path));
+            let files = paths_under(&self.dir().join(path));
             let mut texts = files.iter().filter_map(|file| fs::read_to_string(file).ok());
             texts.any(|text| text.lines().any(|line| words.iter().all(|word| line.contains(word))))
         });
@@ -82,6 +83,8 @@ fn by_default_a_stranger_gets_nothing_and_what_is_stored_is_private() {
     let (active, standby) = (cluster.in_state("active"), cluster.in_state("standby"));
     let other_secret = format!("staddle.cluster.secret.file={}", cluster.home.path().join("other").display());
     cluster.assert_refuses(&other_secret, "SECRET", "different cluster secrets");
+    // On a slow machine the first one's line falls among those refusals, and only ten a second are logged.
+    let _silent_later = TcpStream::connect(cluster.node("jn2").rpc()).unwrap();
 
     let page = format!("/imagetransfer?getimage=1&txid=latest&user.name={}", staddle_config::login_name());
     let refusal = block_on(http::get(active.http(), &page)).err().unwrap();
@@ -95,18 +98,18 @@ fn by_default_a_stranger_gets_nothing_and_what_is_stored_is_private() {
         &format!("logs/{}.log", zkfc.name),
         &["allowed=false", "mallory", "dfs.cluster.administrators"],
     );
-    assert_eq!(cluster.node(&active.name).state, "active");
+    assert_eq!(cluster.in_state("active").name, active.name);
     cluster.assert_holds(&written);
     cluster.wait_for_line("logs/jn2.log", &["it gave no proof in 10s"]);
 
     cluster.command("stop").success();
     let (secret, logs) = (cluster.dir().join("cluster.secret"), cluster.dir().join("logs"));
-    let storage = cluster.nodes().into_iter().flat_map(|node| files_under(&node.dir));
+    let storage = cluster.nodes().into_iter().flat_map(|node| paths_under(&node.dir));
     for path in storage.chain([secret.clone(), logs.clone()]) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
     }
     let secret = fs::read_to_string(secret).unwrap();
-    for path in [logs, cluster.dir().join("conf")].iter().flat_map(|dir| files_under(dir)) {
+    for path in [logs, cluster.dir().join("conf")].iter().flat_map(|dir| paths_under(dir)) {
         assert!(!fs::read_to_string(&path).unwrap_or_default().contains(secret.trim()), "{path:?}");
     }
 }

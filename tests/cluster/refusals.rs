@@ -65,8 +65,10 @@ impl Daemon {
         let own_directory = cluster.home.path().join(self.command);
         let mut settings = vec!["dfs.ha.namenode.id=nn1".to_owned()];
         settings.extend(self.directory_key.map(|key| format!("{key}={}", own_directory.display())));
+        // All are held until the last is chosen, so that no two are the same.
+        let free = Vec::from_iter(self.listen_keys.iter().map(|key| (key, listener())));
         settings
-            .extend(self.listen_keys.iter().map(|key| format!("{key}={}", listen_value(key, listener().1))));
+            .extend(free.into_iter().map(|(key, (_, port))| format!("{key}={}", listen_value(key, port))));
         settings.push(format!("{key}={value}"));
         cluster.run([self.command].into_iter().chain(settings.iter().flat_map(|setting| ["-D", setting])))
     }

@@ -9,7 +9,9 @@ use staddle_rpc::exception;
 use crate::harness::{Cluster, block_on};
 
 fn cluster_with_snapshots() -> Cluster {
-    let cluster = Cluster::start("--namenodes 1 --journalnodes 1 --datanodes 1");
+    // A slow machine takes longer over 64 MiB than the 5 s that a local cluster gives a call.
+    let cluster =
+        Cluster::start("--namenodes 1 --journalnodes 1 --datanodes 1 -D ipc.client.rpc-timeout.ms=0");
     cluster.staddle("dfsadmin -allowSnapshot /").success();
     cluster
 }

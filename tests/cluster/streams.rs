@@ -4,7 +4,6 @@ use std::{
     fs,
     ops::Range,
     os::unix::fs::{FileExt, symlink},
-    path::{Path, PathBuf},
 };
 
 use bytes::Bytes;
@@ -14,7 +13,7 @@ use staddle_proto::hadoop::{
     GetBlockLocationsRequestProto, GetBlockLocationsResponseProto, LocatedBlockProto,
 };
 
-use crate::harness::{Cluster, Node, block_on};
+use crate::harness::{Cluster, Node, block_on, files_under, wait_until};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const OPTIONS: &str = "-D dfs.blocksize=1m -D dfs.ls.limit=3";
@@ -30,11 +29,6 @@ fn damage(cluster: &Cluster, block: &LocatedBlockProto, position: usize) {
     let files = files_under(&holder(cluster, block, position).dir);
     let replica = files.iter().find(|file| file.ends_with(&name)).unwrap();
     fs::File::options().write(true).open(replica).unwrap().write_all_at(b"damage", 300_000).unwrap();
-}
-
-pub fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 pub fn content(length: usize) -> Bytes {
@@ -84,6 +78,7 @@ fn flushed_bytes_are_visible_and_any_range_reads_back() {
 #[test]
 fn a_write_outlives_two_of_its_datanodes_and_the_active() {
     let cluster = Cluster::start(OPTIONS);
+    cluster.await_datanodes(3);
     let (client, data) = (cluster.client(), content(BLOCK_BYTES + 5000));
     let mut writer = block_on(client.create("/file", CreateOptions::default())).unwrap();
     for (range, victim) in [(0..1000, 2), (1000..300_000, 0)] {
@@ -127,11 +122,14 @@ fn appends_start_and_flush_anywhere_and_keep_the_checksum() {
 #[test]
 fn damaged_bytes_are_never_returned() {
     let cluster = Cluster::start(OPTIONS);
+    cluster.await_datanodes(3);
     let (client, data) = (cluster.client(), content(BLOCK_BYTES));
     fs::write(cluster.home.path().join("data"), &data).unwrap();
     cluster.staddle("fs -put data /three").success();
     cluster.staddle("fs -put -l data /one").success();
 
+    // A file closes with its first replica.
+    wait_until("three replicas", || last_block(&client, "/three").locs.len() == 3);
     let block = last_block(&client, "/three");
     (0..2).for_each(|position| damage(&cluster, &block, position));
     assert!(read(&client, "/three", 0..usize::MAX) == data);

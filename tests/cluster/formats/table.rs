@@ -9,7 +9,7 @@ use std::{
 use staddle_disk::StorageDirectory;
 use staddle_proto::checksum::{Algorithm, Checksum};
 
-use crate::streams::files_under;
+use crate::harness::files_under;
 
 /// What a cluster's directory is made of, apart from settings and logs.
 pub const PARTS: [&str; 5] = ["cluster.json", "nn1", "jn1", "dn1", "backup"];

@@ -35,6 +35,7 @@ impl Site {
             format!("site.etc={root}"),
             format!("site.disks={root}/{host}"),
             format!("site.any={own}"),
+            format!("staddle.cluster.secret.file={root}/cluster.secret"),
             // On real hosts these have no need to be told apart.
             format!("dfs.journalnode.rpc-bind-host={own}"),
             format!("staddle.zkfc.http-address={own}"),
