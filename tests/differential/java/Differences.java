@@ -43,6 +43,7 @@ final class Differences {
       new Difference("Overwriting under the sticky bit", Differences::stickyOverwrite),
       new Difference("Reading under the sticky bit", Differences::stickyRead),
       new Difference("Tokens for an unreadable file", Differences::unreadableTokens),
+      new Difference("Another user's lease", Verdict.TREES_DIFFER, Differences::foreignLease),
       new Difference("A name that the user may not look up", Differences::hiddenName),
       new Difference("Renaming the root", Differences::rootRename),
       new Difference("A range without an end", Differences::endlessRange),
@@ -203,7 +204,17 @@ final class Differences {
 
   private boolean unreadableTokens(Pair.Exchange exchange) {
     return exchange.call().is("getLocatedFileInfo") && Boolean.TRUE.equals(exchange.call().arguments()[1])
-        && exchange.staddle().failedWith(DENIED, "access=READ") && !exchange.apache().failed();
+        && exchange.apache().value instanceof HdfsFileStatus status && !status.isDirectory()
+        && (exchange.staddle().failedWith(DENIED, "access=READ") || exchange.staddle().failedWith(DENIED, "superuser is not allowed"));
+  }
+
+  /** All users share the holders of bare calls, and after a failover a stream's opener is unknown. The owner is never refused. */
+  private boolean foreignLease(Pair.Exchange exchange) {
+    Call call = exchange.call();
+    Answer ours = exchange.staddle();
+    return call.is("complete", "release") && !exchange.apache().failed()
+        && (ours.failedWith(DENIED, "access=WRITE") && !ours.message.contains("\":" + call.user() + ":")
+            || call.is("release") && ours.failedWith(DENIED, "access=EXECUTE"));
   }
 
   private boolean hiddenName(Pair.Exchange exchange) {
