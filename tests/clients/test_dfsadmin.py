@@ -1,12 +1,16 @@
 """Hadoop's DFSAdmin works on Staddle's nodes, and `staddle dfsadmin` prints what it prints."""
 
+import os
 import re
+import signal
+import socket
+import subprocess
 
 import pytest
 
 from drivers import content, read
 from harness.staddle import run_staddle
-from harness.support import wait_for
+from harness.support import HOST, PATIENCE_SECONDS, client_environment, wait_for, write_settings
 
 pytestmark = pytest.mark.staddle_only
 
@@ -111,6 +115,22 @@ def test_a_quota_on_a_storage_type_needs_a_directory(cluster):
     done = run_staddle(cluster.conf_dir, "dfsadmin", "-setSpaceQuota", "1g", "-storageType", "SSD")
     assert (done.code, done.out) == (255, "")
     assert done.err.startswith("Usage: staddle dfsadmin [-setSpaceQuota ")
+
+
+def test_a_signal_ends_the_balancer_with_hadoops_code(tmp_path):
+    with socket.create_server((HOST, 0)) as silent:
+        silent.settimeout(PATIENCE_SECONDS)
+        address = f"{HOST}:{silent.getsockname()[1]}"
+        write_settings(tmp_path / "core-site.xml", {"fs.defaultFS": f"hdfs://{address}"})
+        command = [os.environ["STADDLE_BIN"], "balancer"]
+        with subprocess.Popen(command, env=client_environment(tmp_path), stdout=subprocess.PIPE) as process:
+            try:
+                with silent.accept()[0]:
+                    process.send_signal(signal.SIGTERM)
+                    printed, _ = process.communicate(timeout=PATIENCE_SECONDS)
+            finally:
+                process.kill()
+    assert (process.returncode, printed.splitlines()[0]) == (250, b"The balancer was interrupted. Exiting...")
 
 
 def test_only_a_superuser_commands_a_node(cluster, words):
