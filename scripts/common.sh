@@ -146,7 +146,7 @@ unpack_kdc() (
         [[ -x $program ]] && real=$program || real=$program.mit
         # shellcheck disable=SC2016 # The script expands them.
         printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q KRB5_CONFIG=${KRB5_CONFIG:-/etc/krb5.conf}:%q exec %q "$@"\n' \
-            "$libraries" "$PWD/modules.conf" "$PWD/$real" >"wrappers/${program##*/}"
+            "$libraries:$PWD/lib/${libraries##*/}" "$PWD/modules.conf" "$PWD/$real" >"wrappers/${program##*/}"
     done
     chmod +x wrappers/*
 )
