@@ -4,11 +4,14 @@ import stat
 
 import pytest
 
+from drivers import ACCESS_CONTROL
 from harness.cluster import NAMENODES
+from harness.jvm import JavaError
 from harness.kerberos import SUPERUSER
 from harness.support import wait_for
 
 HOME = "/user/alice"
+STANDBY = "org.apache.hadoop.ipc.StandbyException"
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +76,30 @@ def test_a_proxy_user_gets_tokens_only_for_those_it_may_act_for(site, realm, tmp
     site.succeed(realm.nobody(), "fs", "-tokenCacheFile", file, "-ls", HOME)
     line = "ugi=alice (auth:PROXY) via hive (auth:TOKEN)"
     wait_for(line, lambda: line in site.audit_lines())
+
+
+def test_an_observer_serves_a_token_until_it_hears_that_it_is_cancelled(new_secured, realm, tmp_path):
+    with new_secured(datanodes=1) as site, site.jvm(realm.nobody()) as jvm:
+        (active, observer), file = site.settled_roles(), tmp_path / "token"
+        transition = ("haadmin", "-transitionToObserver", "--forcemanual", observer)
+        site.succeed(site.superuser, *transition, typed="Y\n")
+        holder = site.token("alice", file)
+        seen = jvm.java_class("org.apache.hadoop.hdfs.ClientGSIContext").new()
+
+        def owner(path, namenode=observer):
+            try:
+                return jvm.java_class("Attempts").owner(site.rpc_address(namenode), str(file), seen, path)
+            except JavaError as error:
+                return error.name
+
+        # A new client learns from its very first reply how far an observer must have come.
+        assert owner(HOME, active) == "alice"
+        assert seen.getLastSeenStateId() > 0
+        wait_for("the observer to know the token", lambda: owner(HOME) == "alice")
+        assert owner("/user/bob/file") == ACCESS_CONTROL
+        line = "allowed=true\tugi=alice (auth:TOKEN)"
+        wait_for(line, lambda: line in site.audit_log(observer).read_text())
+
+        site.succeed(holder, "fetchdt", "--cancel", file)
+        wait_for("the observer to hear of that", lambda: owner(HOME) != "alice")
+        assert owner(HOME) == STANDBY

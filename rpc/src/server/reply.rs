@@ -24,7 +24,6 @@ pub(super) struct ReplyTo {
     pub call_id: i32,
     pub client_id: Option<[u8; 16]>,
     pub retry_count: i32,
-    pub tracks_state: bool,
     pub route: Arc<Route>,
 }
 
@@ -38,9 +37,10 @@ impl ReplyTo {
         service: &impl Service,
         outbox: &mut Outbox,
     ) -> Result<(), Disconnect> {
-        let Self { call_id, client_id, retry_count, tracks_state, route } = self;
+        let Self { call_id, client_id, retry_count, route } = self;
         let Route { protocol, method, .. } = &*route;
-        let state_id = tracks_state.then(|| service.state_id()).flatten();
+        // Hadoop's client sends no state id until it has had one, so every reply must have it.
+        let state_id = service.state_id();
         let echo = |header: &mut Wire| {
             // A client that sent no id of its own, or a dummy, expects an empty one.
             header.bytes(7, client_id.as_ref().map_or(&[][..], |id| id));

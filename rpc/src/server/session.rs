@@ -55,7 +55,7 @@ impl Session {
             context,
             arguments: last_message(frame)?,
         };
-        Ok(Some((call, ReplyTo { call_id, client_id, retry_count, tracks_state: state_id.is_some(), route })))
+        Ok(Some((call, ReplyTo { call_id, client_id, retry_count, route })))
     }
 }
 

@@ -10,7 +10,9 @@ import org.apache.hadoop.fs.StorageType;
 import org.apache.hadoop.ha.HAServiceProtocol;
 import org.apache.hadoop.ha.protocolPB.HAServiceProtocolClientSideTranslatorPB;
 import org.apache.hadoop.ha.protocolPB.ZKFCProtocolClientSideTranslatorPB;
+import org.apache.hadoop.hdfs.ClientGSIContext;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
+import org.apache.hadoop.hdfs.NameNodeProxiesClient;
 import org.apache.hadoop.hdfs.protocol.BlockChecksumOptions;
 import org.apache.hadoop.hdfs.protocol.BlockChecksumType;
 import org.apache.hadoop.hdfs.protocol.DatanodeID;
@@ -30,6 +32,7 @@ import org.apache.hadoop.hdfs.protocolPB.PBHelperClient;
 import org.apache.hadoop.hdfs.security.token.block.BlockTokenIdentifier;
 import org.apache.hadoop.hdfs.server.datanode.CachingStrategy;
 import org.apache.hadoop.io.Text;
+import org.apache.hadoop.ipc.RPC;
 import org.apache.hadoop.net.NetUtils;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -78,6 +81,17 @@ public final class Attempts {
     var conf = new Configuration(CONF);
     conf.set("hadoop.security.authentication", method);
     UserGroupInformation.setConfiguration(conf);
+  }
+
+  /** A read as ObserverReadProxyProvider makes it, on a new connection that shows the token in that file. */
+  public static String owner(String namenode, String file, ClientGSIContext seen, String path) throws IOException {
+    var user = holder(holderOfFile(file).getTokens().iterator().next(), namenode);
+    var proxy = NameNodeProxiesClient.createProxyWithAlignmentContext(socket(namenode), CONF, user, false, null, seen);
+    try {
+      return proxy.getFileInfo(path).getOwner();
+    } finally {
+      RPC.stopProxy(proxy);
+    }
   }
 
   public static void makeActive(String namenode) throws IOException {
