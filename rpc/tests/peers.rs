@@ -1,9 +1,13 @@
 //! The proof between daemons, over real sockets.
 
-use std::{fs, future::poll_fn, io, os::unix::fs::PermissionsExt, path::Path, time::Duration};
+use std::{fs, future::poll_fn, io, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+};
 use staddle_config::{Config, TlsFiles};
 use staddle_rpc::{
     Messages,
@@ -41,6 +45,17 @@ fn certified() -> [Trust; 2] {
 fn sharing_a_secret() -> [Trust; 2] {
     let trust = Trust::ephemeral();
     [trust.clone(), trust]
+}
+
+/// It shows the certificate if it has the key, whether that is a daemon's or not.
+fn presenting(files: &TlsFiles) -> TlsConnector {
+    let mut config = Arc::unwrap_or_clone(tls::client_config(files).unwrap());
+    if let Ok(key) = PrivateKeyDer::from_pem_file(&files.key) {
+        let chain = vec![CertificateDer::from_pem_file(&files.certificate).unwrap()];
+        let own = CertifiedKey::from_der(chain, key, config.crypto_provider()).unwrap();
+        config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(own));
+    }
+    Arc::new(config).into()
 }
 
 async fn listen() -> (TcpListener, String) {
@@ -165,7 +180,7 @@ async fn a_caller_needs_a_daemons_certificate_from_the_clusters_authority() {
             let mut stream = TcpStream::connect(&address).await?;
             stream.write_all(&greeting(b'c')).await?;
             stream.read_u8().await?;
-            let connector = TlsConnector::from(tls::client_config(&files).unwrap());
+            let connector = presenting(&files);
             let mut stream = connector.connect(tls::daemon_name(), stream).await?;
             stream.write_u8(Purpose::Calls as u8).await?;
             stream.flush().await?;

@@ -1,6 +1,6 @@
 //! TLS configurations from PEM files: for HTTPS, and for the mutual TLS between daemons.
 
-use std::{fs::File, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::{
@@ -21,31 +21,23 @@ pub const DAEMON_NAME: &str = "daemon.staddle.invalid";
 const EXPIRY_WARNING_DAYS: u64 = 60;
 const DAY_SECONDS: u64 = 86_400;
 
-/// For HTTPS. A client's certificate, if one is needed, must come from the authorities of `files`.
-pub fn server_config(files: &TlsFiles, needs_client_certificate: bool) -> Result<Arc<ServerConfig>> {
-    let verifier = match needs_client_certificate {
-        true => client_verifier(authorities(files)?)?,
-        false => WebPkiClientVerifier::no_client_auth(),
-    };
+/// For HTTPS, which asks for no client's certificate.
+pub fn server_config(files: &TlsFiles) -> Result<Arc<ServerConfig>> {
     let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(verifier)
+        .with_no_client_auth()
         .with_single_cert(certificates(&files.certificate)?, key(files)?)
         .with_context(|| mismatch(files))?;
     Ok(Arc::new(config))
 }
 
-/// For HTTPS. A user who may not read the host's key goes without a certificate.
+/// For HTTPS. It reads only the authorities.
 pub fn client_config(files: &TlsFiles) -> Result<Arc<ClientConfig>> {
-    let builder = ClientConfig::builder_with_provider(provider())
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
-        .with_root_certificates(authorities(files)?);
-    Ok(Arc::new(match File::open(&files.key) {
-        Ok(_) => builder
-            .with_client_auth_cert(certificates(&files.certificate)?, key(files)?)
-            .with_context(|| mismatch(files))?,
-        Err(_) => builder.with_no_client_auth(),
-    }))
+        .with_root_certificates(authorities(files)?)
+        .with_no_client_auth();
+    Ok(Arc::new(config))
 }
 
 /// The name to expect in the certificate of a host, given with or without a port.

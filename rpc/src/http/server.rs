@@ -85,7 +85,7 @@ impl HttpServer {
         let (settings, doorkeeper, tls) = unblock(move || {
             let settings = HttpSettings::from_config(&config, role, &plain)?;
             let doorkeeper = Doorkeeper::open(&config, role, settings.access.clone(), &settings.host)?;
-            let tls = settings.secure.as_ref().map(|(_, files)| tls::server_config(files, false));
+            let tls = settings.secure.as_ref().map(|(_, files)| tls::server_config(files));
             anyhow::Ok((settings, doorkeeper, tls.transpose().context("cannot serve HTTPS")?))
         })
         .await?;
