@@ -14,6 +14,9 @@ from harness.jvm import Output
 from harness.kerberos import Realm
 from harness.support import HOST, PATIENCE_SECONDS, Environment, client_environment, wait_for
 
+# For tests that freeze no NameNode: a busy machine must not swap the roles under them. A death shows at once.
+STEADY_ROLES = {"ha.health-monitor.rpc-timeout.ms": "60000"}
+
 
 def run_staddle(
     conf_dir: Path, *arguments: str, user: str | None = None, typed: str = "", who: Environment | None = None

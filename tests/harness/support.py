@@ -1,10 +1,12 @@
 """Where the fetched tools are, free ports, waiting, and configuration files."""
 
+import atexit
 import os
 import random
 import socket
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 from xml.sax.saxutils import escape
@@ -20,16 +22,21 @@ Environment = dict[str, str]
 
 # Below the ports that outgoing connections and `staddle cluster` take, so one stays free until it is bound.
 _untried_ports = random.sample(range(10_000, 11_000), 1_000)
+# A name for each port that was given out, which keeps it from the suites that run beside this one.
+_claims = ExitStack()
+atexit.register(_claims.close)
 
 
 def free_port() -> int:
     while True:
         port = _untried_ports.pop()
-        with socket.socket() as probe:
+        with socket.socket() as probe, socket.socket(socket.AF_UNIX) as claim:
             try:
+                claim.bind(f"\0staddle-tests-port-{port}")
                 probe.bind((HOST, port))
             except OSError:
                 continue
+            _claims.enter_context(claim.dup())
         return port
 
 

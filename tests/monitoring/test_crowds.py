@@ -1,41 +1,24 @@
 """Idle, trickling and flooding clients on the HTTP ports keep nobody else out, and cost bounded memory."""
 
-import resource
-import socket
-from contextlib import ExitStack, suppress
-from urllib.parse import urlsplit
+from contextlib import ExitStack
 
-from harness.support import HOST, PATIENCE_SECONDS, wait_for
+from harness.crowds import CONNECTIONS, connect, make_room, offer
+from harness.support import wait_for
 from watched import SUPERUSER, WatchedCluster
 
-CONNECTIONS = 10_000
 MIB = 1 << 20
 LONG_HEAD = b"GET /jmx HTTP/1.1\r\nFiller: " + b"x" * 100_000
 
 
-def connect(stack, url):
-    return stack.enter_context(socket.create_connection((HOST, urlsplit(url).port), PATIENCE_SECONDS))
-
-
-def offer(connection, data):
-    """Sends what fits. The daemon may have closed the connection, or stopped reading."""
-    connection.setblocking(False)
-    with suppress(OSError):
-        connection.send(data)
-
-
 def test_ten_thousand_connections_and_a_flooder(cluster):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    assert most > CONNECTIONS + 1_000, "raise the hard limit on open files (ulimit -Hn)"
+    make_room()
     active, _ = cluster.roles()
-    url, before = cluster.urls[active], cluster.metrics(active)
+    port, before = cluster.http_port(active), cluster.metrics(active)
     with ExitStack() as stack:
-        crowd, flooder = [], connect(stack, url)
+        crowd, flooder = [], connect(stack, port)
         for number in range(CONNECTIONS):
-            crowd.append(connect(stack, url))
             # The long heads alone are well over what the server buffers.
-            offer(crowd[-1], LONG_HEAD if number % 8 == 0 else b"GET /" * (number % 2))
+            crowd.append(connect(stack, port, LONG_HEAD if number % 8 == 0 else b"GET /" * (number % 2)))
             if number % 500 == 0:
                 offer(flooder, b"GET /jmx HTTP/1.1\r\n\r\n" * 5_000)
                 cluster.mkdirs(active, f"/{number}")
@@ -57,10 +40,8 @@ def test_a_trickling_upload_gives_way_when_a_datanode_is_full(tmp_path):
     with WatchedCluster(tmp_path / "staddle", settings, datanodes=1) as cluster, ExitStack() as stack:
         query = f"namenoderpcaddress=local&user.name={SUPERUSER}"
         cluster.put("/file")
-        trickler = connect(stack, cluster.urls["dn1"])
-        trickler.sendall(
-            f"PUT /webhdfs/v1/slow?op=CREATE&{query} HTTP/1.1\r\nContent-Length: {MIB}\r\n\r\n".encode()
-        )
+        head = f"PUT /webhdfs/v1/slow?op=CREATE&{query} HTTP/1.1\r\nContent-Length: {MIB}\r\n\r\n"
+        trickler = connect(stack, cluster.http_port("dn1"), head.encode())
         wait_for("the upload to begin", lambda: "/slow" in cluster.run("fs", "-ls", "/"))
 
         def download():

@@ -63,7 +63,10 @@ def test_metrics_and_beans_count_what_clients_did(cluster):
     assert total(cluster.datanodes, "staddle_datanode_written_bytes_total") == 3000
     wait_for("the read", lambda: total(cluster.datanodes, "staddle_datanode_read_bytes_total") == 1000)
     txid = found["staddle_namenode_txid"]
-    wait_for("the journal", lambda: total(JOURNALNODES, "staddle_journalnode_last_txid") >= 3 * txid)
+    wait_for(
+        "the journal",
+        lambda: all(cluster.metrics(node)["staddle_journalnode_last_txid"] >= txid for node in JOURNALNODES),
+    )
     assert total(JOURNALNODES, "staddle_journalnode_sync_duration_seconds_count") > 0
     assert total(("zkfc1", "zkfc2"), "staddle_zkfc_leading") == 1
 
@@ -99,36 +102,26 @@ def test_metrics_and_beans_count_what_clients_did(cluster):
 def test_the_logs_are_json_and_ordinary_load_adds_no_line(cluster):
     def events():
         logs = (cluster.directory / "logs" / f"{node}.log" for node in cluster.urls)
-        return [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+        # What follows the last line's end is still being written.
+        return [json.loads(line) for log in logs for line in log.read_text().split("\n")[:-1]]
 
     wait_for("registrations", lambda: sum("registered" in event["message"] for event in events()) >= 6)
     for node in NAMENODES:
         wait_for(
             "images", lambda node=node: "staddle_namenode_checkpoint_size_bytes" in cluster.metrics(node)
         )
-    before = events()
-    workloads = ("mix", "churn", "small-write", "small-read", "hsync")
-    cluster.run(
-        "bench",
-        *workloads,
-        "--count",
-        "40",
-        "--warm-up",
-        "0",
-        "--files",
-        "20",
-        "--small-files",
-        "20",
-        "--in-flight",
-        "4",
-    )
-    for node in cluster.urls:
-        for target in ("/metrics", "/jmx", "/health", "/ready", "/", "/nothing"):
-            cluster.get(node, target)
 
-    after = events()
-    assert {event["role"] for event in after} >= {"namenode", "datanode", "zkfc"}
-    assert all({"timestamp", "level", "message"} <= event.keys() for event in after)
-    added = [event for event in after if event not in before]
-    # A ZKFC may still be telling of the first election.
-    assert [event for event in added if (event["role"], event["level"]) != ("zkfc", "INFO")] == []
+    def added_by_load():
+        before = events()
+        workloads = ("mix", "churn", "small-write", "small-read", "hsync")
+        sizes = "--count 40 --warm-up 0 --files 20 --small-files 20 --in-flight 4"
+        cluster.run("bench", *workloads, *sizes.split())
+        for node in cluster.urls:
+            for target in ("/metrics", "/jmx", "/health", "/ready", "/", "/nothing"):
+                cluster.get(node, target)
+        return [event for event in events() if event not in before]
+
+    # The last lines of the start come once, and so does a slow disk's. The load's own would come every time.
+    assert (added_by_load() and added_by_load() and added_by_load()) == []
+    assert {event["role"] for event in events()} >= {"namenode", "datanode", "zkfc"}
+    assert all({"timestamp", "level", "message"} <= event.keys() for event in events())

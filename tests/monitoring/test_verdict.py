@@ -22,7 +22,7 @@ def test_the_page_and_all_that_it_loads_come_from_the_namenode(cluster):
 
 
 def test_both_namenodes_tell_who_is_active_and_why(cluster):
-    first, second = cluster.roles()
+    first, second = cluster.settled_roles()
     cluster.run("haadmin", "-failover", first, second)
     cluster.wait_for_findings(first)
     wait_for(
@@ -88,9 +88,13 @@ def test_the_answer_follows_the_datanodes_and_safe_mode(cluster):
 def test_the_answer_follows_the_journal(cluster):
     active, standby = cluster.roles()
     cluster.kill("jn1")
-    overview = cluster.wait_for_findings(active, journal="attention")
-    (own,) = (member for member in overview["namenodes"] if member["is_own"])
-    assert [node["txid"] is None for node in own["vitals"]["journal"]["nodes"]] == [True, False, False]
+
+    def silences():
+        overview = cluster.wait_for_findings(active, journal="attention")
+        (own,) = (member for member in overview["namenodes"] if member["is_own"])
+        return [node["txid"] is None for node in own["vitals"]["journal"]["nodes"]]
+
+    wait_for("jn1 alone to be missed", lambda: silences() == [True, False, False])
 
     cluster.kill("jn2")
     for node in (active, standby):

@@ -7,7 +7,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
-from harness.staddle import StaddleCluster, run_staddle
+from harness.staddle import STEADY_ROLES, StaddleCluster, run_staddle
 from harness.support import HOST, PATIENCE_SECONDS, wait_for
 
 SUPERUSER = getpass.getuser()
@@ -17,6 +17,9 @@ _direct = build_opener(ProxyHandler({}))
 
 
 class WatchedCluster(StaddleCluster):
+    def __init__(self, directory, settings, datanodes=3):
+        super().__init__(directory, STEADY_ROLES | settings, datanodes=datanodes)
+
     def start(self):
         super().start()
         self.urls = {node: f"http://{HOST}:{self.http_port(node)}" for node in self.pids()}

@@ -9,10 +9,10 @@ from drivers import BLOCK
 from harness.cluster import NAMENODES
 from harness.jvm import Jvm
 from harness.kerberos import SUPERUSER
-from harness.staddle import KerberizedCluster, run_staddle
+from harness.staddle import STEADY_ROLES, KerberizedCluster, run_staddle
 from harness.support import HOST, PATIENCE_SECONDS, client_environment
 
-SETTINGS = {
+SETTINGS = STEADY_ROLES | {
     "dfs.blocksize": str(BLOCK),
     "hadoop.proxyuser.hive.users": "alice",
     "hadoop.proxyuser.hive.hosts": "*",
@@ -87,3 +87,10 @@ class Secured(KerberizedCluster):
             timeout=PATIENCE_SECONDS,
         )
         return Answer(int(done.stdout[-3:]), done.stdout[:-3] + done.stderr)
+
+    def webhdfs(self, who, method, target, *options, sent=None, namenode=None):
+        """A request that must succeed, to the active unless another is named. It follows a redirect."""
+        url = self.url(namenode or self.roles()[0], f"/webhdfs/v1{target}")
+        answer = self.curl(who, url, "-L", "-X", method, *options, sent=sent)
+        assert answer.status in (200, 201), answer
+        return answer

@@ -82,6 +82,11 @@ def round_trip(client, directory, data, scratch):
     (scratch / "copy").unlink()
 
 
+def round_trip_with_curl(cluster, who, path, data, namenode=None):
+    cluster.webhdfs(who, "PUT", f"{path}?op=CREATE", sent=data, namenode=namenode)
+    assert cluster.webhdfs(who, "GET", f"{path}?op=OPEN", namenode=namenode).body == data
+
+
 @pytest.mark.parametrize("credential", METHODS)
 @pytest.mark.parametrize("name", CLIENTS)
 def test_a_client_writes_and_reads_as_its_user(
@@ -100,6 +105,11 @@ def test_a_client_writes_and_reads_as_its_user(
     wait_for("both replicas", lambda: [len(block.getLocations()) for block in blocks(fs, path)] == [2, 2])
     line = rf"allowed=true\tugi=alice\S* \(auth:{METHODS[credential]}\)\t.*\tcmd=create\tsrc={top}/made/"
     wait_for("the audit line", lambda: re.search(line, cluster.audit_lines()))
+
+
+def test_a_datanode_acts_for_curl_at_the_cluster_s_level(cluster, fs, top):
+    round_trip_with_curl(cluster, cluster.realm.ticket("alice"), f"{top}/file", content(70_001))
+    assert fs.getFileStatus(f"{top}/file").getOwner() == "alice"
 
 
 @pytest.mark.parametrize("name", CLIENTS)
@@ -159,20 +169,9 @@ def test_only_privacy_hides_names_and_contents_from_the_network(cluster, jvm, fs
 
 
 def test_the_load_generator(cluster):
-    options = (
-        "--parent",
-        "/user/alice",
-        "--count",
-        "40",
-        "--files",
-        "40",
-        "--small-files",
-        "4",
-        "--warm-up",
-        "0",
-    )
+    options = "--parent /user/alice --count 40 --files 40 --small-files 4 --warm-up 0 --json"
     workloads = ("create", "get-file-info", "small-write", "small-read")
-    printed = cluster.succeed(cluster.realm.ticket("alice"), "bench", *workloads, *options, "--json")
+    printed = cluster.succeed(cluster.realm.ticket("alice"), "bench", *workloads, *options.split())
     assert printed.count('"operations":40') == len(workloads)
 
 
@@ -204,6 +203,7 @@ def test_tickets_tokens_and_open_files_outlast_the_active(cluster, jvm, connect,
             if is_supported(name, credential, cluster):
                 with client_of(name, credentials[credential], cluster, jvm) as client:
                     round_trip(client, f"{top}/{name}-{credential}", data[:70_001], tmp_path)
+        round_trip_with_curl(cluster, credentials["ticket"], f"{top}/curl", data[:70_001], standby)
     finally:
         cluster.restart(active)
     assert [read(connect(), f"{top}/{name}") == data for name in (*credentials, "native")] == [True] * 3

@@ -29,15 +29,8 @@ def running(new_secured, realm, over_tls):
             yield cluster, jvm
 
 
-def webhdfs(cluster, who, method, target, *options, sent=None, namenode=None):
-    url = cluster.url(namenode or cluster.roles()[0], f"/webhdfs/v1{target}")
-    answer = cluster.curl(who, url, "-L", "-X", method, *options, sent=sent)
-    assert answer.status in (200, 201), answer
-    return answer
-
-
 def new_token(cluster):
-    answer = webhdfs(cluster, cluster.realm.ticket("alice"), "GET", "/?op=GETDELEGATIONTOKEN&renewer=alice")
+    answer = cluster.webhdfs(cluster.realm.ticket("alice"), "GET", "/?op=GETDELEGATIONTOKEN&renewer=alice")
     return answer.json()["Token"]["urlString"]
 
 
@@ -49,17 +42,17 @@ def test_curl_writes_and_reads_as_its_user(cluster, fs, realm, credential):
         "proxy": (realm.ticket("hive"), "&doas=alice"),
     }[credential]
     path, data = f"/user/alice/{credential}", content(BLOCK + 1000)
-    webhdfs(cluster, who, "PUT", f"{path}?op=CREATE{extra}", sent=data[:1000])
-    webhdfs(cluster, who, "POST", f"{path}?op=APPEND{extra}", sent=data[1000:])
-    assert webhdfs(cluster, who, "GET", f"{path}?op=OPEN{extra}").body == data
-    checksum = webhdfs(cluster, who, "GET", f"{path}?op=GETFILECHECKSUM{extra}").json()["FileChecksum"]
+    cluster.webhdfs(who, "PUT", f"{path}?op=CREATE{extra}", sent=data[:1000])
+    cluster.webhdfs(who, "POST", f"{path}?op=APPEND{extra}", sent=data[1000:])
+    assert cluster.webhdfs(who, "GET", f"{path}?op=OPEN{extra}").body == data
+    checksum = cluster.webhdfs(who, "GET", f"{path}?op=GETFILECHECKSUM{extra}").json()["FileChecksum"]
     assert checksum["bytes"].startswith(fs.getFileChecksum(path).getBytes().hex()[:56])
     assert fs.getFileStatus(path).getOwner() == "alice"
 
 
 def test_the_cookie_stands_for_the_ticket(cluster, realm, tmp_path):
-    webhdfs(cluster, realm.ticket("alice"), "GET", "/?op=GETHOMEDIRECTORY", "-c", tmp_path / "cookies")
-    answer = webhdfs(cluster, realm.nobody(), "GET", "/?op=GETHOMEDIRECTORY", "-b", tmp_path / "cookies")
+    cluster.webhdfs(realm.ticket("alice"), "GET", "/?op=GETHOMEDIRECTORY", "-c", tmp_path / "cookies")
+    answer = cluster.webhdfs(realm.nobody(), "GET", "/?op=GETHOMEDIRECTORY", "-b", tmp_path / "cookies")
     assert answer.json() == {"Path": "/user/alice"}
 
 
@@ -104,17 +97,24 @@ def test_the_superuser_s_tools(cluster, jvm, tmp_path, tools):
     assert cluster.roles() == (standby, active)
 
 
+def test_an_image_is_fetched_in_the_name_of_the_proxied_user(cluster, realm, tmp_path):
+    for_alice = realm.ticket("hive") | {"HADOOP_PROXY_USER": "alice"}
+    done = cluster.run(for_alice, "dfsadmin", "-fetchImage", tmp_path)
+    assert (done.code, list(tmp_path.iterdir())) == (255, [])
+    assert "Access denied for user alice." in done.err
+
+
 def test_a_token_is_used_renewed_and_cancelled_after_a_failover(cluster, realm):
     token, alice, nobody = new_token(cluster), realm.ticket("alice"), realm.nobody()
-    webhdfs(cluster, alice, "PUT", "/user/alice/kept?op=CREATE", sent=b"kept")
+    cluster.webhdfs(alice, "PUT", "/user/alice/kept?op=CREATE", sent=b"kept")
     active, standby = cluster.settled_roles()
     opening = f"/user/alice/kept?op=OPEN&delegation={token}"
     with down(cluster, active):
         wait_for("the takeover", lambda: cluster.state(standby) == "active")
-        assert webhdfs(cluster, nobody, "GET", opening, namenode=standby).body == b"kept"
-        assert webhdfs(cluster, alice, "GET", "/user/alice/kept?op=OPEN", namenode=standby).body == b"kept"
-    assert webhdfs(cluster, alice, "PUT", f"/?op=RENEWDELEGATIONTOKEN&token={token}").json()["long"] > 0
-    webhdfs(cluster, alice, "PUT", f"/?op=CANCELDELEGATIONTOKEN&token={token}")
+        assert cluster.webhdfs(nobody, "GET", opening, namenode=standby).body == b"kept"
+        assert cluster.webhdfs(alice, "GET", "/user/alice/kept?op=OPEN", namenode=standby).body == b"kept"
+    assert cluster.webhdfs(alice, "PUT", f"/?op=RENEWDELEGATIONTOKEN&token={token}").json()["long"] > 0
+    cluster.webhdfs(alice, "PUT", f"/?op=CANCELDELEGATIONTOKEN&token={token}")
     assert cluster.curl(nobody, cluster.url(standby, f"/webhdfs/v1{opening}")).status == 403
 
 
@@ -131,8 +131,8 @@ def test_nothing_is_served_without_tls(cluster):
 
 def test_no_log_or_page_holds_a_token(cluster, fs, realm):
     token = new_token(cluster)
-    webhdfs(cluster, realm.nobody(), "PUT", f"/user/alice/quiet?op=CREATE&delegation={token}", sent=b"data")
-    redirect = webhdfs(cluster, realm.ticket("alice"), "GET", "/user/alice/quiet?op=OPEN&noredirect=true")
+    cluster.webhdfs(realm.nobody(), "PUT", f"/user/alice/quiet?op=CREATE&delegation={token}", sent=b"data")
+    redirect = cluster.webhdfs(realm.ticket("alice"), "GET", "/user/alice/quiet?op=OPEN&noredirect=true")
     assert cluster.curl(realm.nobody(), redirect.json()["Location"]).body == b"data"
     for node in ("nn1", "nn2", "dn1"):
         cluster.curl(realm.nobody(), cluster.url(node, f"/webhdfs/v1/user/bob/x?op=OPEN&delegation={token}"))

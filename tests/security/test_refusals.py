@@ -197,8 +197,9 @@ def test_a_client_without_a_ticket_says_so(scenes, cluster):
 
 def test_a_command_with_an_expired_ticket_asks_for_kinit(cluster):
     brief = cluster.realm.ticket("alice", seconds=2)
-    done = wait_for("the ticket to expire", lambda: (it := cluster.run(brief, "fs", "-ls")).code and it)
-    assert "kinit" in done.err
+    # One that expires within a handshake is refused in the library's words.
+    done = wait_for("the advice", lambda: "kinit" in (it := cluster.run(brief, "fs", "-ls")).err and it)
+    assert (done.code, done.out) == (1, "")
 
 
 def test_a_principal_that_the_rules_give_no_name(scenes, cluster):

@@ -1,15 +1,12 @@
 """Idle, trickling and flooding clients of RPC keep nobody else out, and cost a NameNode bounded memory."""
 
 import re
-import resource
-import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-from harness.staddle import StaddleCluster, run_staddle
-from harness.support import HOST, PATIENCE_SECONDS
+from harness.crowds import CONNECTIONS, connect, make_room, offer
+from harness.staddle import STEADY_ROLES, StaddleCluster, run_staddle
 
-CONNECTIONS = 10_000
 MIB = 1 << 20
 BUDGET = 64 * MIB
 PREAMBLE = b"hrpc\x09\0\0"
@@ -46,32 +43,20 @@ CROWD = (
 )
 
 
-def offer(connection, data):
-    """Sends what fits, and says how much. The daemon may have closed the connection, or stopped reading."""
-    with suppress(OSError):
-        return connection.send(data)
-    return 0
-
-
 def peak_memory(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
 def test_ten_thousand_connections_and_a_flooder(tmp_path):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    assert most > CONNECTIONS + 1_000, "raise the hard limit on open files (ulimit -Hn)"
+    make_room()
     # Lower than by default, so that both limits are reached.
-    settings = {"staddle.rpc.max.buffered.bytes": str(BUDGET), "ipc.server.max.connections": "6000"}
+    settings = STEADY_ROLES | {
+        "staddle.rpc.max.buffered.bytes": str(BUDGET),
+        "ipc.server.max.connections": "6000",
+    }
     with StaddleCluster(tmp_path / "staddle", settings, datanodes=1) as cluster, ExitStack() as stack:
         active, _ = cluster.roles()
         pid, port = cluster.pids()[active], int(cluster.rpc_address(active).rpartition(":")[2])
-
-        def connect(opening):
-            connection = stack.enter_context(socket.create_connection((HOST, port), PATIENCE_SECONDS))
-            connection.setblocking(False)
-            offer(connection, opening)
-            return connection
 
         def shell(*arguments, typed=""):
             done = run_staddle(cluster.conf_dir, "fs", *arguments, typed=typed)
@@ -79,9 +64,9 @@ def test_ten_thousand_connections_and_a_flooder(tmp_path):
             return done.out
 
         shell("-mkdir", *(f"/{number}" for number in range(100)))
-        before, crowd, flooder, flood = peak_memory(pid), [], connect(OPENING), b""
+        before, crowd, flooder, flood = peak_memory(pid), [], connect(stack, port, OPENING), b""
         for number in range(CONNECTIONS):
-            crowd.append(connect(CROWD[number % len(CROWD)]))
+            crowd.append(connect(stack, port, CROWD[number % len(CROWD)]))
             if number % 100 == 0:
                 flood = flood or LISTING * 10_000
                 flood = flood[offer(flooder, flood) :]
