@@ -176,6 +176,22 @@ def test_the_ack_names_a_frozen_last_datanode(cluster, fs, path, disks):
     wait_until_whole(fs, path, data, disks)
 
 
+def test_the_ack_names_a_frozen_last_datanode_before_an_idle_writer_gives_up_on_the_first(new_cluster):
+    # A heartbeat after 7 s comes later than the 5 s by which the writer outwaits its first DataNode.
+    with new_cluster(SETTINGS | {"dfs.client.socket-timeout": "14000"}, datanodes=2) as (cluster, jvm):
+        fs = jvm.file_system()
+        out = start_writing(fs, "/idle", b"before")
+        both = pipeline(cluster, out)
+        with cluster.frozen(both[1]):
+            left = wait_for(
+                "a DataNode to be dropped", lambda: (now := pipeline(cluster, out)) != both and now
+            )
+            assert left == both[:1]
+            out.write(b" and after")
+            out.close()
+            assert read(fs, "/idle") == b"before and after"
+
+
 def test_a_replacement_is_added_to_the_whole_pipeline_even_if_the_namenode_knows_none_of_it(
     jvm, namenode, path
 ):

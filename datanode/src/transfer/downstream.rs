@@ -1,6 +1,9 @@
 //! The connection to the rest of a pipeline, to which the write's own block token is passed on.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use staddle_proto::{
     hadoop::{BlockOpResponseProto, DatanodeIdProto, OpWriteBlockProto, Status, TokenProto},
@@ -21,7 +24,7 @@ pub struct Downstream {
     pub connection: Connection,
     /// The `ip:port` of each DataNode in it, as clients name them.
     pub links: Vec<String>,
-    pub timeout: Duration,
+    timeout: Duration,
     route: Route,
     /// The request and its token, while it has gone only to a kept connection, which the other end may have closed.
     unconfirmed: Option<(Vec<u8>, TokenProto)>,
@@ -82,6 +85,12 @@ impl Downstream {
         }
         let position = self.links.iter().position(|link| link == response.first_bad_link());
         Err(self.blame(position.unwrap_or(0), response.message().escape_debug()))
+    }
+
+    /// When the next DataNode is taken to have failed. Java's wait runs from its last ack even while it is idle,
+    /// and ends by dropping the first DataNode, so this one must not start later.
+    pub fn deadline(&self, answered: Instant, asked: Instant) -> Instant {
+        (answered + self.timeout).max(asked + TIMEOUT_STEP * self.links.len() as u32)
     }
 
     /// The failure that `ack` reports, if any.

@@ -29,8 +29,9 @@ pub fn run(
     upstream: &mut Connection,
     downstream: Option<Downstream>,
 ) -> Result<Option<Downstream>, TransferError> {
+    let now = Instant::now();
     let mut acks =
-        Acks { writer, downstream, unacked: VecDeque::new(), progress: Instant::now(), blame: None };
+        Acks { writer, downstream, unacked: VecDeque::new(), answered: now, asked: now, blame: None };
     let Err(error) = stream(request, upstream, &mut acks) else { return Ok(acks.downstream) };
     let statuses = match &error {
         TransferError::Socket(_) | TransferError::Frame(_) => return Err(error),
@@ -115,8 +116,10 @@ struct Acks<'a> {
     downstream: Option<Downstream>,
     /// The sequence number and the end of each packet that is stored but not acknowledged.
     unacked: VecDeque<(i64, u64)>,
-    /// When the pipeline below last answered, or began to owe an answer.
-    progress: Instant,
+    /// When the pipeline below last answered.
+    answered: Instant,
+    /// When it last began to owe an answer.
+    asked: Instant,
     /// The statuses to send up, if a DataNode below has named the fault.
     blame: Option<Vec<Status>>,
 }
@@ -126,7 +129,7 @@ impl Acks<'_> {
     fn forward(&mut self, bytes: &[u8], upstream: &Connection) -> Result<(), TransferError> {
         let Some(downstream) = &self.downstream else { return Ok(()) };
         if self.unacked.is_empty() {
-            self.progress = Instant::now();
+            self.asked = Instant::now();
         }
         downstream.connection.outlet.clone().send_with(bytes, |piece| self.push(piece, upstream))
     }
@@ -159,7 +162,7 @@ impl Acks<'_> {
     /// Waits for acks, which it relays, or for `event`. Returns whether that happened.
     fn wait_for(&mut self, event: Event, upstream: &Connection) -> Result<bool, TransferError> {
         let Some(downstream) = &mut self.downstream else { return Ok(true) };
-        let (next, deadline) = (&downstream.connection, self.progress + downstream.timeout);
+        let (next, deadline) = (&downstream.connection, downstream.deadline(self.answered, self.asked));
         // An ack that comes before its packet is stored here has to wait in the socket.
         let answers = (next, if self.unacked.is_empty() { PollFlags::empty() } else { PollFlags::IN });
         let other = match event {
@@ -190,7 +193,7 @@ impl Acks<'_> {
             }
         };
         if !bytes.is_empty() {
-            self.progress = Instant::now();
+            self.answered = Instant::now();
             self.writer.acknowledge(visible);
             upstream.send(&bytes)?;
         }
