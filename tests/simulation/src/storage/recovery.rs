@@ -6,12 +6,9 @@ use staddle_datanode::{
     recovery::{FINISH_TIMEOUT, FREEZE_TIMEOUT, Participant, lead_among},
     store::{Store, StoreError},
 };
-use staddle_proto::{
-    BlockId, GenStamp,
-    peer::{
-        DataNodeAddress, FinishRecovery, FreezeAnswer, FrozenReplica, RecoverBlock, RecoveredReplica,
-        RecoveryResult, RecoveryTarget,
-    },
+use staddle_proto::peer::{
+    DataNodeAddress, FinishRecovery, FreezeAnswer, FrozenReplica, RecoverBlock, RecoveredReplica,
+    RecoveryResult, RecoveryTarget,
 };
 
 use super::{
@@ -45,12 +42,12 @@ impl Holder<'_> {
         &self,
         limit: Duration,
         target: RecoveryTarget,
-        work: impl FnOnce(&Store, BlockId, GenStamp) -> Result<T, StoreError> + 'static,
+        work: impl FnOnce(&Store, &RecoveryTarget) -> Result<T, StoreError> + 'static,
     ) -> Result<T, String> {
         let (cluster, node) = (self.cluster.clone(), self.cluster.datanode(self.address.transfer_port));
         let call = self.primary.process.call(&node.process.clone(), async move {
-            let (id, recovery) = (BlockId(target.block_id), GenStamp(target.recovery_stamp));
-            let answer = node.work(&cluster, || work(&node.store, id, recovery)).await;
+            let (id, recovery) = (target.block_id, target.recovery_stamp);
+            let answer = node.work(&cluster, || work(&node.store, &target)).await;
             node.process.trace(format_args!("answers recovery {recovery} of {id} with {answer:?}"));
             answer.map_err(|error| error.to_string())
         });
@@ -65,10 +62,7 @@ impl Holder<'_> {
 
 impl Participant for Holder<'_> {
     async fn freeze(&self, target: RecoveryTarget) -> Result<FreezeAnswer, String> {
-        let stamp = GenStamp(target.stamp);
-        let mut answer = self
-            .call(FREEZE_TIMEOUT, target, move |store, id, recovery| store.freeze(id, stamp, recovery))
-            .await?;
+        let mut answer = self.call(FREEZE_TIMEOUT, target, Store::freeze_target).await?;
         if let Some(replica) = answer.replica.as_mut().filter(|_| self.takes_shortest()) {
             *replica = FrozenReplica { synced: 0, complete: true, ..*replica };
         }
@@ -78,7 +72,7 @@ impl Participant for Holder<'_> {
     async fn finish(&self, request: FinishRecovery) -> Result<RecoveredReplica, String> {
         let (length, truncating) = (request.length, request.truncating || self.takes_shortest());
         let finish =
-            move |store: &Store, id, recovery| store.finish_recovery(id, recovery, length, truncating);
+            move |store: &Store, target: &RecoveryTarget| store.finish_target(target, length, truncating);
         let storage_id = self.call(FINISH_TIMEOUT, request.target.unwrap_or_default(), finish).await?;
         Ok(RecoveredReplica { datanode_uuid: self.address.uuid.clone(), storage_id })
     }
