@@ -20,7 +20,7 @@ pub use faults::FaultSchedule;
 pub use machine::Machine;
 pub use network::{Broken, Receiver, Sender, pipe};
 pub use process::{Process, Sleep};
-pub use runner::{Failure, PANIC, Run, Tally, run_seed, run_seeds, seeds};
+pub use runner::{Failure, PANIC, Run, Tally, assert_replays, run_seed, run_seeds, seeds};
 pub use scheduler::{Simulator, Violation};
 
 pub const fn millis(count: u64) -> std::time::Duration {

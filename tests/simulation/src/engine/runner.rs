@@ -92,6 +92,18 @@ pub fn run_seed<F: Future<Output = ()> + 'static>(
     Run { outcome, tally, trace }
 }
 
+/// Panics unless each seed gives the same run twice, traced or not, and the first two seeds differ.
+pub fn assert_replays<F: Future<Output = ()> + 'static>(seeds: Range<u64>, world: impl Fn(Process) -> F) {
+    let run = |seed| run_seed(seed, true, &world);
+    assert_ne!(run(seeds.start).trace, run(seeds.start + 1).trace);
+    for seed in seeds {
+        let (first, second) = (run(seed), run(seed));
+        assert_eq!(first.trace.lines().zip(second.trace.lines()).find(|(one, other)| one != other), None);
+        assert_eq!(first, second);
+        assert_eq!(first.tally, run_seed(seed, false, &world).tally, "tracing changes it");
+    }
+}
+
 /// Gives the totals, or the lowest seed that breaks a rule that `matters`. `STADDLE_TRACE` prints each trace.
 pub fn run_seeds<F: Future<Output = ()> + 'static>(
     seeds: Range<u64>,

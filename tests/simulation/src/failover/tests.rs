@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Sabotage, faults::FAULTS, rule, world};
-use crate::engine::{Violation, run_seed, run_seeds, seeds};
+use crate::engine::{Violation, assert_replays, run_seeds, seeds};
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
 /// A run must show every event if it is this long, and every rare one if it is ten times as long.
@@ -67,18 +67,7 @@ fn no_seed_breaks_a_rule() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let run = |seed| run_seed(seed, true, |process| world(process, None));
-    for seed in 0..4 {
-        let (first, second) = (run(seed), run(seed));
-        assert_eq!(first.trace.lines().zip(second.trace.lines()).find(|(one, other)| one != other), None);
-        assert_eq!(first, second);
-        assert_eq!(
-            first.tally,
-            run_seed(seed, false, |process| world(process, None)).tally,
-            "tracing changes it"
-        );
-    }
-    assert_ne!(run(0).trace, run(1).trace);
+    assert_replays(0..4, |process| world(process, None));
 }
 
 #[test]
