@@ -31,6 +31,8 @@ const ORDERS = {
 
 /** Worst first, and then by name. @type {DataNode[]} */
 let nodes = [];
+/** Until the NameNode has sent a list, an empty one says nothing. */
+let hasList = false;
 /** @type {string?} */
 let chosenRack = null;
 let page = 0;
@@ -49,11 +51,12 @@ export function startDataNodes() {
 export function chooseRack(rack) {
   chosenRack = rack;
   page = 0;
-  showDataNodes(nodes);
+  if (hasList) showDataNodes(nodes);
 }
 
 /** @param {DataNode[]} latest */
 export function showDataNodes(latest) {
+  hasList = true;
   nodes = latest.sort(
     (a, b) => trouble(b) - trouble(a) || byName(a.host, b.host) || a.transfer_port - b.transfer_port,
   );
