@@ -43,7 +43,14 @@ async function poll(path, patience, runsHidden, show) {
     const answer = await fetch(path, { signal: AbortSignal.timeout(patience) })
       .then((response) => (response.ok ? response.json() : null))
       .catch(() => null);
-    const pause = show(answer);
+    let pause;
+    try {
+      pause = show(answer);
+    } catch (error) {
+      // As after an upgrade under an open tab. The last verdict must not stay as if it were fresh.
+      reportError(error);
+      pause = show(null);
+    }
     await new Promise((resume) => setTimeout(resume, pause));
     if (!runsHidden) await new Promise(requestAnimationFrame);
   }

@@ -100,6 +100,21 @@ def test_the_page_follows_a_failover_and_marks_what_is_stale(cluster, page):
     look(page, "narrow")
 
 
+def test_an_answer_that_cannot_be_drawn_leaves_no_old_verdict(cluster, browser):
+    active, _ = cluster.roles()
+    answer = cluster.wait_for_findings(active)["verdict"]["answer"]
+    newer = cluster.json(active, "/api/cluster") | {"verdict": {"answer": "of a later release", "findings": []}}
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(cluster.urls[active])
+        verdict = page.locator("#verdict")
+        expect(verdict).to_have_attribute("data-answer", answer)
+        page.route("**/api/cluster", lambda route: route.fulfill(json=newer))
+        expect(verdict).to_have_attribute("data-answer", "unknown")
+        page.unroute("**/api/cluster")
+        expect(verdict).to_have_attribute("data-answer", answer)
+
+
 def test_names_stay_text_and_permissions_hold(cluster, page):
     active, standby = cluster.roles()
     cluster.mkdirs(active, f"/{SCRIPT}")
