@@ -46,6 +46,7 @@ impl Daemons {
             ("dfs.namenode.http-address", http.clone()),
             ("dfs.namenode.name.dir", directory("namenode")),
             ("dfs.namenode.shared.edits.dir", format!("qjournal://{journal}/scale")),
+            ("staddle.cluster.secret.file", directory("cluster.secret")),
             ("net.topology.table.file.name", directory("racks")),
             // Dead after 20 s.
             ("dfs.heartbeat.interval", "1".into()),

@@ -31,6 +31,9 @@ use crate::client::named;
 pub const POOL: &str = "BP-test";
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// One for all the daemons here, since DataNodes with different NameNodes call each other.
+const SECRET: (&str, &str) =
+    ("staddle.cluster.secret.file", concat!(env!("CARGO_TARGET_TMPDIR"), "/datanode-tests.secret"));
 
 /// Every NameNode here gives out its keys.
 pub static ISSUER: LazyLock<Issuer> = LazyLock::new(|| issuer_at(wall_millis()));
@@ -88,7 +91,7 @@ impl NameNode {
         let address = listener.local_addr().unwrap().to_string();
         let ((acceptor, streams), shutdown) = (mpsc::channel(16), CancellationToken::new());
         let routes = Routes::new(BlockServiceServer::new(Acceptor(acceptor)));
-        let trust = Trust::from_config(&Config::default()).unwrap();
+        let trust = Trust::from_config(&Config::from_pairs([SECRET])).unwrap();
         tokio::spawn(staddle_rpc::peer::serve(listener, routes, trust, shutdown.clone()));
         Self { address, streams, _running: shutdown.drop_guard() }
     }
@@ -164,6 +167,7 @@ impl Daemon {
             ("dfs.datanode.address", "127.0.0.1:0"),
             ("dfs.datanode.ipc.address", "127.0.0.1:0"),
             ("dfs.datanode.http.address", "127.0.0.1:0"),
+            SECRET,
         ];
         let (config, shutdown) = (Config::from_pairs([&pairs, extra].concat()), CancellationToken::new());
         Self {
