@@ -2,6 +2,7 @@
 
 use std::{
     fs, io,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::LazyLock,
     time::Duration,
@@ -29,6 +30,7 @@ use tonic::{Request, Response, Status, Streaming, service::Routes};
 use crate::client::named;
 
 pub const POOL: &str = "BP-test";
+pub const NO_SCANNER: (&str, &str) = ("dfs.datanode.scan.period.hours", "-1");
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// One for all the daemons here, since DataNodes with different NameNodes call each other.
@@ -226,11 +228,11 @@ impl DataNode {
         paths.into_iter().find(|path| path.exists())
     }
 
+    /// In place, so that a scanner never finds the file short instead.
     pub fn flip_byte(&self, name: &str, offset: usize) {
         let path = self.file(name).unwrap();
-        let mut bytes = fs::read(&path).unwrap();
-        bytes[offset] ^= 1;
-        fs::write(path, bytes).unwrap();
+        let flipped = fs::read(&path).unwrap()[offset] ^ 1;
+        fs::File::options().write(true).open(path).unwrap().write_all_at(&[flipped], offset as u64).unwrap();
     }
 
     pub async fn visible_length(&self, id: u64, stamp: u64) -> Result<u64, RpcError> {

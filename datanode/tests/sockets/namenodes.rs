@@ -13,7 +13,7 @@ use staddle_rpc::status;
 
 use crate::{
     client::{Client, contents, create},
-    harness::{Daemon, DataNode, Link, NameNode, PATIENCE, token, until, until_unlocked},
+    harness::{Daemon, DataNode, Link, NO_SCANNER, NameNode, PATIENCE, token, until, until_unlocked},
 };
 
 pub fn finalized(block_id: u64, length: u64) -> ReportedReplica {
@@ -149,7 +149,7 @@ async fn repairs_and_balancing_each_keep_to_their_own_bandwidth() {
 
 #[tokio::test]
 async fn a_copy_of_a_damaged_replica_fails_and_reports_it() {
-    let [mut source, mut target] = DataNode::several().await;
+    let (mut source, mut target) = (DataNode::start(&[NO_SCANNER]).await, DataNode::start(&[]).await);
     Client::put(&[&source], 1, &contents(1_000_000)).await;
     source.flip_byte("blk_1", 900_000);
     let error = copy(&mut source, 1_000_000, &[&target]).await;

@@ -15,7 +15,7 @@ use staddle_rpc::{RpcError, exception};
 
 use crate::{
     client::{Client, contents, create, named, resume},
-    harness::{DataNode, token},
+    harness::{DataNode, NO_SCANNER, token},
 };
 
 #[tokio::test]
@@ -78,7 +78,7 @@ async fn a_stale_short_or_missing_replica_is_not_served() {
 
 #[tokio::test]
 async fn damage_reaches_the_reader_as_an_error() {
-    let mut node = DataNode::start(&[]).await;
+    let mut node = DataNode::start(&[NO_SCANNER]).await;
     Client::put(&[&node], 1, &contents(2000)).await;
     node.flip_byte("blk_1", 600);
     assert_eq!(

@@ -9,12 +9,11 @@ use staddle_proto::peer::{
 
 use crate::{
     client::{Client, contents, create},
-    harness::{DataNode, until},
+    harness::{DataNode, NO_SCANNER, until},
     namenodes::{finalized, full_report},
 };
 
 const OFTEN: (&str, &str) = ("dfs.datanode.scan.period.hours", "50ms");
-const NO_SCANNER: (&str, &str) = ("dfs.datanode.scan.period.hours", "-1");
 
 fn corrupt(id: u64) -> ReportedReplica {
     ReportedReplica { status: ReplicaStatus::Corrupt.into(), ..finalized(id, 0) }
