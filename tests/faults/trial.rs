@@ -84,7 +84,8 @@ impl Trial {
             let states = trial.journal_states()?;
             let ids: BTreeSet<_> = states.iter().map(|state| state.member_id).collect();
             let knows_all = |state: &JournalState| ids == state.members.iter().map(|it| it.id).collect();
-            states.iter().all(|state| state.lost_through.is_none() && knows_all(state)).then_some(())
+            let is_intact = |state: &JournalState| state.lost_through.or(state.doubt_through).is_none();
+            states.iter().all(|state| is_intact(state) && knows_all(state)).then_some(())
         });
         for name in self.names(Role::Zkfc) {
             self.wait_for(&format!("{name} to have a fit NameNode and to know the active"), |trial| {
