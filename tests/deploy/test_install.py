@@ -1,5 +1,6 @@
 """Both ways to install give a `staddle` that does the main job anywhere, for a user who is not root."""
 
+import fcntl
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from harness.crowds import make_room
 from harness.support import HOST, PATIENCE_SECONDS, wait_for
 from manual import ROOT, commands
 
@@ -23,7 +25,8 @@ PAGE = "docs/install.md"
 NOBODY = 65534
 IS_ROOT = os.geteuid() == 0
 BUILD_PATIENCE_SECONDS = 1800
-USUAL_PORTS = (8018, 8019, 8020, 8480, 8485, 9864, 9866, 9867, 9870)
+# Where `cluster start` lists the directories of the other suites' clusters.
+REGISTRY = Path(os.environ.get("TMPDIR", "/tmp"), f"staddle-clusters-{os.geteuid()}")
 
 
 def succeed(words, **options):
@@ -69,14 +72,25 @@ def user():
             user.run("staddle cluster stop")
 
 
+def ports_of(directory):
+    try:
+        nodes = json.loads(Path(directory, "cluster.json").read_text())["nodes"]
+    except OSError:  # The cluster has been deleted.
+        return []
+    return [port for node in nodes for key, port in node.items() if key.endswith("_port") and port]
+
+
 @contextmanager
-def usual_ports_reserved():
+def others_ports_reserved():
     """This user knows nothing of other suites' clusters, and would take the ports of their stopped nodes.
 
-    `cluster start` passes over a number that is bound on UDP.
+    `cluster start` passes over a number that is bound on UDP. The lock keeps new clusters from being made.
     """
-    with ExitStack() as stack:
-        for port in USUAL_PORTS:
+    make_room()
+    with open(os.open(REGISTRY, os.O_RDWR | os.O_CREAT, 0o600), "rb") as registry, ExitStack() as stack:
+        fcntl.flock(registry, fcntl.LOCK_EX)
+        directories = os.fsdecode(registry.read()).split("\0")
+        for port in {port for directory in directories for port in ports_of(directory)}:
             reservation = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             # Another `cluster start` may hold it.
             with suppress(OSError):
@@ -93,7 +107,7 @@ def do_the_main_job(user):
 
     assert user.run("id -u") != "0\n"
     assert user.run("command -v staddle").startswith(str(user.home))
-    with usual_ports_reserved():
+    with others_ports_reserved():
         output = user.run(commands(PAGE, "Trying it"))
     assert re.match(r"staddle \d+\.\d+\.\d+\n", output)
     assert output.endswith("\nhello\n")
