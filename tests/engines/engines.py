@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from datanodes import down
 from harness.jvm import QUICK_START
-from harness.support import TOOLS, wait_for, write_settings
+from harness.support import TOOLS, free_port, wait_for, write_settings
 
 # The file `hosts` gives each an address on loopback.
 WORKERS = {f"dn{number}": f"worker{number}.staddle.test" for number in (1, 2, 3)}
@@ -37,7 +37,10 @@ def configure_yarn(cluster):
         "mapreduce.framework.name": "yarn",
         "mapreduce.application.classpath": f"{cluster.conf_dir}:{ENGINE_LIBRARIES}".replace(":", ","),
         "mapreduce.jobhistory.minicluster.fixed.ports": "true",
-        "mapreduce.jobhistory.address": "localhost:10020",
+        # The defaults are among the ports that the DataNodes are given.
+        "mapreduce.jobhistory.address": f"localhost:{free_port()}",
+        "mapreduce.jobhistory.admin.address": f"localhost:{free_port()}",
+        "mapreduce.jobhistory.webapp.address": f"localhost:{free_port()}",
         "mapreduce.jobhistory.move.interval-ms": "1000",
         "mapreduce.client.completion.pollinterval": "100",
         "mapreduce.client.progressmonitor.pollinterval": "100",
