@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from harness.jvm import QUICK_START, java_command
+from harness.staddle import STEADY_ROLES
 from harness.support import HOST, PATIENCE_SECONDS, TOOLS, client_environment
 
 # What Hadoop's tests give their embedded cluster.
@@ -120,7 +121,7 @@ def side_by_side(staddle, apache):
 @pytest.fixture(scope="module")
 def running(new_cluster):
     """The suites empty the root, and enter safe mode."""
-    with new_cluster(SETTINGS, datanodes=DATANODES) as started:
+    with new_cluster(SETTINGS | STEADY_ROLES, datanodes=DATANODES) as started:
         yield started
 
 

@@ -12,7 +12,7 @@ import pytest
 from drivers import content, read, write
 from harness.apache import JOURNALNODES, ApacheCluster, small_apache
 from harness.jvm import LIBRARIES, QUICK_START, Jvm
-from harness.staddle import StaddleCluster, run_staddle
+from harness.staddle import STEADY_ROLES, StaddleCluster, run_staddle
 from harness.support import TOOLS, wait_for
 
 pytestmark = pytest.mark.staddle_only
@@ -144,7 +144,7 @@ def assert_healthy(cluster):
 
 class Imported(StaddleCluster):
     def __init__(self, directory, *arguments, datanodes=2):
-        super().__init__(directory, BOTH, datanodes=datanodes)
+        super().__init__(directory, BOTH | STEADY_ROLES, datanodes=datanodes)
         self.arguments = arguments
 
     def start(self):

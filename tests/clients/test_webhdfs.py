@@ -13,6 +13,7 @@ import pytest
 
 from datanodes import blocks, data_file, down, flip, node_names, running_with
 from drivers import ACCESS_CONTROL, ALREADY_EXISTS, BLOCK, IO, build, content, names, read, write
+from harness.staddle import STEADY_ROLES
 from harness.support import HOST, PATIENCE_SECONDS, client_environment, free_address, free_port, wait_for
 from web import Web, address, all_clients, balanced, send
 
@@ -29,7 +30,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def running(new_cluster):
-    with new_cluster(SETTINGS, datanodes=4) as started:
+    with new_cluster(SETTINGS | STEADY_ROLES, datanodes=4) as started:
         yield started
 
 
