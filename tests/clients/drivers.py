@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import random
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -98,6 +99,11 @@ def tree(fs, top):
     """Everything under `top`, in the notation of `build`."""
     entries = (s.getPath().removeprefix(f"{top}/") + "/" * s.isDirectory() for s in walk(fs, top))
     return " ".join(entries)
+
+
+def figure(report, label):
+    """A number in the summary of fsck."""
+    return int(re.search(rf"^ {re.escape(label)}:\s+(\d+)", report, re.MULTILINE)[1])
 
 
 class Shell:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from drivers import BLOCK, content, write
+from drivers import BLOCK, content, figure, write
 from harness.staddle import run_staddle
 from harness.support import PATIENCE_SECONDS, client_environment, wait_for
 
@@ -16,10 +16,6 @@ def fsck(request, cluster, jvm):
     if request.param == "hadoop":
         return lambda *arguments: jvm.run_tool("hdfs.tools.DFSck", *arguments)
     return lambda *arguments: run_staddle(cluster.conf_dir, "fsck", *arguments)
-
-
-def figure(report, label):
-    return int(re.search(rf"^ {re.escape(label)}:\s+(\d+)", report, re.MULTILINE)[1])
 
 
 def test_a_healthy_tree(fsck, fs, top):

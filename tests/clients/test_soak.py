@@ -9,10 +9,9 @@ from contextlib import suppress
 import pytest
 
 from datanodes import contents, down, flip
-from drivers import BLOCK
+from drivers import BLOCK, figure
 from harness.staddle import run_staddle
 from harness.support import wait_for
-from test_fsck import figure
 
 SECONDS = int(os.environ.get("STADDLE_SOAK_SECONDS", "600"))
 # A DataNode is dead after 7 s, so some outages are repaired around and some are not.

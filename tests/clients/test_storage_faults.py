@@ -18,11 +18,10 @@ from datanodes import (
     running_with,
     wait_until_whole,
 )
-from drivers import BLOCK, append, content, read, write
+from drivers import BLOCK, append, content, figure, read, write
 from harness.jvm import JavaError, Jvm
 from harness.staddle import new_certificates, run_staddle
 from harness.support import HOST, free_address, is_listening, wait_for
-from test_fsck import figure
 from writers import BareWriter, addresses, start_writing
 
 pytestmark = pytest.mark.staddle_only

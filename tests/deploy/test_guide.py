@@ -9,13 +9,12 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from drivers import BLOCK
+from drivers import BLOCK, figure
 from harness.jvm import Jvm
 from harness.staddle import run_staddle
 from harness.support import PATIENCE_SECONDS, client_environment, wait_for
 from machines import Machine, become_router
 from manual import commands
-from test_fsck import figure
 
 # Each makes writers wait for a minute's timeout.
 SILENT_LOSSES = int(os.environ.get("STADDLE_SILENT_LOSSES", "0"))
