@@ -103,7 +103,9 @@ def test_the_page_follows_a_failover_and_marks_what_is_stale(cluster, page):
 def test_an_answer_that_cannot_be_drawn_leaves_no_old_verdict(cluster, browser):
     active, _ = cluster.roles()
     answer = cluster.wait_for_findings(active)["verdict"]["answer"]
-    newer = cluster.json(active, "/api/cluster") | {"verdict": {"answer": "of a later release", "findings": []}}
+    newer = cluster.json(active, "/api/cluster") | {
+        "verdict": {"answer": "of a later release", "findings": []}
+    }
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(cluster.urls[active])
