@@ -99,7 +99,8 @@ impl BlockManager {
         let Some(slot) = catalog.find_block(BlockId(result.block_id)).filter(is_ordered) else {
             return Ok(());
         };
-        let mut wait = REPORT_GRACE;
+        // With thousands of copies under way, a target's report can be read many seconds after the source's result.
+        let mut wait = self.settings.stale_after.max(REPORT_GRACE);
         if !result.error.is_empty() {
             // The pause keeps a copy that always fails from spinning.
             wait = self.settings.heartbeat_interval;

@@ -81,6 +81,22 @@ fn a_slow_report_from_the_pipeline_starts_no_copy() {
 }
 
 #[test]
+fn a_finished_copy_is_made_again_only_if_its_report_takes_30_seconds() {
+    for (delay, copies) in [(25, 1), (35, 2)] {
+        let mut world = World::new(4);
+        let id = world.write(2, &[0, 1]);
+        world.pass(10);
+        world.datanodes[2..].iter_mut().for_each(|node| node.reports_delayed = true);
+        world.set_replication(id, 3);
+        world.pass(delay);
+        assert_eq!(world.copies.len(), copies);
+        world.datanodes[2..].iter_mut().for_each(|node| node.reports_delayed = false);
+        world.pass(40);
+        assert_eq!(world.holders(id).len(), 3);
+    }
+}
+
+#[test]
 fn a_corrupt_replica_is_replaced_even_without_a_spare_datanode() {
     let mut world = World::new(3);
     let id = world.write(3, &[0, 1, 2]);
